@@ -1,0 +1,80 @@
+"""Recurrent language models on Aesara, and a home for Theano-era work."""
+
+from importlib import import_module
+from typing import Any
+
+from seqlm.backend import startup
+from seqlm.backend.errors import (
+    ArgumentError,
+    DeviceError,
+    IncompatibleStateError,
+    InputError,
+    NumberError,
+    SeqlmError,
+    SeqlmWarning,
+    TheanoConfigurationError,
+)
+
+__version__ = "0.1.0"
+__all__ = [
+    "Architecture",
+    "ArgumentError",
+    "DeviceError",
+    "IncompatibleStateError",
+    "InputError",
+    "Network",
+    "NumberError",
+    "Parameters",
+    "RecurrentState",
+    "SeqlmError",
+    "SeqlmWarning",
+    "TextSampler",
+    "TextScorer",
+    "TheanoConfigurationError",
+    "Vocabulary",
+    "function",
+    "load",
+    "open_state",
+]
+
+# Aesara takes a second to import, so nothing that needs it loads before it is used.
+_HOMES = {
+    "Architecture": "network",
+    "Network": "network",
+    "Parameters": "backend.parameters",
+    "RecurrentState": "network",
+    "TextSampler": "scoring",
+    "TextScorer": "scoring",
+    "Vocabulary": "text",
+    "function": "backend.compilation",
+    "load": "scoring",
+    "open_state": "backend.state",
+}
+_SUBPACKAGES = (
+    "compat",
+    "estimator",
+    "lattice",
+    "migrate",
+    "network",
+    "nn",
+    "ops",
+    "optim",
+    "scoring",
+    "text",
+    "training",
+)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"seqlm.{_HOMES[name]}"), name)
+    if name in _SUBPACKAGES:
+        return import_module(f"seqlm.{name}")
+    raise AttributeError(f"module 'seqlm' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, *_SUBPACKAGES, "__version__"])
+
+
+startup.mend_aesara_on_import()

@@ -1,0 +1,1 @@
+"""What everything else stands on: Aesara's start-up, parameters, state files and compilation."""

@@ -1,0 +1,92 @@
+"""Run Aesara's element-wise Ops as whole-array NumPy calls.
+
+Aesara's own Python version visits one element at a time if an Op is fused or has three inputs.
+"""
+
+import math
+import pkgutil
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import aesara.scalar as aes
+import numpy as np
+from aesara.graph import Apply, Constant
+from aesara.graph.basic import io_toposort
+
+ArrayFunction = Callable[..., Any]
+
+# A fused expression is evaluated on pieces of this many elements, so its temporaries stay cached.
+_PIECE = 1 << 15
+
+
+def _sigmoid(x: Any) -> Any:
+    return 1 / (1 + np.exp(-x))
+
+
+_FUNCTIONS: dict[type, ArrayFunction] = {
+    aes.Add: lambda *terms: reduce(np.add, terms),
+    aes.Mul: lambda *factors: reduce(np.multiply, factors),
+    aes.Cast: np.array,
+    aes.Identity: np.array,
+    aes.Second: lambda shaped, value: np.broadcast_arrays(shaped, value)[1].copy(),
+    aes.Clip: lambda x, low, high: np.where(x < low, low, np.where(x > high, high, x)),
+    aes.Reciprocal: lambda x: 1 / x,
+    aes.Sigmoid: _sigmoid,
+    aes.Softplus: lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
+}
+
+
+def array_function(op: aes.ScalarOp, dtype: str) -> ArrayFunction | None:
+    """A function that applies a scalar Op with one output to whole arrays, if NumPy has one."""
+    if isinstance(op, aes.Composite):
+        return _composite(op)
+    function = _FUNCTIONS.get(type(op)) or _named_function(op)
+    if function is None:
+        return None
+    if np.dtype(dtype).kind != "f" or isinstance(op, aes.Switch | aes.Second | aes.Cast):
+        return lambda *arrays: np.asarray(function(*arrays), dtype)
+    # NumPy would compute the exp of an int8, say, in half precision.
+    return lambda *arrays: np.asarray(function(*[np.asarray(a, dtype) for a in arrays]), dtype)
+
+
+def _named_function(op: aes.ScalarOp) -> ArrayFunction | None:
+    name, _, outputs = getattr(op, "nfunc_spec", None) or ("", 0, 0)
+    if outputs != 1 or isinstance(op, aes.Abs | aes.Angle):  # complex in, real out
+        return np.abs if isinstance(op, aes.Abs) else None
+    return pkgutil.resolve_name(name) if "." in name else getattr(np, name, None)
+
+
+def _composite(op: aes.Composite) -> ArrayFunction | None:
+    nodes: list[Apply] = io_toposort(op.inputs, op.outputs)
+    constants = {v: v.data for node in nodes for v in node.inputs if isinstance(v, Constant)}
+    steps = []
+    for node in nodes:
+        function = array_function(node.op, node.outputs[0].dtype)
+        if function is None or len(node.outputs) > 1:
+            return None
+        steps.append((function, node.inputs, node.outputs[0]))
+    result = op.outputs[0]
+    if len(op.outputs) > 1 or result.owner is None:
+        return None
+
+    def evaluate(*arrays: Any) -> Any:
+        values = {**constants, **dict(zip(op.inputs, arrays, strict=True))}
+        for function, inputs, output in steps:
+            values[output] = function(*[values[variable] for variable in inputs])
+        return values[result]
+
+    def evaluate_in_pieces(*arrays: Any) -> Any:
+        shape = np.broadcast_shapes(*map(np.shape, arrays))
+        size = math.prod(shape)
+        if size <= 2 * _PIECE:
+            value = evaluate(*arrays)
+            return value if value.shape == shape else np.broadcast_to(value, shape).copy()
+        whole = np.empty(shape, result.dtype)
+        rows = max(1, _PIECE * shape[0] // size)
+        for start in range(0, shape[0], rows):
+            piece = slice(start, start + rows)
+            whole[piece] = evaluate(*[a[piece] if len(a) > 1 else a for a in arrays])
+        return whole
+
+    return evaluate_in_pieces

@@ -1,0 +1,148 @@
+"""The dictionary of a model's shared variables."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from seqlm.backend.blocks import Blocks, Deferred, Initializer
+from seqlm.backend.checks import check_integer
+from seqlm.backend.devices import place
+from seqlm.backend.errors import ArgumentError
+from seqlm.backend.state import stamp_version
+from seqlm.backend.streams import RandomStreams, name_hash
+from seqlm.backend.variables import Shared, Unfed, load_variables, save_variables, shape_of
+
+
+class Parameters(Mapping[str, Shared]):
+    """Shared variables by path. A path such as `layers/lstm/W` also names the HDF5 dataset.
+
+    `seed` decides the initial weights and every dropout mask; by default it is random.
+    `dtype` is "float32" or "float64", and all floats are cast to it. If it is not given, layers
+    use float32, and a NumPy array that you add keeps its own type.
+    """
+
+    # A model's parameters are one object, not a value.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    def __init__(
+        self, *, seed: int | None = None, dtype: Any = None, default_device: str | None = None
+    ) -> None:
+        self.dtype = _float_type(dtype)
+        self.default_device = default_device
+        self.random = RandomStreams(seed)
+        self._casts_arrays = dtype is not None
+        self._variables: dict[str, Shared] = {}
+        self._deferred: dict[str, tuple[Deferred, Blocks]] = {}
+
+    def __getitem__(self, path: str) -> Shared:
+        return self._variables[path]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._variables)
+
+    def __len__(self) -> int:
+        return len(self._variables)
+
+    def __repr__(self) -> str:
+        shapes = ", ".join(f"{path}: {shape_of(variable)}" for path, variable in self.items())
+        return f"Parameters({shapes})"
+
+    @property
+    def total_size(self) -> int:
+        """The number of elements in all the variables."""
+        return sum(math.prod(shape_of(variable)) for variable in self.values())
+
+    def get_variables(self) -> dict[str, Shared]:
+        """A dict from path to variable, in the order of adding."""
+        return dict(self._variables)
+
+    def add(self, path: str, value: Any, device: str | None = None) -> Shared:
+        """Add a variable that holds a copy of `value`, and return it."""
+        self._check_new(path)
+        array = np.asarray(value)
+        if array.dtype.kind not in "biufc":
+            raise ArgumentError(f"{path}: expected numbers, found dtype {array.dtype}")
+        dtype = array.dtype.newbyteorder("=")
+        if dtype.kind == "f" and (self._casts_arrays or not hasattr(value, "dtype")):
+            dtype = np.dtype(self.dtype)
+        return self._own(path, np.array(array, dtype, order="C"), device)
+
+    def create(
+        self,
+        path: str,
+        shape: Sequence[int],
+        initializer: Initializer | Deferred,
+        *,
+        blocks: int = 1,
+        axis: int = 0,
+        device: str | None = None,
+    ) -> Shared:
+        """Add a float variable that `initializer` fills, and return it.
+
+        The variable is cut into `blocks` along `axis`, and the initializer is asked for one at a
+        time, so a large source is never copied whole.
+        """
+        self._check_new(path)
+        shape = tuple(check_integer(f"{path}: a size", size) for size in shape)
+        if check_integer("blocks", blocks) > 1 and not (
+            -len(shape) <= axis < len(shape) and blocks <= shape[axis]
+        ):
+            raise ArgumentError(f"{path}: axis {axis} of {shape} cannot make {blocks} blocks")
+        layout = Blocks(path, shape, blocks, axis, (self.random.seed, name_hash(path)))
+        if not isinstance(initializer, Deferred):
+            return self._own(path, layout.fill(initializer, self.dtype), device)
+        initializer.check(shape, self.dtype)
+        variable = self._own(path, np.empty(shape, self.dtype), device)
+        variable.container.storage[0] = Unfed(path, shape)
+        self._deferred[path] = initializer, layout
+        return variable
+
+    def initialize(self, feed_dict: Mapping[Any, Any]) -> None:
+        """Fill the variables that come from placeholders. Each must have been fed by now."""
+        values = {}
+        for path, (placeholder, layout) in self._deferred.items():
+            if placeholder in feed_dict:
+                values[path] = layout.fill(placeholder.fed_with(feed_dict[placeholder]), self.dtype)
+            elif isinstance(unfed := self[path].container.data, Unfed):
+                unfed.refuse()
+        for path, value in values.items():
+            self[path].set_value(value, borrow=True)
+
+    def get_state(self, state: Any) -> None:
+        """Write the variables and the random state to an HDF5 file or group."""
+        save_variables(state, self)
+        self.random.get_state(state)
+        stamp_version(state)
+
+    def set_state(self, state: Any) -> None:
+        """Read the variables from an HDF5 file or group, or from a dict of arrays.
+
+        Raises `IncompatibleStateError`, and changes nothing, if a path is missing or has another
+        shape or kind of number. Floats of another width are cast.
+        """
+        key = self.random.read_state(state)
+        load_variables(state, self)
+        self.random.key.set_value(key)
+
+    def _own(self, path: str, value: np.ndarray, device: str | None) -> Shared:
+        self._variables[path] = place(value, path, device or self.default_device)
+        return self._variables[path]
+
+    def _check_new(self, path: str) -> None:
+        if not isinstance(path, str) or {"", "."} & set(path.removeprefix("/").split("/")):
+            raise ArgumentError(f"a path must be names joined by single slashes, not {path!r}")
+        if path in self:
+            raise ArgumentError(f"{path} is already among the parameters")
+        for other in self:
+            if other.startswith(f"{path}/") or path.startswith(f"{other}/"):
+                raise ArgumentError(f"{path} and {other} cannot both be saved: one holds the other")
+
+
+def _float_type(dtype: Any) -> str:
+    for name in ("float32", "float64"):
+        if dtype is None or dtype in (name, np.dtype(name).type):
+            return name
+    raise ArgumentError(f"dtype must be float32 or float64, not {dtype!r}")
