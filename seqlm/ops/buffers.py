@@ -1,0 +1,58 @@
+"""Reuse large arrays from step to step.
+
+The allocator hands big blocks back to the system, and touching fresh pages at every step would
+cost a fifth of the step.
+"""
+
+import math
+import sys
+import threading
+from bisect import bisect_left
+from typing import Any
+
+import numpy as np
+
+_SMALLEST, _LARGEST = 1 << 16, 1 << 28
+_MOST_BLOCKS = 96
+_ALIGNMENT = 64
+
+_blocks: list[np.ndarray] = []  # by size
+_lock = threading.Lock()
+
+
+def _references(blocks: list[np.ndarray], index: int) -> int:
+    return sys.getrefcount(blocks[index])
+
+
+_IDLE = _references([np.empty(0)], 0)  # every view of a block refers to it
+
+
+def empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Like `np.empty`, and aligned to a cache line if it is large."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size < _SMALLEST:
+        return np.empty(shape, dtype)
+    needed = size + _ALIGNMENT
+    with _lock:
+        block = _take(needed) if size <= _LARGEST else np.empty(needed, "uint8")
+        return np.ndarray(shape, dtype, block, -block.ctypes.data % _ALIGNMENT)
+
+
+def zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    array = empty(shape, dtype)
+    array.fill(0)
+    return array
+
+
+def _take(size: int) -> np.ndarray:
+    first = bisect_left(_blocks, size, key=len)
+    for index in range(first, bisect_left(_blocks, 3 * size, key=len)):
+        if _references(_blocks, index) == _IDLE:
+            return _blocks[index]
+    # The new block replaces the nearest idle one below it, so varying sizes do not pile up.
+    block = np.empty(size, "uint8")
+    _blocks.insert(first, block)
+    idle = [index for index in range(first) if _references(_blocks, index) == _IDLE]
+    if idle or len(_blocks) > _MOST_BLOCKS:
+        del _blocks[idle[-1] if idle else 0]
+    return block

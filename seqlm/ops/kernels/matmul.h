@@ -1,0 +1,228 @@
+// Matrix products. The right factor is packed into panels that stay in the second-level cache,
+// and a tile of the result stays in registers while the left factor is broadcast against them.
+#pragma once
+
+#include <array>
+
+#include "runtime.h"
+
+constexpr int kTileRows = 6, kTileVectors = kRegisters / 8;
+template <class T>
+constexpr Index kPanelWidth = kTileVectors * kLanes<T>;
+constexpr Index kPackedBytes = kVectorBytes == 64 ? 384 << 10 : 224 << 10;
+constexpr Index kMaxDepth = 384;
+
+// A matrix as panels of kPanelWidth columns. Rows are readable up to a whole number of vectors.
+template <class T>
+struct Panels {
+  T* data;
+  Index depth, cols, row_stride, panel_stride;
+
+  static Index size(Index depth, Index cols) { return depth * round_up(cols, kPanelWidth<T>); }
+  static Panels packed(T* memory, Index depth, Index cols) {
+    return {memory, depth, cols, kPanelWidth<T>, depth * kPanelWidth<T>};
+  }
+  static Panels in_place(Matrix<T> padded) {
+    return {padded.data, padded.rows, padded.cols, padded.row_stride, kPanelWidth<T>};
+  }
+  T* column(Index col) const {
+    return data + col / kPanelWidth<T> * panel_stride + col % kPanelWidth<T>;
+  }
+};
+
+// Copies a matrix that is at most one vector wide into a panel, and pads it with zeros.
+template <class T>
+void pack_strip(Matrix<T> from, T* to) {
+  constexpr int lanes = kLanes<T>;
+  Index k = 0;
+  if (from.col_stride == 1)
+    for (; k < from.rows; ++k) store(to + k * kPanelWidth<T>, load(from[k], from.cols));
+  if (from.row_stride == 1 && from.cols == lanes)
+    for (; k + lanes <= from.rows; k += lanes) {
+      Vec<T> square[lanes];
+#pragma GCC unroll 16
+      for (int j = 0; j < lanes; ++j) {
+        __builtin_prefetch(from.data + k + (j + lanes) * from.col_stride);
+        square[j] = load(from.data + k + j * from.col_stride);
+      }
+      transpose<T>(square);
+#pragma GCC unroll 16
+      for (int j = 0; j < lanes; ++j) store(to + (k + j) * kPanelWidth<T>, square[j]);
+    }
+  for (; k < from.rows; ++k) {
+    store(to + k * kPanelWidth<T>, Vec<T>{});
+    for (Index j = 0; j < from.cols; ++j) to[k * kPanelWidth<T> + j] = from[k][j * from.col_stride];
+  }
+}
+
+template <class T>
+Panels<T> pack(Matrix<T> from, T* memory) {
+  const auto to = Panels<T>::packed(memory, from.rows, from.cols);
+  if (from.col_stride == 1) {
+    for (Index k = 0; k < from.rows; ++k)
+      for (Index j = 0; j < from.cols; j += kLanes<T>) {
+        __builtin_prefetch(from[k + 6] + j);
+        store(to.column(j) + k * to.row_stride, load(from[k] + j, from.cols - j));
+      }
+  } else {
+    for (Index j = 0; j < from.cols; j += kLanes<T>)
+      pack_strip(from.col_range({j, std::min(from.cols, j + kLanes<T>)}), to.column(j));
+  }
+  return to;
+}
+
+// out = start + a * b, for one tile. `start` may be absent.
+template <class T>
+struct Tile {
+  const T *a, *b, *start;
+  T* out;
+  Index a_row_stride, a_col_stride, b_stride, start_stride, out_stride, depth, cols;
+  // Memory to fetch meanwhile, for a later tile: one line for each step of the depth.
+  const char* upcoming;
+  Index upcoming_stride;
+};
+
+template <class T, int Rows, int Vectors>
+void multiply_tile(const Tile<T>& tile) {
+  constexpr int lanes = kLanes<T>;
+  Vec<T> sums[Rows][Vectors];
+#pragma GCC unroll 6
+  for (int i = 0; i < Rows; ++i)
+#pragma GCC unroll 4
+    for (int v = 0; v < Vectors; ++v) {
+      __builtin_prefetch(tile.out + i * tile.out_stride + v * lanes, 1, 2);
+      sums[i][v] = Vec<T>{};
+    }
+  const T *a = tile.a, *b = tile.b;
+  const char* upcoming = tile.upcoming;
+  const Index row_stride = tile.a_row_stride, col_stride = tile.a_col_stride;
+  const Index b_stride = tile.b_stride, upcoming_stride = tile.upcoming_stride;
+#pragma GCC unroll 2
+  for (Index k = tile.depth; k > 0; --k, a += col_stride, b += b_stride) {
+    __builtin_prefetch(upcoming, 0, 2);
+    upcoming += upcoming_stride;
+    Vec<T> row[Vectors];
+#pragma GCC unroll 4
+    for (int v = 0; v < Vectors; ++v) row[v] = load(b + v * lanes);
+#pragma GCC unroll 6
+    for (int i = 0; i < Rows; ++i) {
+      const Vec<T> factor = splat(a[i * row_stride]);
+#pragma GCC unroll 4
+      for (int v = 0; v < Vectors; ++v) sums[i][v] += factor * row[v];
+    }
+  }
+  const T* const start = tile.start;
+  T* const out = tile.out;
+  const Index start_stride = tile.start_stride, out_stride = tile.out_stride;
+  const Index last = tile.cols - (Vectors - 1) * lanes;
+#pragma GCC unroll 6
+  for (int i = 0; i < Rows; ++i)
+#pragma GCC unroll 4
+    for (int v = 0; v < Vectors; ++v) {
+      const Index count = v + 1 < Vectors ? lanes : last;
+      if (start) sums[i][v] += load(start + i * start_stride + v * lanes, count);
+      store(out + i * out_stride + v * lanes, sums[i][v], count);
+    }
+}
+
+template <class T, int... Shape>
+constexpr auto tile_functions(std::integer_sequence<int, Shape...>) {
+  return std::array{multiply_tile<T, Shape / kTileVectors + 1, Shape % kTileVectors + 1>...};
+}
+
+// The tile of `rows` and of the panel that begins at `col`.
+template <class T>
+INLINE void multiply_at(Range rows, Index col, Matrix<T> a, Panels<T> b, Matrix<T> start,
+                        Matrix<T> out, const void* upcoming, Index upcoming_bytes) {
+  static constexpr auto functions =
+      tile_functions<T>(std::make_integer_sequence<int, kTileRows * kTileVectors>{});
+  const Index cols = std::min(kPanelWidth<T>, b.cols - col);
+  functions[(rows.size() - 1) * kTileVectors + (cols - 1) / kLanes<T>](
+      {a[rows.begin], b.column(col), start ? start[rows.begin] + col : nullptr,
+       out[rows.begin] + col, a.row_stride, a.col_stride, b.row_stride, start.row_stride,
+       out.row_stride, b.depth, cols, static_cast<const char*>(upcoming), upcoming_bytes});
+}
+
+// out = start + a * b on one thread, where `b` is in the cache and `a` is read once.
+template <class T>
+void multiply(Matrix<T> a, Panels<T> b, Matrix<T> start, Matrix<T> out) {
+  const Index slivers = divide_up(a.rows, kTileRows);
+  for (Index sliver = 0; sliver < slivers; ++sliver) {
+    const Range rows = part(a.rows, sliver, slivers);
+    for (Index col = 0, panel = 0; col < b.cols; col += kPanelWidth<T>, ++panel) {
+      // A transposed `a` takes a line at each step, and the next lines lie just to the right.
+      if (a.col_stride > 1)
+        multiply_at(rows, col, a, b, start, out, a[rows.end] + 64 / sizeof(T),
+                    a.col_stride * sizeof(T));
+      else
+        multiply_at(rows, col, a, b, start, out, a[rows.end + 2 * panel], 2 * sizeof(T));
+    }
+  }
+}
+
+// out = a * b on one thread, where `a` is in the cache and the packed `b` is read once.
+template <class T>
+void multiply_few_rows(Matrix<T> a, Panels<T> b, Matrix<T> out) {
+  const Index slivers = divide_up(a.rows, kTileRows);
+  if (slivers == 0) return;
+  const Index step = std::min<Index>(64, divide_up(kPanelWidth<T> * sizeof(T), slivers));
+  for (Index col = 0; col < b.cols; col += kPanelWidth<T>) {
+    const Index next = col + kPanelWidth<T> < b.cols ? col + kPanelWidth<T> : 0;
+    const char* upcoming = reinterpret_cast<const char*>(b.column(next));
+    for (Index sliver = 0; sliver < slivers; ++sliver)
+      multiply_at(part(a.rows, sliver, slivers), col, a, b, {}, out,
+                  upcoming + sliver * step * b.depth, step);
+  }
+}
+
+// The columns of a block of `depth` rows that fits the cache when packed.
+template <class T>
+Index block_width(Index depth) {
+  const Index panels = kPackedBytes / sizeof(T) / kPanelWidth<T> / std::max<Index>(depth, 1);
+  return std::max<Index>(panels, 1) * kPanelWidth<T>;
+}
+
+// out = start + a * b on one thread, with kPackedBytes of `memory` to pack into.
+template <class T>
+void multiply_in_blocks(Matrix<T> a, Matrix<T> b, Matrix<T> start, Matrix<T> out, T* memory) {
+  const Index layers = std::max<Index>(1, divide_up(b.rows, kMaxDepth));
+  const Index blocks = divide_up(b.cols, block_width<T>(divide_up(b.rows, layers)));
+  for (Index block = 0; block < blocks; ++block) {
+    const Range cols = part(b.cols, block, blocks, kPanelWidth<T>);
+    for (Index layer = 0; layer < layers; ++layer) {
+      const Range depth = part(b.rows, layer, layers);
+      multiply(a.col_range(depth), pack(b.row_range(depth).col_range(cols), memory),
+               (layer ? out : start).col_range(cols), out.col_range(cols));
+    }
+  }
+}
+
+// The number of bands of columns that shares a product out best. Threads in one band each pack it.
+template <class T>
+int column_bands(Index rows, Index cols, int threads) {
+  constexpr Index packing_cost = 40;  // in rows
+  int best = 1;
+  Index least = INT64_MAX;
+  for (int bands = 1; bands <= threads; ++bands) {
+    const Index vectors = divide_up(divide_up(cols, kLanes<T>), bands);
+    const Index cost = (divide_up(rows, threads / bands) + packing_cost) * (vectors + 1);
+    if (threads % bands == 0 && cost < least) least = cost, best = bands;
+  }
+  return best;
+}
+
+// out = start + a * b. `start` is absent, has the shape of `out`, or is one row.
+template <class T>
+void matmul(Matrix<T> a, Matrix<T> b, Matrix<T> start, Matrix<T> out) {
+  constexpr Index packed_size = kPackedBytes / sizeof(T);
+  if (start.rows == 1) start.row_stride = 0;
+  const int threads = threads_for(double(a.rows + 16) * b.rows * b.cols, 1 << 19);
+  T* const memory = Scratch().take<T>(threads * packed_size);
+  in_parallel(threads, [&](Team team) {
+    const int bands = column_bands<T>(out.rows, out.cols, team.size);
+    const Range rows = part(out.rows, team.rank / bands, team.size / bands);
+    const Range cols = part(out.cols, team.rank % bands, bands, kLanes<T>);
+    multiply_in_blocks(a.row_range(rows), b.col_range(cols), start.row_range(rows).col_range(cols),
+                       out.row_range(rows).col_range(cols), memory + team.rank * packed_size);
+  });
+}

@@ -1,0 +1,62 @@
+"""Translate an element-wise Aesara expression into a program for the update kernel."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import aesara.scalar as aes
+import aesara.tensor as at
+from aesara.tensor.elemwise import DimShuffle
+
+from seqlm.backend.variables import Tensor
+from seqlm.ops.kernels.portable import OPERATIONS
+
+Rule = Callable[..., Sequence[Tensor]]
+
+_NAMES = {
+    aes.add: "add",
+    aes.sub: "subtract",
+    aes.mul: "multiply",
+    aes.true_divide: "divide",
+    aes.scalar_maximum: "maximum",
+    aes.scalar_minimum: "minimum",
+    aes.sqrt: "sqrt",
+}
+
+
+class Program(NamedTuple):
+    """Registers are numbered through the arrays, then the scalars, then the instructions."""
+
+    arrays: int
+    code: tuple[tuple[int, int, int], ...]
+    results: tuple[int, ...]
+
+
+def translate(rule: Rule, arrays: int, dtype: str) -> tuple[Program, list[Tensor]]:
+    """Trace `rule` on so many arrays. Gives the program and the scalars that the rule refers to."""
+    inputs = [at.vector(dtype=dtype) for _ in range(arrays)]
+    results = rule(*inputs)
+    scalars: dict[Tensor, None] = {}
+    computed: dict[Tensor, list[Tensor]] = {}
+
+    def visit(variable: Tensor) -> Tensor:
+        if variable in inputs or variable in computed:
+            return variable
+        node = variable.owner
+        if node is None or isinstance(node.op, DimShuffle):  # a scalar, made to broadcast
+            scalar = variable[0] if node is None else node.inputs[0]
+            scalars[scalar] = None
+            return scalar
+        computed[variable] = [visit(operand) for operand in node.inputs]
+        return variable
+
+    outputs = [visit(result) for result in results]
+    register = {variable: index for index, variable in enumerate([*inputs, *scalars, *computed])}
+    code = tuple(
+        (
+            OPERATIONS.index(_NAMES[variable.owner.op.scalar_op]),
+            register[operands[0]],
+            register[operands[-1]],
+        )
+        for variable, operands in computed.items()
+    )
+    return Program(arrays, code, tuple(register[output] for output in outputs)), list(scalars)
