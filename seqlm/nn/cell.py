@@ -1,0 +1,113 @@
+"""The base of all cells."""
+
+from dataclasses import replace
+from typing import Any
+
+import aesara.tensor as at
+
+from seqlm.backend.checks import check_integer
+from seqlm.backend.errors import ArgumentError
+from seqlm.backend.parameters import Parameters
+from seqlm.backend.variables import Tensor, as_tensor
+from seqlm.nn.runner import Masks, Runner, StepRunner
+from seqlm.nn.states import State, as_state, flatten, unflatten
+
+
+class Cell:
+    """One step of a recurrence. A subclass adds its weights to `params` and defines `step`.
+
+    `state_sizes` has the width of each state, the hidden state first. The output is as wide as
+    the hidden state unless `output_size` says otherwise.
+    """
+
+    gates = 1
+    """With more than one, `per_gate` dropout gives `x` and the first mask an axis of gates."""
+
+    causal = True
+    """Whether an output depends on earlier inputs only."""
+
+    def __init__(
+        self,
+        params: Parameters,
+        path: str,
+        input_size: int,
+        state_sizes: tuple[Any, ...],
+        output_size: int | None = None,
+    ) -> None:
+        if not isinstance(params, Parameters):
+            raise ArgumentError(f"params must be a seqlm.Parameters, not {params!r}")
+        if not isinstance(state_sizes, tuple | list) or not state_sizes:
+            raise ArgumentError(f"{path}: state_sizes must be a tuple, not {state_sizes!r}")
+        sizes = [check_integer(f"{path}: a state's size", size) for size in flatten(state_sizes)]
+        self.params, self.path = params, path
+        self.input_size = check_integer(f"{path}: input_size", input_size)
+        self.state_sizes: tuple[Any, ...] = unflatten(state_sizes, sizes)
+        self.output_size = check_integer(
+            f"{path}: output_size", sizes[0] if output_size is None else output_size
+        )
+        self._by_hand: StepRunner | None = None
+
+    def step(self, x: Tensor, state: State, masks: Masks) -> tuple[Tensor, State]:
+        """From `x` (batch, input_size) and a state to the output and the next state.
+
+        `masks` has a (batch, size) dropout mask or `None` for each state.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define step(x, state, masks)")
+
+    def initial_state(self, batch: Any) -> State:
+        """The state before the first step."""
+        zeros = (at.zeros((batch, size), self.params.dtype) for size in flatten(self.state_sizes))
+        return unflatten(self.state_sizes, zeros)
+
+    def __call__(
+        self, x: Any, state: State | None = None, *, training: bool = False
+    ) -> tuple[Tensor, State]:
+        """Take one step by hand. Dropout masks stay the same until `reset`."""
+        self.require_causal("stepping by hand")
+        x = as_tensor("x", x, self.params.dtype, ndim=2)
+        runner = self._by_hand or StepRunner(batch=None, training=False, random=self.params.random)
+        if training and runner.random is self.params.random:
+            runner = replace(runner, random=self.params.random.held())
+        if state is None:
+            state = self.initial_state(x.shape[0])
+            runner.previous_outputs.clear()
+        state = as_state("state", state, self.state_sizes, self.params.dtype)
+        self._by_hand = replace(runner, time=runner.time + 1)
+        return self.route(x, state, replace(runner, batch=x.shape[0], training=training))
+
+    def reset(self) -> None:
+        """Start a new sequence by hand, with new masks, also in functions already compiled."""
+        if (runner := self._by_hand) is None:
+            return
+        if runner.random is not self.params.random:
+            runner.random.key.set_value(self.params.random.held().key.get_value())
+        self._by_hand = replace(runner, time=0, sequence=runner.sequence + 1, previous_outputs={})
+
+    # The rest is how seqlm's own runners and modifiers see a cell.
+
+    def route(self, x: Tensor, state: State, runner: Runner) -> tuple[Tensor, State]:
+        """Send `x`, which is one step or a whole sequence, through this cell's layers."""
+        return runner.run(self, x, state)
+
+    def layers(self) -> list["Cell"]:
+        """The innermost cells, in the order of their states."""
+        return [self]
+
+    def fused_weights(self) -> tuple[Tensor, Tensor, Tensor] | None:
+        """The weights for `ops.recur`, if that computes exactly what `step` does."""
+        return None
+
+    def checked_step(self, x: Tensor, state: State, masks: Masks) -> tuple[Tensor, State]:
+        name, dtype = f"{type(self).__name__}.step", self.params.dtype
+        result = self.step(x, state, masks)
+        if not isinstance(result, tuple | list) or len(result) != 2:
+            raise ArgumentError(f"{name} must return (output, state)")
+        output = as_tensor(f"the output of {name}", result[0], dtype, ndim=2)
+        return output, as_state(f"the state from {name}", result[1], self.state_sizes, dtype)
+
+    def require_causal(self, purpose: str) -> None:
+        if not self.causal:
+            raise ArgumentError(
+                f"a bidirectional cell needs the whole sequence, so {purpose} cannot apply to it: "
+                "use the cells beneath it, one for each direction"
+            )

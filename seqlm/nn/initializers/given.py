@@ -1,0 +1,108 @@
+"""Initializers whose values the user gives, now or later."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from seqlm.backend.blocks import Deferred, Initializer, PartitionInfo
+from seqlm.backend.checks import check_integer
+from seqlm.backend.errors import ArgumentError, InputError
+
+_feeds: dict["PlaceholderInitializer", Any] = {}
+
+
+class Constant:
+    """A number for every element, or an array for the whole variable."""
+
+    def __init__(self, value: Any = 0.0) -> None:
+        self.value = value if hasattr(value, "shape") else np.asarray(value)
+
+    def __call__(
+        self, shape: Sequence[int], dtype: Any = None, partition_info: PartitionInfo | None = None
+    ) -> np.ndarray:
+        if self.value.shape == ():
+            return np.full(shape, self.value, dtype or "float32")
+        return PartitionConstant(self.value)(shape, dtype, partition_info)
+
+
+class PartitionConstant:
+    """Each block is its own slice of `value`, which may be memory-mapped or an HDF5 dataset."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __call__(
+        self, shape: Sequence[int], dtype: Any = None, partition_info: PartitionInfo | None = None
+    ) -> np.ndarray:
+        shape, value = tuple(shape), self.value
+        whole, offset = shape, (0,) * len(shape)
+        if partition_info is not None:
+            whole, offset = tuple(partition_info.full_shape), tuple(partition_info.var_offset)
+        if not hasattr(value, "shape"):
+            if whole != shape:
+                raise ArgumentError(
+                    f"a value in blocks must be an array, not {type(value).__name__}"
+                )
+            value = np.full(shape, value) if isinstance(value, Real) else np.asarray(value)
+        if value.shape != whole:
+            raise ArgumentError(f"expected a value of shape {whole}, found {value.shape}")
+        if dtype is not None and not np.can_cast(value.dtype, dtype, "same_kind"):
+            raise ArgumentError(f"expected a value of dtype {np.dtype(dtype)}, found {value.dtype}")
+        if len(shape) != len(whole) or not all(
+            0 <= start <= size - length
+            for start, length, size in zip(offset, shape, whole, strict=True)
+        ):
+            raise ArgumentError(f"a block of shape {shape} at {offset} overruns the value {whole}")
+        return np.asarray(value[PartitionInfo(whole, offset).window(shape)], dtype)
+
+
+partition_constant_initializer = PartitionConstant
+
+
+class PlaceholderInitializer(Deferred):
+    """An array that comes after the graph is built.
+
+    Call `feed(array)`, and then `params.initialize(get_init_feed_dict())`.
+    """
+
+    def __init__(self, shape: Sequence[int], dtype: Any = "float32") -> None:
+        self.shape = tuple(check_integer("a placeholder's size", size) for size in shape)
+        self.dtype = np.dtype(dtype)
+
+    def feed(self, value: Any) -> None:
+        """Register `value` in the collection of feeds. It is not copied."""
+        self.fed_with(value)
+        _feeds[self] = value
+
+    def __call__(
+        self, shape: Sequence[int], dtype: Any = None, partition_info: PartitionInfo | None = None
+    ) -> np.ndarray:
+        whole = shape if partition_info is None else partition_info.full_shape
+        self.check(tuple(whole), dtype or self.dtype)
+        if self not in _feeds:
+            raise InputError("the placeholder was never fed: call its feed(array)")
+        return self.fed_with(_feeds[self])(shape, dtype, partition_info)
+
+    def check(self, shape: tuple[int, ...], dtype: Any) -> None:
+        if np.dtype(dtype) != self.dtype:
+            raise ArgumentError(f"the placeholder has dtype {self.dtype}, not {np.dtype(dtype)}")
+        if shape != self.shape:
+            raise ArgumentError(f"the placeholder has shape {self.shape}, not {shape}")
+
+    def fed_with(self, value: Any) -> Initializer:
+        if not hasattr(value, "dtype"):
+            raise ArgumentError(f"a placeholder takes an array, not {type(value).__name__}")
+        self.check(value.shape, value.dtype)
+        return PartitionConstant(value)
+
+
+def get_init_feed_dict() -> dict[PlaceholderInitializer, Any]:
+    """Every placeholder that has been fed, with its array."""
+    return dict(_feeds)
+
+
+def clear_init_feed_collection() -> None:
+    """Forget the feeds, so that their arrays can be freed."""
+    _feeds.clear()

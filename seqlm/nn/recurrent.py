@@ -1,0 +1,207 @@
+"""The LSTM, the GRU and the plain recurrent cell."""
+
+from typing import Any
+
+import aesara.tensor as at
+import numpy as np
+
+from seqlm.backend.blocks import Initializer
+from seqlm.backend.checks import check_number, choose
+from seqlm.backend.errors import ArgumentError
+from seqlm.backend.parameters import Parameters
+from seqlm.backend.variables import Shared, Tensor
+from seqlm.nn.activations import Activation, as_activation
+from seqlm.nn.cell import Cell
+from seqlm.nn.initializers import Constant, GlorotUniform, Orthogonal, PartitionConstant
+from seqlm.nn.runner import Masks, masked
+from seqlm.nn.states import State
+
+
+class _GatedCell(Cell):
+    """Weights for `gates` blocks of `units` columns each, and the options common to all three."""
+
+    state_names: tuple[str, ...] = ("hidden",)
+
+    def __init__(
+        self,
+        params: Parameters,
+        path: str,
+        input_size: int,
+        units: int,
+        *,
+        activation: str | Activation = "tanh",
+        recurrent_bias: bool = False,
+        learn_initial_state: bool = False,
+        initializer: Initializer | None = None,
+        recurrent_initializer: Initializer | None = None,
+        bias_initializer: Initializer | None = None,
+        device: Any = None,
+    ) -> None:
+        super().__init__(params, path, input_size, (units,) * len(self.state_names))
+        self.units, self.device = self.output_size, device
+        self.activation = as_activation("activation", activation)
+        self.input_weights = self._gate_blocks(
+            "layer_input/W", [input_size], initializer or GlorotUniform()
+        )
+        self.bias = self._gate_blocks("layer_input/b", [], bias_initializer or self._default_bias())
+        self.step_weights = self._gate_blocks(
+            "step_input/W", [units], recurrent_initializer or initializer or Orthogonal()
+        )
+        self.step_bias = (
+            self._gate_blocks("step_input/b", [], Constant(0)) if recurrent_bias else None
+        )
+        learned = self.state_names if learn_initial_state else ()
+        self.learned_state = [self._unit_vector(f"initial_state/{name}") for name in learned]
+
+    def initial_state(self, batch: Any) -> State:
+        learned = tuple(at.alloc(vector, batch, self.units) for vector in self.learned_state)
+        return learned or super().initial_state(batch)
+
+    def fused_weights(self) -> tuple[Tensor, Tensor, Tensor] | None:
+        overridden = getattr(self.step, "__module__", None) != __name__
+        if overridden or self.activation is not at.tanh or not self._is_standard():
+            return None
+        bias = self.bias if self.step_bias is None else self.bias + self.step_bias
+        return self.input_weights, bias, self.step_weights
+
+    def _is_standard(self) -> bool:
+        return True
+
+    def _default_bias(self) -> Initializer:
+        return Constant(0)
+
+    def _gate_blocks(self, name: str, rows: list[int], initializer: Initializer) -> Shared:
+        path, shape = f"{self.path}/{name}", (*rows, self.gates * self.units)
+        return self.params.create(
+            path, shape, initializer, blocks=self.gates, axis=-1, device=self.device
+        )
+
+    def _unit_vector(self, name: str) -> Shared:
+        path = f"{self.path}/{name}"
+        return self.params.create(path, (self.units,), Constant(0), device=self.device)
+
+    def _products(self, x: Tensor, weights: Tensor, bias: Tensor | None) -> list[Tensor]:
+        """`x @ weights + bias` for each gate. `x` may have a leading axis of gates."""
+        blocks = [slice(k * self.units, (k + 1) * self.units) for k in range(self.gates)]
+        if x.ndim == 2:
+            whole = at.dot(x, weights)
+            products = [whole[:, block] for block in blocks]
+        else:
+            products = [at.dot(x[k], weights[:, block]) for k, block in enumerate(blocks)]
+        if bias is None:
+            return products
+        return [product + bias[block] for product, block in zip(products, blocks, strict=True)]
+
+    def _preactivations(self, x: Tensor, hidden: Tensor) -> list[Tensor]:
+        from_input = self._products(x, self.input_weights, self.bias)
+        from_state = self._products(hidden, self.step_weights, self.step_bias)
+        return [a + b for a, b in zip(from_input, from_state, strict=True)]
+
+
+class RNNCell(_GatedCell):
+    """`h' = tanh(x W + h U + b)`. The state is `(h,)`."""
+
+    def step(self, x: Tensor, state: State, masks: Masks) -> tuple[Tensor, State]:
+        (preactivation,) = self._preactivations(x, masked(state[0], masks[0]))
+        hidden = self.activation(preactivation)
+        return hidden, (hidden,)
+
+
+class LSTMCell(_GatedCell):
+    """Gates i, f, o and candidate g: `c' = f c + i g` and `h' = o tanh(c')`. The state is `(h, c)`.
+
+    `output_activation`, if given, replaces `activation` on the memory. With `peepholes`, the gates
+    also see the memory; "outside" adds the output gate's term after its sigmoid, like Lasagne 0.1.
+    """
+
+    gates = 4
+    state_names = ("hidden", "memory")
+
+    def __init__(
+        self,
+        params: Parameters,
+        path: str,
+        input_size: int,
+        units: int,
+        *,
+        forget_bias: float | None = None,
+        gate_activation: str | Activation = "sigmoid",
+        output_activation: str | Activation | None = None,
+        peepholes: bool | str = False,
+        **options: Any,
+    ) -> None:
+        if forget_bias is not None and options.get("bias_initializer"):
+            raise ArgumentError(f"{path}: give forget_bias or bias_initializer, not both")
+        self.forget_bias = 1.0 if forget_bias is None else check_number("forget_bias", forget_bias)
+        self.gate_activation = as_activation("gate_activation", gate_activation)
+        self.output_activation = as_activation(
+            "output_activation", output_activation or options.get("activation", "tanh")
+        )
+        if not isinstance(peepholes, bool):
+            choose("peepholes, unless True or False,", peepholes, {"outside": None})
+        self.peepholes = peepholes
+        super().__init__(params, path, input_size, units, **options)
+        names = ("input", "forget", "output") if peepholes else ()
+        self.peephole_weights = [self._unit_vector(f"peepholes/{name}") for name in names]
+
+    def step(self, x: Tensor, state: State, masks: Masks) -> tuple[Tensor, State]:
+        (hidden, memory), gate = state, self.gate_activation
+        i, f, o, g = self._preactivations(x, masked(hidden, masks[0]))
+        if self.peepholes:
+            i, f = i + self.peephole_weights[0] * memory, f + self.peephole_weights[1] * memory
+        # A mask on the memory itself would compound its scale at every step.
+        memory = gate(f) * memory + gate(i) * masked(self.activation(g), masks[1])
+        if self.peepholes:
+            peep = self.peephole_weights[2] * memory
+            output_gate = gate(o) + peep if self.peepholes == "outside" else gate(o + peep)
+        else:
+            output_gate = gate(o)
+        hidden = output_gate * self.output_activation(memory)
+        return hidden, (hidden, memory)
+
+    def _is_standard(self) -> bool:
+        usual_functions = self.gate_activation is at.sigmoid and self.output_activation is at.tanh
+        return usual_functions and not self.peepholes
+
+    def _default_bias(self) -> Initializer:
+        return PartitionConstant(np.repeat([0, self.forget_bias, 0, 0], self.units))
+
+
+class GRUCell(_GatedCell):
+    """Gates r, z and candidate n: `h' = (1 - z) h + z n`. The state is `(h,)`.
+
+    The reset gate multiplies the recurrent product or, unless `reset_after`, the state before it.
+    """
+
+    gates = 3
+
+    def __init__(
+        self,
+        params: Parameters,
+        path: str,
+        input_size: int,
+        units: int,
+        *,
+        gate_activation: str | Activation = "sigmoid",
+        reset_after: bool = True,
+        **options: Any,
+    ) -> None:
+        self.gate_activation = as_activation("gate_activation", gate_activation)
+        self.reset_after = reset_after
+        super().__init__(params, path, input_size, units, **options)
+
+    def step(self, x: Tensor, state: State, masks: Masks) -> tuple[Tensor, State]:
+        (hidden,), gate = state, self.gate_activation
+        dropped = masked(hidden, masks[0])  # the carry term below stays whole
+        x_r, x_z, x_n = self._products(x, self.input_weights, self.bias)
+        h_r, h_z, h_n = self._products(dropped, self.step_weights, self.step_bias)
+        reset, update = gate(x_r + h_r), gate(x_z + h_z)
+        if self.reset_after:
+            h_n = reset * h_n
+        else:
+            h_n = self._products(reset * dropped, self.step_weights, self.step_bias)[2]
+        hidden = hidden + update * (self.activation(x_n + h_n) - hidden)
+        return hidden, (hidden,)
+
+    def _is_standard(self) -> bool:
+        return self.gate_activation is at.sigmoid and self.reset_after and self.step_bias is None

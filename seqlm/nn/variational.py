@@ -1,0 +1,84 @@
+"""Variational dropout (Gal and Ghahramani, 2016, arXiv:1512.05287)."""
+
+from typing import Any
+
+from seqlm.backend.checks import check_rate
+from seqlm.backend.errors import ArgumentError
+from seqlm.backend.variables import Tensor
+from seqlm.nn.cell import Cell
+from seqlm.nn.composite import Modifier
+from seqlm.nn.runner import Rates, Runner, masked
+from seqlm.nn.states import State
+
+
+class VariationalDropoutCell(Modifier):
+    """Drops the same features at every step of a sequence, when training.
+
+    `drop_inputs` applies to the input of every layer within, and `drop_outputs` to the output.
+    A number as `drop_states` applies to every layer's hidden state. A tuple has a rate for each
+    state: for those of one layer, which every layer then uses, or for all of them.
+    With `per_gate`, each gate has masks of its own for the input and the hidden state.
+    The `vardrop_*` arguments are MXNet's earlier names for the three rates.
+    """
+
+    def __init__(
+        self,
+        base_cell: Cell,
+        *,
+        drop_inputs: float = 0.0,
+        drop_states: float | tuple[Any, ...] = 0.0,
+        drop_outputs: float = 0.0,
+        per_gate: bool = False,
+        vardrop_inputs: float | None = None,
+        vardrop_states: float | tuple[Any, ...] | None = None,
+        vardrop_outputs: float | None = None,
+    ) -> None:
+        super().__init__("variational", base_cell)
+        self.require_causal("variational dropout")
+        self.drop_inputs = check_rate(*_either("drop_inputs", drop_inputs, vardrop_inputs))
+        self.drop_outputs = check_rate(*_either("drop_outputs", drop_outputs, vardrop_outputs))
+        _, self.drop_states = _either("drop_states", drop_states, vardrop_states)
+        self.per_gate = per_gate
+        self._rates()
+
+    def route(self, x: Tensor, state: State, runner: Runner) -> tuple[Tensor, State]:
+        output, state = self.base_cell.route(x, state, runner.dropping(self._rates()))
+        mask = runner.draw(self, "outputs", self.output_size, self.drop_outputs)
+        return masked(output, mask), state
+
+    def _rates(self) -> dict[Cell, Rates]:
+        layers = self.layers()
+        return {
+            layer: Rates(self.drop_inputs, _state_rates(layer, given), self.per_gate)
+            for layer, given in zip(layers, _by_layer(self.drop_states, layers), strict=True)
+        }
+
+
+def _either(name: str, value: Any, old_value: Any) -> tuple[str, Any]:
+    if old_value is None:
+        return name, value
+    if value != 0:
+        raise ArgumentError(f"give {name} or var{name}, not both")
+    return f"var{name}", old_value
+
+
+def _by_layer(rates: Any, layers: list[Cell]) -> list[Any]:
+    if not isinstance(rates, tuple | list):
+        return [rates] * len(layers)
+    if any(isinstance(rate, tuple | list) for rate in rates):
+        if len(rates) != len(layers):
+            raise ArgumentError(f"drop_states: expected {len(layers)} layers, found {len(rates)}")
+        return list(rates)
+    if len(rates) != sum(len(layer.state_sizes) for layer in layers):
+        return [rates] * len(layers)
+    remaining = iter(rates)
+    return [[next(remaining) for _ in layer.state_sizes] for layer in layers]
+
+
+def _state_rates(layer: Cell, rates: Any) -> tuple[float, ...]:
+    count = len(layer.state_sizes)
+    if not isinstance(rates, tuple | list):
+        rates = [rates] + [0] * (count - 1)
+    if len(rates) != count:
+        raise ArgumentError(f"drop_states: {layer.path} has {count} states, not {len(rates)}")
+    return tuple(check_rate("drop_states", rate) for rate in rates)
