@@ -1,0 +1,59 @@
+"""Gradients, and their clipping by value and by norm."""
+
+from collections.abc import Iterable, Sequence
+from types import SimpleNamespace
+from typing import NamedTuple
+
+import aesara.tensor as at
+
+from seqlm import ops
+from seqlm.backend.variables import Shared, Tensor
+
+
+class Gradient(NamedTuple):
+    """A variable's gradient or, with `rows`, only those rows of it."""
+
+    path: str
+    variable: Shared
+    values: Tensor
+    rows: Tensor | None
+
+
+def norm(squares: Iterable[Tensor]) -> Tensor:
+    return at.sqrt(at.add(*squares))
+
+
+def shrinkage(found: Tensor, limit: Tensor) -> Tensor:
+    """The factor that brings a norm within its limit."""
+    return at.switch(found > limit, limit / found, 1)
+
+
+class Clipping:
+    """`clipvalue`, then `clipnorm` for each tensor, then `global_clipnorm` over all of them."""
+
+    def __init__(self, hyper: SimpleNamespace, gradients: Sequence[Gradient]) -> None:
+        self._limit = hyper.clipvalue
+        squares = {g.path: ops.sum_of_squares(g.values) for g in gradients}
+        self.unclipped_norm = norm(squares.values())
+        if self._limit is not None:
+            squares = {
+                g.path: ops.sum_of_squares(g.values, lambda values: [self._bounded(values)])
+                for g in gradients
+            }
+        self._factors: dict[str, Tensor] = {}
+        if hyper.clipnorm is not None:
+            self._factors = {p: shrinkage(at.sqrt(s), hyper.clipnorm) for p, s in squares.items()}
+            squares = {p: s * at.square(self._factors[p]) for p, s in squares.items()}
+        if hyper.global_clipnorm is not None:
+            common = shrinkage(norm(squares.values()), hyper.global_clipnorm)
+            self._factors = {p: self._factors.get(p, 1) * common for p in squares}
+
+    def __call__(self, path: str, values: Tensor) -> Tensor:
+        """Clip some elements of the gradient of `path`."""
+        values = self._bounded(values)
+        return values * self._factors[path] if self._factors else values
+
+    def _bounded(self, values: Tensor) -> Tensor:
+        if self._limit is None:
+            return values
+        return at.minimum(at.maximum(values, -self._limit), self._limit)

@@ -1,0 +1,151 @@
+"""An optimizer's settings, each a number, a variable, a callable or a schedule."""
+
+import contextlib
+from collections.abc import Callable, Collection
+from types import SimpleNamespace
+from typing import Any
+
+import aesara.tensor as at
+import numpy as np
+from aesara.compile import SharedVariable
+from aesara.graph import Apply, Op, Variable
+from aesara.graph.utils import MissingInputError
+
+from seqlm.backend.checks import check_number
+from seqlm.backend.errors import ArgumentError
+from seqlm.backend.variables import Tensor, as_tensor
+from seqlm.optim import schedules
+from seqlm.optim.schedules import LearningRateSchedule
+from seqlm.optim.schedules.base import evaluate
+
+Value = float | Variable | Callable[..., Any] | None
+
+
+def check_nonnegative(name: str, value: Any) -> float:
+    return check_number(name, value, 0)
+
+
+class Hyperparameter:
+    """An attribute of an optimizer. One that has an `off` value may also be None, to mean that."""
+
+    def __init__(
+        self, check: Callable[[str, Any], float] = check_nonnegative, off: float | None = None
+    ) -> None:
+        self.check, self.off = check, off
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, optimizer: Any, owner: type) -> Any:
+        return self if optimizer is None else optimizer.hyperparameters.values[self.name]
+
+    def __set__(self, optimizer: Any, value: Value) -> None:
+        optimizer.hyperparameters.assign(self, value)
+
+    def number(self, value: Any) -> float:
+        return self.check(self.name, value.item() if isinstance(value, np.ndarray) else value)
+
+
+class Hyperparameters:
+    """The values of one optimizer's `Hyperparameter` attributes."""
+
+    def __init__(self) -> None:
+        self.values: dict[str, Any] = {}
+        self.latest: dict[str, float] = {}  # as the last update saw them
+        self._kinds: dict[str, Hyperparameter] = {}
+        self._compiled: Collection[str] | None = None
+
+    def assign(self, kind: Hyperparameter, value: Any) -> None:
+        if isinstance(value, Variable):
+            as_tensor(kind.name, value, ndim=0)
+        elif not callable(value) and (value is not None or kind.off is None):
+            value = kind.number(value)
+        unforeseen = self._compiled is not None and kind.name not in self._compiled
+        if unforeseen and not _is_off(kind, value):
+            raise ArgumentError(
+                f"{kind.name} was off when the updates were built, so they have no place for it; "
+                "give it to the constructor, as a callable or a shared variable if it starts at 0"
+            )
+        self._kinds[kind.name], self.values[kind.name] = kind, value
+
+    def is_on(self, name: str) -> bool:
+        if self._compiled is not None:
+            return name in self._compiled
+        return not _is_off(self._kinds[name], self.values[name])
+
+    def schedules(self) -> dict[str, LearningRateSchedule]:
+        return {n: v for n, v in self.values.items() if isinstance(v, LearningRateSchedule)}
+
+    def number(self, name: str, step: int) -> float:
+        """The present value. A callable is called."""
+        kind, value = self._kinds[name], self.values[name]
+        if isinstance(value, LearningRateSchedule):
+            return evaluate(value(step))
+        if isinstance(value, SharedVariable):
+            return float(value.get_value())
+        if isinstance(value, Variable):
+            with contextlib.suppress(MissingInputError):
+                return evaluate(value)
+            return self.latest.get(name, 0.0)  # it is an input of the training function
+        if callable(value):
+            return kind.number(value())
+        return kind.off if value is None else value
+
+    def serialized(self, name: str) -> Any:
+        value = self.values[name]
+        if isinstance(value, LearningRateSchedule):
+            return schedules.serialize(value)
+        return None if value is None else self.number(name, 0)
+
+    def graph(self, step: Tensor) -> SimpleNamespace:
+        """A float64 scalar for each hyperparameter, or None for one that is off."""
+        names = self._compiled = [name for name in self.values if self.is_on(name)]
+        symbolic = {
+            name: self.values[name]
+            for name in names
+            if isinstance(self.values[name], Variable | LearningRateSchedule)
+        }
+        graphs = [
+            as_tensor(name, value(step) if callable(value) else value, "float64", ndim=0)
+            for name, value in symbolic.items()
+        ]
+        scalars = CurrentValues(self, names, symbolic).make_node(step, *graphs).outputs
+        return SimpleNamespace(
+            **dict.fromkeys(self.values) | dict(zip(names, scalars, strict=True))
+        )
+
+
+def _is_off(kind: Hyperparameter, value: Any) -> bool:
+    return value is None or (isinstance(value, float) and value == kind.off)
+
+
+class CurrentValues(Op):
+    """Reads the hyperparameters at each update, so that they can be set after compiling.
+
+    Its inputs are the step and the graphs of the `symbolic` ones, which hold until those are set.
+    """
+
+    def __init__(self, source: Hyperparameters, names: list[str], symbolic: dict[str, Any]) -> None:
+        self.source, self.names, self.symbolic = source, names, symbolic
+
+    def make_node(self, *inputs: Tensor) -> Apply:
+        return Apply(self, inputs, [at.dscalar(name) for name in self.names])
+
+    def compute(self, step: Any, *computed: Any) -> list[np.ndarray]:
+        source = self.source
+        held = {
+            name: float(number)
+            for (name, value), number in zip(self.symbolic.items(), computed, strict=True)
+            if source.values[name] is value
+        }
+        source.latest = {
+            n: held[n] if n in held else source.number(n, int(step)) for n in self.names
+        }
+        return [np.array(number, "float64") for number in source.latest.values()]
+
+    def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
+        for cell, value in zip(outputs, self.compute(*inputs), strict=True):
+            cell[0] = value
+
+    def do_constant_folding(self, fgraph: Any, node: Apply) -> bool:
+        return False

@@ -1,0 +1,100 @@
+"""The base of all schedules."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import aesara
+import aesara.tensor as at
+import numpy as np
+from aesara.graph import Variable
+
+from seqlm.backend.checks import check_number
+from seqlm.backend.compilation import function
+from seqlm.backend.errors import ArgumentError
+from seqlm.backend.variables import Shared, load_variables, save_variables
+from seqlm.optim.registry import Registry
+
+_registry = Registry("schedule")
+register, serialize, deserialize = _registry.register, _registry.serialize, _registry.deserialize
+
+_GROUP = "seqlm/schedule"
+
+
+class LearningRateSchedule:
+    """A subclass defines `rate`, or `__call__` as in Keras.
+
+    It is serializable if it keeps each argument of its constructor in an attribute of that name.
+    """
+
+    def rate(self, step: Any, xp: Any) -> Any:
+        """The rate at a float64 `step`. `xp` is `numpy` or, for a graph, `aesara.tensor`."""
+        raise NotImplementedError(f"{type(self).__name__} must define rate(step, xp)")
+
+    def __call__(self, step: Any) -> Any:
+        """A float for a number, and a graph for a symbolic step."""
+        if isinstance(step, Variable):
+            with aesara.config.change_flags(floatX="float64"):  # the type of Python's constants
+                return at.cast(at.as_tensor(self.rate(step.astype("float64"), at)), "float64")
+        step = step.item() if isinstance(step, np.ndarray) and step.ndim == 0 else step
+        with np.errstate(all="ignore"):
+            return float(self.rate(np.float64(check_number("step", step, 0)), np))
+
+    def report(self, metric: float) -> None:
+        """Tell the schedule a validation result. Most have no use for it."""
+
+    def get_variables(self) -> dict[str, Shared]:
+        """What the schedule remembers, by name. Most remember nothing."""
+        return {}
+
+    def get_state(self, state: Any) -> None:
+        """Write what the schedule remembers to an HDF5 file. An optimizer does this for its own."""
+        save_variables(state, self._by_path())
+
+    def set_state(self, state: Any) -> None:
+        load_variables(state, self._by_path())
+
+    def get_config(self) -> dict[str, Any]:
+        names = list(inspect.signature(type(self)).parameters)
+        if missing := [name for name in names if not hasattr(self, name)]:
+            raise ArgumentError(
+                f"{type(self).__name__} must define get_config, or have an attribute {missing[0]}"
+            )
+        return {name: getattr(self, name) for name in names}
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> "LearningRateSchedule":
+        return cls(**config)
+
+    def __repr__(self) -> str:
+        try:
+            arguments = ", ".join(f"{key}={value!r}" for key, value in self.get_config().items())
+        except ArgumentError:
+            arguments = "..."
+        return f"{type(self).__name__}({arguments})"
+
+    def _by_path(self) -> dict[str, Shared]:
+        return {f"{_GROUP}/{name}": variable for name, variable in self.get_variables().items()}
+
+
+def evaluate(value: Any) -> float:
+    """The number that a schedule gave, even if it gave it as a graph."""
+    return float(function([], value)() if isinstance(value, Variable) else value)
+
+
+def current(variable: Shared, xp: Any) -> Any:
+    """A variable's value for NumPy, and the variable itself for a graph."""
+    return variable.get_value() if xp is np else variable
+
+
+def check_flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ArgumentError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def check_steps(name: str, value: Any) -> float:
+    """A positive number of steps. An integer stays one, as in Keras's configurations."""
+    if check_number(name, value) <= 0:
+        raise ArgumentError(f"{name} must be above 0, not {value!r}")
+    return int(value) if value == int(value) else float(value)

@@ -1,0 +1,80 @@
+"""The graph of one update: clip, adapt, clip again, move, decay and average."""
+
+from collections.abc import Sequence
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import aesara.tensor as at
+
+from seqlm import ops
+from seqlm.backend.variables import Shared, Tensor
+from seqlm.optim.clipping import Clipping, Gradient, norm, shrinkage
+
+
+class Slot(NamedTuple):
+    """State of a variable's shape, which is saved under the variable's path and `suffix`."""
+
+    suffix: str
+    initial: float = 0.0
+
+
+class Step:
+    """The new values of the variables and their slots. `hyper` has the settings as scalars."""
+
+    def __init__(self, rule: Any, hyper: SimpleNamespace, gradients: Sequence[Gradient]) -> None:
+        self._rule, self._hyper, self._gradients = rule, hyper, gradients
+        self._slot_names = list(rule.all_slots())
+        self._clipping = Clipping(hyper, gradients)
+        self.gradient_norm = self._clipping.unclipped_norm
+        self.is_finite = self.gradient_norm < float("inf")
+        self._shrinkage = None
+        if hyper.update_clipnorm is not None:
+            self._shrinkage = shrinkage(self._direction_norm(), hyper.update_clipnorm)
+
+    def updates(self) -> list[tuple[Shared, Tensor]]:
+        updates: list[tuple[Shared, Tensor]] = []
+        for gradient in self._gradients:
+            old = [gradient.variable, *self._slots(gradient)]
+            rule = partial(self._new_values, gradient.path)
+            new = ops.update(gradient.values, rule, old, gradient.rows, self.is_finite)
+            updates += zip(old, new, strict=True)
+        return updates
+
+    def _slots(self, gradient: Gradient) -> list[Shared]:
+        return [self._rule.get_slot(gradient.variable, name) for name in self._slot_names]
+
+    def _direction(
+        self, path: str, values: Tensor, *slot_values: Tensor
+    ) -> tuple[Tensor, SimpleNamespace]:
+        slots = SimpleNamespace(**dict(zip(self._slot_names, slot_values, strict=True)))
+        return self._rule.direction(self._hyper, self._clipping(path, values), slots), slots
+
+    def _direction_norm(self) -> Tensor:
+        def direction(path: str, *arrays: Tensor) -> list[Tensor]:
+            return [self._direction(path, *arrays)[0]]
+
+        return norm(
+            ops.sum_of_squares(g.values, partial(direction, g.path), self._slots(g), g.rows)
+            for g in self._gradients
+        )
+
+    def _new_values(
+        self, path: str, values: Tensor, weights: Tensor, *slot_values: Tensor
+    ) -> list[Tensor]:
+        hyper = self._hyper
+        direction, slots = self._direction(path, values, *slot_values)
+        if self._shrinkage is not None:
+            direction = direction * self._shrinkage
+        if hyper.weight_decay is not None:
+            weights = weights - weights * (hyper.weight_decay * hyper.learning_rate)
+        weights = weights + self._rule.move(hyper, direction, slots)
+        if hasattr(slots, "average"):
+            slots.average = slots.average + (weights - slots.average) * self._newest_share()
+        return [weights, *(getattr(slots, name) for name in self._slot_names)]
+
+    def _newest_share(self) -> Tensor:
+        hyper = self._hyper
+        if hyper.average_from is not None:
+            return 1 / (at.maximum(hyper.step - hyper.average_from, 0) + 1)
+        return at.switch(hyper.step > 0, 1 - hyper.ema_momentum, 1)
