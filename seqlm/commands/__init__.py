@@ -1,0 +1,65 @@
+"""The command line. A command is a module with `add_arguments(parser)` and `run(arguments)`."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from seqlm import __version__
+from seqlm.backend.errors import SeqlmError
+from seqlm.commands.messages import add_message_arguments, describe, messages
+
+__all__ = ["main"]
+
+_COMMANDS = {
+    "train": "train a language model, or go on training one",
+    "score": "score text with a model",
+    "sample": "generate sentences from a model",
+    "decode": "decode or rescore word lattices",
+    "rerank": "rescore and rerank n-best lists",
+    "convert": "convert a checkpoint from one format to another",
+    "info": "describe a model and its training",
+    "plot": "draw a model's learning curves",
+    "demo": "train a small model on text that comes with Python",
+    "version": "print the versions of seqlm and of what it runs on",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    argv = sys.argv[1:] if argv is None else list(argv)
+    arguments = _parser(argv[0] if argv else "").parse_args(argv)
+    try:
+        with messages(arguments):
+            status = arguments.run(arguments) or 0
+            sys.stdout.flush()
+            return status
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except Exception as error:
+        if arguments.debug:
+            raise
+        expected = isinstance(error, SeqlmError | OSError | MemoryError)
+        hint = "" if expected else f" ({type(error).__name__}; --debug shows where)"
+        print(f"seqlm {argv[0]}: error: {describe(error)}{hint}", file=sys.stderr)
+        return 1
+
+
+def _parser(chosen: str) -> argparse.ArgumentParser:
+    """Only the chosen command is imported."""
+    parser = argparse.ArgumentParser("seqlm", description="Recurrent language models on Aesara.")
+    parser.add_argument("--version", action="version", version=f"seqlm {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, summary in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        if name == chosen:
+            module = import_module(f"{__name__}.{name}")
+            module.add_arguments(command)
+            add_message_arguments(command)
+            command.set_defaults(run=module.run)
+    return parser
