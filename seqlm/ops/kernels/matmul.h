@@ -76,13 +76,14 @@ template <class T>
 struct Tile {
   const T *a, *b, *start;
   T* out;
-  Index a_row_stride, a_col_stride, b_stride, start_stride, out_stride, depth, cols;
+  Index a_stride, b_stride, start_stride, out_stride, depth, cols;
   // Memory to fetch meanwhile, for a later tile: one line for each step of the depth.
   const char* upcoming;
   Index upcoming_stride;
 };
 
-template <class T, int Rows, int Vectors>
+// With `Packed`, `a` has its kTileRows rows side by side. Otherwise they are `a_stride` apart.
+template <class T, bool Packed, int Rows, int Vectors>
 void multiply_tile(const Tile<T>& tile) {
   constexpr int lanes = kLanes<T>;
   Vec<T> sums[Rows][Vectors];
@@ -95,7 +96,7 @@ void multiply_tile(const Tile<T>& tile) {
     }
   const T *a = tile.a, *b = tile.b;
   const char* upcoming = tile.upcoming;
-  const Index row_stride = tile.a_row_stride, col_stride = tile.a_col_stride;
+  const Index row_stride = Packed ? 1 : tile.a_stride, col_stride = Packed ? kTileRows : 1;
   const Index b_stride = tile.b_stride, upcoming_stride = tile.upcoming_stride;
 #pragma GCC unroll 2
   for (Index k = tile.depth; k > 0; --k, a += col_stride, b += b_stride) {
@@ -125,38 +126,59 @@ void multiply_tile(const Tile<T>& tile) {
     }
 }
 
-template <class T, int... Shape>
+template <class T, bool Packed, int... Shape>
 constexpr auto tile_functions(std::integer_sequence<int, Shape...>) {
-  return std::array{multiply_tile<T, Shape / kTileVectors + 1, Shape % kTileVectors + 1>...};
+  return std::array{multiply_tile<T, Packed, Shape / kTileVectors + 1, Shape % kTileVectors + 1>...};
 }
 
-// The tile of `rows` and of the panel that begins at `col`.
-template <class T>
-INLINE void multiply_at(Range rows, Index col, Matrix<T> a, Panels<T> b, Matrix<T> start,
-                        Matrix<T> out, const void* upcoming, Index upcoming_bytes) {
+// The tile of `rows`, which begin at `a`, and of the panel that begins at `col`.
+template <bool Packed, class T>
+INLINE void multiply_at(Range rows, Index col, const T* a, Index a_stride, Panels<T> b,
+                        Matrix<T> start, Matrix<T> out, const void* upcoming, Index upcoming_bytes) {
   static constexpr auto functions =
-      tile_functions<T>(std::make_integer_sequence<int, kTileRows * kTileVectors>{});
+      tile_functions<T, Packed>(std::make_integer_sequence<int, kTileRows * kTileVectors>{});
   const Index cols = std::min(kPanelWidth<T>, b.cols - col);
   functions[(rows.size() - 1) * kTileVectors + (cols - 1) / kLanes<T>](
-      {a[rows.begin], b.column(col), start ? start[rows.begin] + col : nullptr,
-       out[rows.begin] + col, a.row_stride, a.col_stride, b.row_stride, start.row_stride,
-       out.row_stride, b.depth, cols, static_cast<const char*>(upcoming), upcoming_bytes});
+      {a, b.column(col), start ? start[rows.begin] + col : nullptr, out[rows.begin] + col, a_stride,
+       b.row_stride, start.row_stride, out.row_stride, b.depth, cols,
+       static_cast<const char*>(upcoming), upcoming_bytes});
+}
+
+// `multiply` for a transposed `a` of at most kMaxDepth columns. Read in place, it would take a
+// cache line at each step, so a few slivers at a time are copied together.
+template <class T>
+void multiply_transposed(Matrix<T> a, Panels<T> b, Matrix<T> start, Matrix<T> out) {
+  constexpr int slivers = 4;
+  alignas(64) T copies[slivers][kMaxDepth * kTileRows];
+  for (Index first = 0; first < a.rows; first += slivers * kTileRows) {
+    const Index count = std::min<Index>(slivers * kTileRows, a.rows - first);
+    for (Index k = 0; k < b.depth; ++k) {
+      const T* const from = a.data + k * a.col_stride + first;
+      if (count == slivers * kTileRows)
+        for (int s = 0; s < slivers; ++s)
+          std::memcpy(copies[s] + k * kTileRows, from + s * kTileRows, kTileRows * sizeof(T));
+      else
+        for (Index i = 0; i < count; ++i) copies[i / kTileRows][k * kTileRows + i % kTileRows] = from[i];
+    }
+    for (Index s = 0; s * kTileRows < count; ++s) {
+      const Range rows{first + s * kTileRows, first + std::min(count, (s + 1) * kTileRows)};
+      for (Index col = 0; col < b.cols; col += kPanelWidth<T>)  // one tile fetches the next copy
+        multiply_at<true>(rows, col, copies[s], 1, b, start, out, a[rows.end + slivers * kTileRows],
+                          col ? 0 : a.col_stride * sizeof(T));
+    }
+  }
 }
 
 // out = start + a * b on one thread, where `b` is in the cache and `a` is read once.
 template <class T>
 void multiply(Matrix<T> a, Panels<T> b, Matrix<T> start, Matrix<T> out) {
+  if (a.col_stride != 1) return multiply_transposed(a, b, start, out);
   const Index slivers = divide_up(a.rows, kTileRows);
   for (Index sliver = 0; sliver < slivers; ++sliver) {
     const Range rows = part(a.rows, sliver, slivers);
-    for (Index col = 0, panel = 0; col < b.cols; col += kPanelWidth<T>, ++panel) {
-      // A transposed `a` takes a line at each step, and the next lines lie just to the right.
-      if (a.col_stride > 1)
-        multiply_at(rows, col, a, b, start, out, a[rows.end] + 64 / sizeof(T),
-                    a.col_stride * sizeof(T));
-      else
-        multiply_at(rows, col, a, b, start, out, a[rows.end + 2 * panel], 2 * sizeof(T));
-    }
+    for (Index col = 0, panel = 0; col < b.cols; col += kPanelWidth<T>, ++panel)
+      multiply_at<false>(rows, col, a[rows.begin], a.row_stride, b, start, out,
+                         a[rows.end + std::min<Index>(panel, kTileRows - 1)], sizeof(T));
   }
 }
 
@@ -169,9 +191,11 @@ void multiply_few_rows(Matrix<T> a, Panels<T> b, Matrix<T> out) {
   for (Index col = 0; col < b.cols; col += kPanelWidth<T>) {
     const Index next = col + kPanelWidth<T> < b.cols ? col + kPanelWidth<T> : 0;
     const char* upcoming = reinterpret_cast<const char*>(b.column(next));
-    for (Index sliver = 0; sliver < slivers; ++sliver)
-      multiply_at(part(a.rows, sliver, slivers), col, a, b, {}, out,
-                  upcoming + sliver * step * b.depth, step);
+    for (Index sliver = 0; sliver < slivers; ++sliver) {
+      const Range rows = part(a.rows, sliver, slivers);
+      multiply_at<false>(rows, col, a[rows.begin], a.row_stride, b, {}, out,
+                         upcoming + sliver * step * b.depth, step);
+    }
   }
 }
 

@@ -1,6 +1,8 @@
 // What every kernel shares: matrix views, threads and scratch memory.
 #pragma once
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <memory>
@@ -95,6 +97,7 @@ class Scratch {
     std::unique_ptr<void, void (*)(void*)> memory{nullptr, std::free};
     Index bytes = 0;
   };
+  static constexpr Index kHugePage = 2 << 20;
   std::size_t used = 0;
 
  public:
@@ -102,11 +105,16 @@ class Scratch {
   T* take(Index count) {
     static_assert(std::is_trivial_v<T>);
     Block& block = next();
-    const Index bytes = round_up(std::max<Index>(count, 1) * sizeof(T), 4096);
+    const Index page = count * sizeof(T) < (64 << 10) ? 4096 : kHugePage;
+    const Index bytes = round_up(std::max<Index>(count, 1) * sizeof(T), page);
     if (block.bytes < bytes) {
       block = Block();
-      block.memory.reset(std::aligned_alloc(4096, bytes));
+      block.memory.reset(std::aligned_alloc(page, bytes));
       if (!block.memory) throw std::bad_alloc();
+#ifdef MADV_HUGEPAGE
+      // Small pages lie at random in the second-level cache, and so evict each other early.
+      if (page == kHugePage) madvise(block.memory.get(), bytes, MADV_HUGEPAGE);
+#endif
       block.bytes = bytes;
     }
     return static_cast<T*>(block.memory.get());

@@ -52,12 +52,20 @@ INLINE void store(T* to, Vec<T> v) {
   std::memcpy(to, &v, sizeof v);
 }
 
+#if defined(__AVX2__) && !defined(__AVX512F__)
+INLINE __m256i first_words(Index count) {
+  return _mm256_cmpgt_epi32(_mm256_set1_epi32(int(count)), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+}
+#endif
+
 // Loads at most `count` elements. The other lanes are zero.
 template <class T>
 INLINE Vec<T> load(const T* from, Index count) {
   if (count >= kLanes<T>) return load(from);
 #if defined(__AVX512F__)
   return (Vec<T>)_mm512_maskz_loadu_epi32((1u << count * sizeof(T) / 4) - 1, from);
+#elif defined(__AVX2__)
+  return (Vec<T>)_mm256_maskload_ps((const float*)from, first_words(count * sizeof(T) / 4));
 #else
   Vec<T> v{};
   std::memcpy(&v, from, count * sizeof(T));
@@ -71,6 +79,8 @@ INLINE void store(T* to, Vec<T> v, Index count) {
   if (count >= kLanes<T>) return store(to, v);
 #if defined(__AVX512F__)
   _mm512_mask_storeu_epi32(to, (1u << count * sizeof(T) / 4) - 1, (__m512i)v);
+#elif defined(__AVX2__)
+  _mm256_maskstore_ps((float*)to, first_words(count * sizeof(T) / 4), (__m256)v);
 #else
   std::memcpy(to, &v, count * sizeof(T));
 #endif
