@@ -8,7 +8,7 @@ import numpy as np
 
 from seqlm.backend.blocks import Blocks, Deferred, Initializer
 from seqlm.backend.checks import check_integer
-from seqlm.backend.devices import place
+from seqlm.backend.devices import Device, Placement
 from seqlm.backend.errors import ArgumentError
 from seqlm.backend.state import stamp_version
 from seqlm.backend.streams import RandomStreams, name_hash
@@ -20,7 +20,8 @@ class Parameters(Mapping[str, Shared]):
 
     `seed` decides the initial weights and every dropout mask; by default it is random.
     `dtype` is "float32" or "float64", and all floats are cast to it. If it is not given, layers
-    use float32, and a NumPy array that you add keeps its own type.
+    use float32, and a NumPy array that you add keeps its own type. A device is "cpu", "cuda0",
+    "xla:1" or a context's name; a variable that is given a list of them is sharded over those.
     """
 
     # A model's parameters are one object, not a value.
@@ -28,10 +29,10 @@ class Parameters(Mapping[str, Shared]):
     __hash__ = object.__hash__
 
     def __init__(
-        self, *, seed: int | None = None, dtype: Any = None, default_device: str | None = None
+        self, *, seed: int | None = None, dtype: Any = None, default_device: Device = None
     ) -> None:
         self.dtype = _float_type(dtype)
-        self.default_device = default_device
+        self._placement = Placement(default_device)
         self.random = RandomStreams(seed)
         self._casts_arrays = dtype is not None
         self._variables: dict[str, Shared] = {}
@@ -51,6 +52,11 @@ class Parameters(Mapping[str, Shared]):
         return f"Parameters({shapes})"
 
     @property
+    def default_device(self) -> Device:
+        """Where a variable lives unless it is given a device."""
+        return self._placement.default
+
+    @property
     def total_size(self) -> int:
         """The number of elements in all the variables."""
         return sum(math.prod(shape_of(variable)) for variable in self.values())
@@ -59,7 +65,7 @@ class Parameters(Mapping[str, Shared]):
         """A dict from path to variable, in the order of adding."""
         return dict(self._variables)
 
-    def add(self, path: str, value: Any, device: str | None = None) -> Shared:
+    def add(self, path: str, value: Any, device: Device = None) -> Shared:
         """Add a variable that holds a copy of `value`, and return it."""
         self._check_new(path)
         array = np.asarray(value)
@@ -78,7 +84,7 @@ class Parameters(Mapping[str, Shared]):
         *,
         blocks: int = 1,
         axis: int = 0,
-        device: str | None = None,
+        device: Device = None,
     ) -> Shared:
         """Add a float variable that `initializer` fills, and return it.
 
@@ -127,8 +133,8 @@ class Parameters(Mapping[str, Shared]):
         load_variables(state, self)
         self.random.key.set_value(key)
 
-    def _own(self, path: str, value: np.ndarray, device: str | None) -> Shared:
-        self._variables[path] = place(value, path, device or self.default_device)
+    def _own(self, path: str, value: np.ndarray, device: Device) -> Shared:
+        self._variables[path] = self._placement.place(value, path, device)
         return self._variables[path]
 
     def _check_new(self, path: str) -> None:

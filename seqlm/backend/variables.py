@@ -8,8 +8,8 @@ import numpy as np
 from aesara.tensor.sharedvar import TensorSharedVariable
 from aesara.tensor.var import TensorVariable
 
+from seqlm.backend import shards
 from seqlm.backend.errors import ArgumentError, InputError
-from seqlm.backend.state import read_array, write_array
 
 Tensor: TypeAlias = TensorVariable
 Shared: TypeAlias = TensorSharedVariable
@@ -37,16 +37,29 @@ def shape_of(variable: Shared) -> tuple[int, ...]:
     return tuple(variable.container.data.shape)
 
 
+def layout_of(variable: Shared) -> shards.Layout:
+    """How a state file holds the variable."""
+    return getattr(variable.tag, "layout", shards.Layout())
+
+
 def save_variables(state: Any, variables: Mapping[str, Shared]) -> None:
     """Write each variable to the dataset that its key names."""
     for path, variable in variables.items():
-        write_array(state, path, variable.get_value(borrow=True))
+        shards.write(state, path, variable.get_value(borrow=True), layout_of(variable))
+
+
+def read_variables(state: Any, variables: Mapping[str, Shared]) -> dict[Shared, np.ndarray]:
+    """The value for each variable from the dataset that its key names, whole or in parts."""
+    orders, values = shards.stored_orders(state), {}
+    for path, variable in variables.items():
+        names = shards.datasets(state, path, layout_of(variable), orders)
+        values[variable] = shards.read(state, path, names, shape_of(variable), variable.dtype)
+    return values
 
 
 def load_variables(state: Any, variables: Mapping[str, Shared]) -> None:
     """Set every variable from the dataset that its key names or, on any error, none."""
-    values = [read_array(state, path, shape_of(v), v.dtype) for path, v in variables.items()]
-    for variable, value in zip(variables.values(), values, strict=True):
+    for variable, value in read_variables(state, variables).items():
         variable.set_value(value, borrow=True)
 
 

@@ -2,12 +2,32 @@
 
 import argparse
 
+from seqlm.backend import contexts
+
 
 def add_device_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("devices")
-    group.add_argument("--default-device", metavar="DEVICE", help="where the model runs")
+    group.add_argument(
+        "--default-device",
+        metavar="DEVICE",
+        help="where layers that name no device run: cpu, cuda0, xla:N or a context "
+        "(default: the device in THEANO_FLAGS, the first context, or cpu)",
+    )
+    group.add_argument(
+        "--contexts",
+        metavar="MAP",
+        help="the devices that a model's context names stand for, such as "
+        "'dev0->cuda0;dev1->cuda1' (default: the contexts in THEANO_FLAGS)",
+    )
 
 
 def default_device(arguments: argparse.Namespace) -> str | None:
     """Apply the device options, and give the device for layers that name none."""
+    from seqlm.backend.devices import check_present
+
+    contexts.set_contexts(arguments.contexts)
+    if arguments.contexts is not None:
+        check_present(*contexts.contexts())
+    if arguments.default_device is not None:
+        check_present(arguments.default_device)
     return arguments.default_device

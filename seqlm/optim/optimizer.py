@@ -13,12 +13,20 @@ import numpy as np
 from aesara.compile import SharedVariable
 
 from seqlm import ops
+from seqlm.backend import ranks
 from seqlm.backend.checks import check_positive, check_rate
 from seqlm.backend.devices import place_beside
 from seqlm.backend.errors import ArgumentError, IncompatibleStateError
-from seqlm.backend.state import file_name, read_array, stamp_version, write_array
-from seqlm.backend.variables import Shared, Tensor, as_tensor, save_variables, shape_of
-from seqlm.optim import schedules, storage
+from seqlm.backend.state import file_name, stamp_version
+from seqlm.backend.variables import (
+    Shared,
+    Tensor,
+    as_tensor,
+    read_variables,
+    save_variables,
+    shape_of,
+)
+from seqlm.optim import parallel, schedules, storage
 from seqlm.optim.clipping import Gradient
 from seqlm.optim.hyperparameters import Hyperparameter, Hyperparameters, Value
 from seqlm.optim.registry import Registry
@@ -42,6 +50,7 @@ class Optimizer:
     and the adapted directions together by `update_clipnorm`. The rate is divided by
     `1 + decay * step`. `weight_decay` shrinks the weights by its product with the rate. `frozen`
     has variables, paths or patterns. `use_ema` or `average_from` (a step) keeps averaged weights.
+    With `data_parallel`, the ranks of an MPI job each take a share of the batch.
     """
 
     learning_rate = Hyperparameter()
@@ -69,6 +78,7 @@ class Optimizer:
         use_ema: bool = False,
         ema_momentum: Value = 0.99,
         average_from: Value = None,
+        data_parallel: bool = False,
     ) -> None:
         if check_flag("use_ema", use_ema) and average_from is not None:
             raise ArgumentError("give use_ema or average_from, not both")
@@ -79,13 +89,15 @@ class Optimizer:
         self.global_clipnorm, self.update_clipnorm = global_clipnorm, update_clipnorm
         self.use_ema, self.ema_momentum, self.average_from = use_ema, ema_momentum, average_from
         self.frozen = [frozen] if isinstance(frozen, str | SharedVariable) else list(frozen)
+        self.data_parallel = check_flag("data_parallel", data_parallel)
         self.iterations = aesara.shared(np.array(0), "iterations")
         self.skipped_steps = aesara.shared(np.array(0), "skipped_steps")
         self.gradient_norm: Tensor | None = None  # before clipping; `updates` makes its graph
+        self.batch_cost: Tensor | None = None  # the mean over all ranks; likewise
         self._paths: dict[Shared, str] = {}
         self._slots: dict[tuple[Shared, str], Shared] = {}
         self._saved: dict[str, Shared] = {}
-        self._stored_slots: dict[str, np.ndarray] | None = None
+        self._stored_slots: storage.StoredSlots | None = None
 
     # The rule. `hyper` has the hyperparameters and `step`; assign to `slots` to change one.
     # On arrays it may add, subtract, multiply, divide, and take a maximum, a minimum or a root.
@@ -106,36 +118,43 @@ class Optimizer:
         """Whether a zero gradient changes nothing, so that unused embeddings can be skipped."""
         return False
 
-    def updates(self, cost: Tensor, params: Trainable) -> list[tuple[Shared, Tensor]]:
-        """The updates for one step down `cost`. `params` is a mapping or a list of variables."""
+    def updates(
+        self, cost: Tensor, params: Trainable, *, tokens: Any = 1
+    ) -> list[tuple[Shared, Tensor]]:
+        """The updates for one step down `cost`. `params` is a mapping or a list of variables.
+
+        `cost` is a mean over so many `tokens`, which is this rank's weight among several.
+        """
+        params = params if isinstance(params, Mapping) else list(params)
         variables = self._trained(params)
         cost = as_tensor("cost", cost, ndim=0)
         found = aesara.grad(
             cost, [*variables.values()], disconnected_inputs="ignore", return_disconnected="None"
         )
-        return self._updates(variables, dict(zip(variables.values(), found, strict=True)))
+        gradients = dict(zip(variables.values(), found, strict=True))
+        return self._updates(params, gradients, cost, tokens)
 
     def apply_gradients(
-        self, pairs: Iterable[tuple[Tensor, Shared]]
+        self, pairs: Iterable[tuple[Tensor, Shared]], *, tokens: Any = 1
     ) -> list[tuple[Shared, Tensor]]:
         """The updates for one step, from pairs of a gradient and its variable."""
         gradients = {variable: gradient for gradient, variable in pairs}
-        return self._updates(self._trained(list(gradients)), gradients)
+        return self._updates(list(gradients), gradients, None, tokens)
 
     def add_slot(self, variable: Shared, name: str, initial: float = 0.0) -> Shared:
         """State of the shape of `variable`, which is saved beside it. It is made only once."""
         if (variable, name) not in self._slots:
             owner = self._paths.setdefault(variable, *by_path([variable]))
-            path = owner + self.all_slots().get(name, Slot(f"_{name}")).suffix
+            suffix = self.all_slots().get(name, Slot(f"_{name}")).suffix
+            path = owner + suffix
             if path in self._saved:
                 raise ArgumentError(f"two variables would both keep a slot in {path}; name them")
-            shape, dtype = shape_of(variable), variable.dtype
             if self._stored_slots is None:
-                value = np.full(shape, initial, dtype)
+                value = np.full(shape_of(variable), initial, variable.dtype)
             else:
-                value = read_array(self._stored_slots, path.lstrip("/"), shape, dtype)
-                del self._stored_slots[path.lstrip("/")]
-            self._slots[variable, name] = self._saved[path] = place_beside(variable, value, path)
+                value = self._stored_slots.take(path, variable, suffix)
+            slot = place_beside(variable, value, path, suffix)
+            self._slots[variable, name] = self._saved[path] = slot
         return self._slots[variable, name]
 
     def get_slot(self, variable: Shared, name: str) -> Shared:
@@ -195,8 +214,8 @@ class Optimizer:
         """Write the configuration, the counts, the slots and the schedules' state to HDF5."""
         config = json.dumps(serialize(self))
         save_variables(state, self._saved | self._schedule_variables())
-        for path, value in (self._stored_slots or {}).items():
-            write_array(state, path, value)
+        if self._stored_slots is not None:
+            self._stored_slots.get_state(state)
         state.require_group(storage.GROUP).attrs.update(
             config=config,
             iterations=self.iterations.get_value(),
@@ -214,14 +233,14 @@ class Optimizer:
         if storage.THEANOLM_GROUP not in state:
             raise IncompatibleStateError(f"{file_name(state)} has no optimizer state")
         remembered = {p: v for p, v in self._schedule_variables().items() if p in state}
-        values = storage.read_variables(state, self._saved | remembered)
+        values = read_variables(state, self._saved | remembered)
         values[self.iterations] = np.array(storage.stored_iterations(state))
         skipped = storage.stored_number(state, storage.GROUP, "skipped_steps")
         values[self.skipped_steps] = np.array(int(skipped or 0))
         rate = storage.stored_number(state, storage.THEANOLM_GROUP, "learning_rate")
         if not self._saved and self.all_slots():  # kept until `updates` names the variables
             suffixes = [slot.suffix for slot in self.all_slots().values()]
-            self._stored_slots = storage.arrays_by_suffix(state, suffixes)
+            self._stored_slots = storage.StoredSlots(state, suffixes)
         for variable, value in values.items():
             variable.set_value(value, borrow=True)
         if rate is not None and isinstance(self.learning_rate, SharedVariable):
@@ -247,7 +266,7 @@ class Optimizer:
         return without_frozen(variables, self.frozen)
 
     def _updates(
-        self, variables: dict[str, Shared], found: Mapping[Shared, Tensor | None]
+        self, params: Trainable, found: Mapping[Shared, Any], cost: Tensor | None, tokens: Any
     ) -> list[tuple[Shared, Tensor]]:
         hyper = self.hyperparameters.graph(self.iterations)
         hyper.step = self.iterations.astype("float64")
@@ -256,7 +275,7 @@ class Optimizer:
         slots = self.all_slots()
         sparse = self.ignores_zero_gradients() and hyper.weight_decay is None
         gradients = []
-        for path, variable in variables.items():
+        for path, variable in self._trained(params).items():
             for name, slot in slots.items():
                 self.add_slot(variable, name, slot.initial)
             if found[variable] is not None:
@@ -266,7 +285,9 @@ class Optimizer:
                 gradients.append(Gradient(path, variable, values, ids))
         if not gradients:
             raise ArgumentError("the cost depends on none of the variables to train")
-        self._stored_slots = None
+        self._stored_slots, self.batch_cost = None, cost
+        if self.data_parallel and ranks.size() > 1:
+            gradients, self.batch_cost = parallel.join_ranks(params, gradients, cost, tokens)
         step = Step(self, hyper, gradients)
         self.gradient_norm = step.gradient_norm
         return [

@@ -1,14 +1,15 @@
 """An optimizer's variables in a state file, laid out as TheanoLM has them."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any
 
 import h5py
 import numpy as np
 
+from seqlm.backend import shards
 from seqlm.backend.errors import IncompatibleStateError
-from seqlm.backend.state import file_name, read_array
-from seqlm.backend.variables import Shared, shape_of
+from seqlm.backend.state import file_name, read_array, write_array
+from seqlm.backend.variables import Shared, layout_of, shape_of
 
 GROUP = "seqlm/optimizer"
 THEANOLM_GROUP = "optimizer"
@@ -33,17 +34,28 @@ def stored_iterations(state: h5py.Group) -> int:
     return int(iterations or 0)
 
 
-def read_variables(state: Any, variables: Mapping[str, Shared]) -> dict[Shared, np.ndarray]:
-    return {v: read_array(state, path, shape_of(v), v.dtype) for path, v in variables.items()}
+class StoredSlots:
+    """The datasets that end in one of `suffixes`, kept until their variables are known."""
 
+    def __init__(self, state: h5py.Group, suffixes: Collection[str]) -> None:
+        self._arrays: dict[str, np.ndarray] = {}
+        self._orders = shards.stored_orders(state)
 
-def arrays_by_suffix(state: h5py.Group, suffixes: Collection[str]) -> dict[str, np.ndarray]:
-    """Every dataset whose name has one of the endings."""
-    found = {}
+        def visit(path: str, item: Any) -> None:
+            if isinstance(item, h5py.Dataset) and path.endswith(tuple(suffixes)):
+                self._arrays[path] = item[()]
 
-    def visit(path: str, item: Any) -> None:
-        if isinstance(item, h5py.Dataset) and path.endswith(tuple(suffixes)):
-            found[path] = item[()]
+        state.visititems(visit)
 
-    state.visititems(visit)
-    return found
+    def take(self, path: str, variable: Shared, suffix: str) -> np.ndarray:
+        """Remove and return the slot `path` of `variable`."""
+        path, layout = path.lstrip("/"), layout_of(variable)._replace(suffix=suffix)
+        names = shards.datasets(self._arrays, path, layout, self._orders)
+        value = shards.read(self._arrays, path, names, shape_of(variable), variable.dtype)
+        for name in names:
+            del self._arrays[name]
+        return value
+
+    def get_state(self, state: h5py.Group) -> None:
+        for path, value in self._arrays.items():
+            write_array(state, path, value)
