@@ -1,0 +1,125 @@
+"""Pretrained word vectors: GloVe's text, and word2vec's text and binary files."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from seqlm.backend.errors import InputError
+from seqlm.text.files import Source, TextFile, open_text
+from seqlm.text.sources import ByteSource
+
+MAX_VECTOR_SIZE = 1 << 16
+_MAX_WORD_BYTES = 1 << 16
+_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?(\d{1,12})[ \t]+(\d{1,9})[ \t]*\r?\n")
+_NUMBERS = rb"(?:[ \t]+[-+]?\d*\.?\d+(?:[eE][-+]?\d+)?)"
+_SEPARATOR = re.compile(r"[ \t]+")  # words of GloVe's hold other spaces
+
+
+class WordVectors(NamedTuple):
+    """A row for each word that was asked for. It is zero where `found` is False."""
+
+    vectors: np.ndarray
+    found: np.ndarray
+    missing: list[str]
+
+
+def read_word_vectors(
+    source: Source, words: Iterable[str], encoding: str | None = None
+) -> WordVectors:
+    """Read the vectors of `words`, and keep no others in memory. The format is detected."""
+    words = list(words)
+    wanted, vectors = set(words), {}
+    size = 0
+    with open_text(source, encoding) as file:
+        if file.source and vector_format(file.source.head) == "word2vec binary":
+            entries = _binary_entries(file.source, encoding or "utf-8")
+        else:
+            entries = _text_entries(file)
+        for word, size, values in entries:
+            if word in wanted and (vector := _parse(file, word, size, values)) is not None:
+                vectors[word] = vector
+                wanted.remove(word)
+        if size == 0:
+            raise file.error("the file has no word vectors")
+    matrix = np.zeros((len(words), size), "float32")
+    found = np.array([word in vectors for word in words], bool)
+    for index in np.flatnonzero(found):
+        matrix[index] = vectors[words[index]]
+    return WordVectors(matrix, found, [word for word in words if word not in vectors])
+
+
+def vector_format(head: bytes) -> str | None:
+    """What kind of vectors a file that starts with `head` holds, if it clearly holds any."""
+    if not (header := _HEADER.match(head)):
+        return "GloVe" if re.match(rb"\S+%b{4}" % _NUMBERS, head[:1024]) else None
+    size, rest = int(header[2]), head[header.end() :]
+    if re.match(rb"\s*\S+%b{%d}" % (_NUMBERS, min(max(size, 2), 4)), rest[:1024]):
+        return "word2vec text"
+    return "word2vec binary" if _is_binary(rest.partition(b" ")[2][: 64 * size]) else None
+
+
+def _is_binary(data: bytes) -> bool:
+    return re.search("[\0-\x08\x0e-\x1f\ufffd].", data.decode("utf-8", "replace"), re.S) is not None
+
+
+def _text_entries(file: TextFile) -> Iterator[tuple[str, int, Any]]:
+    size, promised, count = 0, None, 0
+    for line in file:
+        if not (line := line.strip(" \t")):
+            continue
+        if not size and (header := _HEADER.fullmatch(f"{line}\n".encode())):
+            promised, size = int(header[1]), _checked_size(file.name, int(header[2]))
+            continue
+        size = size or _checked_size(file.name, len(_SEPARATOR.split(line)) - 1)
+        word, *values = _SEPARATOR.split(line, maxsplit=1)
+        count += 1
+        yield word, size, values[0] if values else ""
+    if promised is not None and count < promised:
+        raise file.error(f"the file is cut off: it has {count} of its {promised} vectors")
+
+
+def _binary_entries(source: ByteSource, encoding: str) -> Iterator[tuple[str, int, Any]]:
+    data = source.read()
+    header: Any = _HEADER.match(data)
+    count, size, start = int(header[1]), _checked_size(source.name, int(header[2])), header.end()
+    for index in range(count):
+        while (space := data.find(b" ", start)) < 0 or len(data) < space + 1 + 4 * size:
+            more = source.read()
+            if not more or (space < 0 and len(data) - start > _MAX_WORD_BYTES):
+                raise InputError(
+                    f"{source.name}: cut off or damaged at vector {index + 1} of {count}"
+                )
+            data, start = data[start:] + more, 0
+        word = data[start:space].lstrip(b"\n").decode(encoding, "replace")
+        start = space + 1 + 4 * size
+        yield word, size, data[space + 1 : start]
+
+
+def _parse(file: TextFile, word: str, size: int, values: str | bytes) -> np.ndarray | None:
+    """The vector, or None if the line is that of a longer word, which has spaces in it."""
+    if isinstance(values, bytes):
+        vector = np.frombuffer(values, "<f4")
+    else:
+        fields = values.split()
+        try:
+            with np.errstate(over="ignore"):
+                vector = np.array(fields, "float32")
+        except ValueError as error:
+            if len(fields) > size:
+                return None
+            raise file.error(f"the vector of {word!r}: {error}") from None
+    if len(vector) != size:
+        raise file.error(f"expected {size} numbers for {word!r}, found {len(vector)}")
+    if not np.isfinite(vector).all():
+        raise file.error(f"the vector of {word!r} is not finite")
+    return vector
+
+
+def _checked_size(name: str, size: int) -> int:
+    if not 0 < size <= MAX_VECTOR_SIZE:
+        raise InputError(
+            f"{name}: expected vectors of 1 to {MAX_VECTOR_SIZE} numbers, found {size}"
+        )
+    return size

@@ -1,0 +1,242 @@
+"""Words, their ids and their classes."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from seqlm.backend.checks import check_integer
+from seqlm.backend.errors import ArgumentError, IncompatibleStateError, InputError
+from seqlm.backend.state import file_name
+from seqlm.text.files import Source
+from seqlm.text.sentences import END, SPECIAL_WORDS, START, UNKNOWN
+from seqlm.text.wordlists import read_stored_words, read_word_list, write_stored_words
+
+
+class Vocabulary:
+    """Maps words to ids, and the first of them, the shortlist, to the classes a network predicts.
+
+    Without `word_id_to_class_id`, every word is a class of its own, and `<s>`, `</s>` and `<unk>`
+    are added if they are missing. `membership_probs` are normalized within each class.
+    """
+
+    def __init__(
+        self,
+        id_to_word: Iterable[str],
+        word_id_to_class_id: Any = None,
+        membership_probs: Any = None,
+    ) -> None:
+        words = list(id_to_word)
+        if word_id_to_class_id is None:
+            words += [word for word in SPECIAL_WORDS if word not in words]
+            word_id_to_class_id = np.arange(len(words))
+        self._set_words(words)
+        self.word_id_to_class_id = classes = np.array(word_id_to_class_id, "int64")
+        if classes.ndim != 1 or len(classes) > len(words):
+            raise ArgumentError(f"expected at most {len(words)} class ids, found {classes.shape}")
+        for word in SPECIAL_WORDS:
+            if self.word_to_id.get(word, len(classes)) >= len(classes):
+                raise ArgumentError(f"{word} must be in the shortlist")
+        if classes.min() < 0 or classes.max() >= len(classes) or not np.bincount(classes).all():
+            raise ArgumentError("the class ids must count from 0, without gaps")
+        self.sos_id, self.eos_id, self.unk_id = (self.word_to_id[w] for w in (START, END, UNKNOWN))
+        self._set_memberships(
+            np.ones(len(classes)) if membership_probs is None else membership_probs
+        )
+        self.unigram_probs: np.ndarray | None = None
+
+    @classmethod
+    def from_file(
+        cls,
+        input_file: Source,
+        input_format: str = "words",
+        oos_words: Iterable[str] | None = None,
+        *,
+        encoding: str | None = None,
+    ) -> "Vocabulary":
+        """Read the shortlist as "words", "classes" or "srilm-classes". `oos_words` follow it."""
+        vocabulary = cls._with_special_words(*read_word_list(input_file, input_format, encoding))
+        vocabulary.add_oos_words(() if oos_words is None else oos_words)
+        return vocabulary
+
+    @classmethod
+    def from_word_counts(
+        cls, word_counts: Mapping[str, int], num_classes: int | None = None
+    ) -> "Vocabulary":
+        """All the words, rarest first, dealt in turn to `num_classes` classes if that is given."""
+        words = sorted(
+            (w for w in word_counts if w not in SPECIAL_WORDS), key=word_counts.__getitem__
+        )
+        count = len(words) if num_classes is None else check_integer("num_classes", num_classes)
+        classes = [index % count for index in range(len(words))]
+        vocabulary = cls._with_special_words(words, classes, [1.0] * len(words))
+        vocabulary.compute_probs(word_counts)
+        return vocabulary
+
+    @classmethod
+    def from_state(cls, state: Any) -> "Vocabulary":
+        """Read the vocabulary of an open model file."""
+        words, classes, probs, unigram_probs = read_stored_words(state)
+        try:
+            vocabulary = cls(words, classes, probs)
+        except ArgumentError as error:
+            raise IncompatibleStateError(f"{file_name(state)}: vocabulary: {error}") from None
+        vocabulary.unigram_probs = unigram_probs
+        return vocabulary
+
+    def get_state(self, state: Any) -> None:
+        """Write the vocabulary to an HDF5 file or group."""
+        arrays = self.word_id_to_class_id, self.membership_probs, self.unigram_probs
+        write_stored_words(state, self.id_to_word, *arrays)
+
+    def check_state(self, state: Any) -> None:
+        """Raise `IncompatibleStateError` if `state` has another shortlist or other classes."""
+        stored = self.from_state(state)
+        sizes = stored.num_shortlist_words(), self.num_shortlist_words()
+        where = f"{file_name(state)} has another vocabulary"
+        if sizes[0] != sizes[1]:
+            raise IncompatibleStateError(f"{where}: {sizes[0]} shortlist words, not {sizes[1]}")
+        for index in np.flatnonzero(stored.id_to_word[: sizes[0]] != self.id_to_word[: sizes[0]]):
+            theirs, ours = stored.id_to_word[index], self.id_to_word[index]
+            raise IncompatibleStateError(f"{where}: word {index} is {theirs!r}, not {ours!r}")
+        for index in np.flatnonzero(stored.word_id_to_class_id != self.word_id_to_class_id):
+            raise IncompatibleStateError(f"{where}: {self.id_to_word[index]!r} is in another class")
+
+    def add_oos_words(self, words: Iterable[str]) -> None:
+        """Give ids outside the shortlist to those of `words` that have none."""
+        new = [word for word in dict.fromkeys(words) if word not in self]
+        self._set_words([*self.id_to_word, *new])
+        if self.unigram_probs is not None:
+            self.unigram_probs = np.pad(self.unigram_probs, (0, len(new)))
+
+    def compute_probs(
+        self, word_counts: Mapping[str, int], update_class_probs: bool = True
+    ) -> None:
+        """Estimate the unigram probabilities, and perhaps those within the classes."""
+        counts = np.array([word_counts.get(word, 0) for word in self.id_to_word], "float64")
+        self.unigram_probs = counts / (counts.sum() or 1)
+        if update_class_probs:
+            special = [self.sos_id, self.eos_id, self.unk_id]
+            counts[special] = np.maximum(counts[special], 1)
+            self._set_memberships(counts[: self.num_shortlist_words()])
+
+    def num_words(self) -> int:
+        return len(self.id_to_word)
+
+    def num_shortlist_words(self) -> int:
+        return len(self.word_id_to_class_id)
+
+    def num_classes(self) -> int:
+        return int(self.word_id_to_class_id.max()) + 1
+
+    @property
+    def num_normal_classes(self) -> int:
+        """The number of classes, less the last ones that hold only a tag such as `<s>`."""
+        classes = self.word_id_to_class_id
+        is_tag = np.array([word.startswith("<") for word in self.id_to_word[: len(classes)]])
+        return int(classes[~is_tag | (np.bincount(classes)[classes] > 1)].max(initial=-1)) + 1
+
+    def words(self) -> Iterator[str]:
+        return iter(self.word_to_id)
+
+    def __contains__(self, word: object) -> bool:
+        return word in self.word_to_id
+
+    def in_shortlist(self, word_id: int) -> bool:
+        return word_id < self.num_shortlist_words()
+
+    def words_to_ids(self, words: Iterable[str]) -> np.ndarray:
+        """The id of each word, and that of `<unk>` for unknown ones."""
+        find, unknown = self.word_to_id.get, self.unk_id
+        return np.array([find(word, unknown) for word in words], "int64")
+
+    def to_shortlist(self, word_ids: Any) -> np.ndarray:
+        """The same ids, with that of `<unk>` for words outside the shortlist."""
+        ids = _checked_ids("word", word_ids, self.num_words())
+        return np.where(ids < len(self.word_id_to_class_id), ids, self.unk_id)
+
+    def to_classes(self, word_ids: Any) -> np.ndarray:
+        """The class of each word, and that of `<unk>` for words outside the shortlist."""
+        return self.word_id_to_class_id[self.to_shortlist(word_ids)]
+
+    def get_class_memberships(self, word_ids: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The class of each word, and the word's probability within it."""
+        ids = self.to_shortlist(word_ids)
+        return self.word_id_to_class_id[ids], self.membership_probs[ids]
+
+    def get_word_prob(self, word_id: int) -> float:
+        """A word's probability within its class."""
+        return float(self.get_class_memberships(word_id)[1])
+
+    def class_ids_to_word_ids(self, class_ids: Any, random: Any = np.random) -> list[int]:
+        """Draw a word from each class."""
+        ids = _checked_ids("class", class_ids, self.num_classes())
+        members, bounds, last = self._members
+        places = np.searchsorted(bounds, ids + random.random(ids.shape), side="right")
+        return members[np.clip(places, np.append(0, last + 1)[ids], last[ids])].tolist()
+
+    def has_unigram_probs(self) -> bool:
+        return self.unigram_probs is not None
+
+    def get_oos_probs(self) -> np.ndarray:
+        """Each word's share of the probability of `<unk>`, and 1 for the shortlist."""
+        rest = self._unigrams()[self.num_shortlist_words() :]
+        return np.concatenate([np.ones(self.num_shortlist_words()), rest / (rest.sum() or 1)])
+
+    def get_oos_logprobs(self) -> np.ndarray:
+        """The logarithm of `get_oos_probs`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.get_oos_probs())
+
+    def get_class_probs(self) -> np.ndarray:
+        """The unigram distribution of the classes."""
+        sums = np.bincount(self.word_id_to_class_id, self._unigrams()[: self.num_shortlist_words()])
+        return sums / (sums.sum() or 1)
+
+    @classmethod
+    def _with_special_words(
+        cls, words: list[str], classes: list[int], probs: list[float]
+    ) -> "Vocabulary":
+        missing = [word for word in SPECIAL_WORDS if word not in words]
+        first = max(classes, default=-1) + 1
+        new_classes = range(first, first + len(missing))
+        return cls([*words, *missing], [*classes, *new_classes], probs + [1.0] * len(missing))
+
+    def _set_words(self, words: Sequence[str]) -> None:
+        self.word_to_id = {word: index for index, word in enumerate(words)}
+        if len(self.word_to_id) < len(words):
+            twice = next(w for index, w in enumerate(words) if self.word_to_id[w] != index)
+            raise ArgumentError(f"the word {twice!r} is listed twice")
+        self.id_to_word = np.array(words, object)
+
+    def _set_memberships(self, weights: Any) -> None:
+        weights, classes = np.array(weights, "float64"), self.word_id_to_class_id
+        if weights.shape != classes.shape or not (np.isfinite(weights) & (weights >= 0)).all():
+            raise ArgumentError(f"expected {len(classes)} finite, non-negative probabilities")
+        weights[np.bincount(classes, weights)[classes] == 0] = 1
+        self.membership_probs = weights / np.bincount(classes, weights)[classes]
+        self.__dict__.pop("_members", None)
+
+    @cached_property
+    def _members(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The possible words by class, their cumulative probability, and each class's last."""
+        possible = np.flatnonzero(self.membership_probs)
+        classes = self.word_id_to_class_id[possible]
+        members = possible[np.argsort(classes, kind="stable")]
+        return members, self.membership_probs[members].cumsum(), np.bincount(classes).cumsum() - 1
+
+    def _unigrams(self) -> np.ndarray:
+        if self.unigram_probs is None:
+            raise ArgumentError("the vocabulary has no unigram probabilities; call compute_probs")
+        return self.unigram_probs
+
+
+def _checked_ids(kind: str, ids: Any, count: int) -> np.ndarray:
+    ids = np.asarray(ids)
+    if ids.size and ids.dtype.kind not in "iu":
+        raise InputError(f"{kind} ids must be integers, not {ids.dtype}")
+    if ids.size and not 0 <= ids.min() <= ids.max() < count:
+        found = ids.min() if ids.min() < 0 else ids.max()
+        raise InputError(f"expected {kind} ids from 0 to {count - 1}, found {found}")
+    return ids.astype("int64", copy=False)

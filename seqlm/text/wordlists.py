@@ -1,0 +1,118 @@
+"""A vocabulary as a text file lists it, and as a model file stores it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import h5py
+import numpy as np
+
+from seqlm.backend.checks import choose
+from seqlm.backend.errors import IncompatibleStateError
+from seqlm.backend.state import file_name, read_array, write_array
+from seqlm.text.files import Source, TextFile, open_text
+from seqlm.text.vectors import vector_format
+
+FORMATS = {
+    "words": ("word",),
+    "classes": ("word", "class"),
+    "srilm-classes": ("class", "probability", "word"),
+}
+MAX_WORDS = 1 << 26
+
+
+def read_word_list(
+    source: Source, input_format: str, encoding: str | None
+) -> tuple[list[str], list[int], list[float]]:
+    """The words, their classes as numbered by first appearance, and their weights in those."""
+    columns = choose("the vocabulary format", input_format, FORMATS)
+    lines: dict[str, int] = {}
+    class_ids: dict[Any, int] = {}
+    classes, weights = [], []
+    with open_text(source, encoding) as file:
+        if file.source and (kind := vector_format(file.source.head)):
+            raise file.error(
+                f"this is a {kind} file of word vectors, not a list of words. Name it with "
+                "vectors=FILE on the projection layer of the --architecture file"
+            )
+        for line in file:
+            if not (fields := line.split()):
+                continue
+            if len(fields) != len(columns):
+                raise file.error(_wrong_columns(columns, fields))
+            entry = dict(zip(columns, fields, strict=True))
+            word = entry["word"]
+            if lines.setdefault(word, file.line_number) != file.line_number:
+                raise file.error(f"{word!r} is already on line {lines[word]}")
+            label = entry.get("class", word)
+            if input_format == "classes":
+                label = _class_label(label)
+            classes.append(class_ids.setdefault(label, len(class_ids)))
+            weights.append(_probability(file, entry.get("probability", "1")))
+        if not lines:
+            raise file.error("the vocabulary has no words")
+    return list(lines), classes, weights
+
+
+def _class_label(text: str) -> int | str:
+    """Labels that are numbers compare as numbers, so 07 and 7 are one class."""
+    try:
+        return int(text)
+    except ValueError:
+        return text
+
+
+def _probability(file: TextFile, text: str) -> float:
+    try:
+        if 0 <= float(text) < 1e100:
+            return float(text)
+    except ValueError:
+        pass
+    raise file.error(f"expected a probability, found {text!r:.40}")
+
+
+def _wrong_columns(columns: Sequence[str], fields: Sequence[str]) -> str:
+    fitting = [name for name, other in FORMATS.items() if len(other) == len(fields)]
+    advice = f"; is --vocabulary-format {fitting[0]} meant?" if fitting else ""
+    return f"expected {' '.join(columns).upper()}, found {' '.join(fields)!r:.60}{advice}"
+
+
+def read_stored_words(state: Any) -> tuple[list[str], np.ndarray, np.ndarray, np.ndarray | None]:
+    """The words, the classes, the membership probabilities and any unigram probabilities."""
+    where = file_name(state)
+    lengths = {}
+    for name in ("words", "classes"):
+        stored = state.get(f"vocabulary/{name}")
+        if not isinstance(stored, h5py.Dataset):
+            raise IncompatibleStateError(f"{where}: vocabulary/{name} is missing{_why(state)}")
+        if stored.ndim != 1 or len(stored) > MAX_WORDS:
+            raise IncompatibleStateError(f"{where}: vocabulary/{name} has shape {stored.shape}")
+        lengths[name] = stored.shape
+    try:
+        words = state["vocabulary/words"].asstr("utf-8")[()].tolist()
+    except (OSError, TypeError, UnicodeError) as error:
+        raise IncompatibleStateError(f"{where}: vocabulary/words is not text: {error}") from None
+    classes = read_array(state, "vocabulary/classes", lengths["classes"], "int64")
+    probs = read_array(state, "vocabulary/probs", lengths["classes"], "float64")
+    if "vocabulary/unigram_probs" not in state:
+        return words, classes, probs, None
+    unigrams = read_array(state, "vocabulary/unigram_probs", lengths["words"], "float64")
+    return words, classes, probs, unigrams
+
+
+def _why(state: Any) -> str:
+    if "arch" in state:
+        return ": the model is from TheanoLM 0.7 or earlier, which stored no vocabulary"
+    return ", so this is not a language model"
+
+
+def write_stored_words(
+    state: Any, words: np.ndarray, classes: np.ndarray, probs: np.ndarray, unigrams: Any
+) -> None:
+    group = state.require_group("vocabulary")
+    for name in {"words", "unigram_probs"} & set(group):
+        del group[name]
+    group.create_dataset("words", data=words, dtype=h5py.string_dtype())
+    write_array(group, "classes", classes)
+    write_array(group, "probs", probs)
+    if unigrams is not None:
+        write_array(group, "unigram_probs", unigrams)
