@@ -1,0 +1,109 @@
+"""The output layers. Both have the methods of `nn.Softmax`, and `logprobs_given`."""
+
+import math
+from typing import Any
+
+import aesara.tensor as at
+import numpy as np
+
+from seqlm import nn, ops
+from seqlm.backend.variables import Tensor, as_ids, as_tensor
+from seqlm.network.grouped import GroupedProduct
+from seqlm.network.plan import Plan
+
+
+class Softmax(nn.Softmax):
+    def __init__(
+        self, plan: Plan, size: int, bias: Any = 0.0, tied_to: nn.Embedding | None = None
+    ) -> None:
+        super().__init__(
+            plan.params,
+            plan.path,
+            plan.input_size,
+            size,
+            tied_to=tied_to,
+            initializer=None if tied_to else plan.weight_initializer(),
+            bias_initializer=plan.bias_initializer(bias),
+            device=plan.device,
+        )
+        self.name, self.tied_to = plan.name, tied_to
+
+    def logprobs_given(self, outputs: Tensor, normalizers: Tensor, targets: Tensor) -> Tensor:
+        """`logprobs` for rows whose `log_normalizer` is known, at the cost of one column each."""
+        columns = ops.lookup(self.weights.T, targets)
+        products = (outputs * columns).sum(-1, acc_dtype=outputs.dtype)
+        return products + self.bias[targets] - normalizers
+
+
+class HierarchicalSoftmax:
+    """A softmax over about sqrt(size) groups, times one over the members of the target's group.
+
+    Slots of the last group that no class fills still take their share, as in TheanoLM.
+    """
+
+    def __init__(self, plan: Plan, size: int) -> None:
+        self.name, self.input_size, self.size = plan.name, plan.input_size, size
+        count = math.isqrt(size - 1) + 1
+        self.group_size = -(-size // count)
+        self.groups = Softmax(plan, count)
+        self.member_weights = plan.weights("level1/W", (count, self.input_size, self.group_size))
+        self.member_bias = plan.bias("level1/b", (count, self.group_size))
+
+    def loss(self, outputs: Any, targets: Any, *, weights: Any = None) -> Tensor:
+        """The mean cross-entropy, in nats."""
+        targets, dtype = as_ids("targets", targets), self.member_bias.dtype
+        weights = as_tensor(
+            "weights", at.ones(targets.shape) if weights is None else weights, dtype
+        )
+        total = weights.sum()
+        within = (self._within_groups(outputs, targets) * weights).sum()
+        among = self.groups.loss(outputs, targets // self.group_size, weights=weights)
+        return among - within / at.switch(at.eq(total, 0), 1, total)
+
+    def logprobs(self, outputs: Any, targets: Any, *, mask: Any = None) -> Tensor:
+        """The log-probability of each target, and zero where `mask` is."""
+        targets = as_ids("targets", targets)
+        within = self._within_groups(outputs, targets)
+        within = within if mask is None else at.switch(mask, within, 0)
+        return within + self.groups.logprobs(outputs, targets // self.group_size, mask=mask)
+
+    def all_logprobs(self, outputs: Any) -> Tensor:
+        """The log-probability of every class: (..., size)."""
+        outputs = as_tensor("outputs", outputs)
+        leading = tuple(outputs.shape)[:-1]
+        weights = self.member_weights.transpose(1, 0, 2).flatten(2)
+        logits = ops.affine(outputs, weights, self.member_bias.flatten())
+        logits = logits.reshape((*leading, self.groups.size, self.group_size))
+        both = (
+            at.special.log_softmax(logits, axis=-1) + self.groups.all_logprobs(outputs)[..., None]
+        )
+        return both.flatten(outputs.ndim)[..., : self.size]
+
+    def log_normalizer(self, outputs: Any) -> Tensor:
+        """That of the groups."""
+        return self.groups.log_normalizer(outputs)
+
+    def logprobs_given(self, outputs: Tensor, normalizers: Tensor, targets: Tensor) -> Tensor:
+        among = self.groups.logprobs_given(outputs, normalizers, targets // self.group_size)
+        return among + self._within_groups(outputs, targets)
+
+    def excluding(self, class_id: int) -> "HierarchicalSoftmax":
+        """This layer as it is: TheanoLM does not renormalize it, and stored scores rely on that."""
+        return self
+
+    def _within_groups(self, outputs: Any, targets: Tensor) -> Tensor:
+        classes = targets.flatten()
+        rows = as_tensor("outputs", outputs, self.member_bias.dtype, targets.ndim + 1)
+        rows, groups = rows.reshape((classes.shape[0], self.input_size)), classes // self.group_size
+        logits = GroupedProduct()(rows, self.member_weights, groups)
+        logprobs = at.special.log_softmax(logits + ops.lookup(self.member_bias, groups), axis=-1)
+        is_target = at.eq(np.arange(self.group_size), (classes % self.group_size)[:, None])
+        return at.switch(is_target, logprobs, 0).sum(-1).reshape(targets.shape, targets.ndim)
+
+
+def output_layer(plan: Plan, layers: dict[str, Any]) -> Softmax | HierarchicalSoftmax:
+    size, prior = plan.vocabulary.num_classes(), plan.class_prior_probs
+    if plan.kind == "hsoftmax":
+        return HierarchicalSoftmax(plan, size)
+    tied_to = plan.options["tied_to"] and layers[plan.options["tied_to"]].embedding
+    return Softmax(plan, size, 0.0 if prior is None else np.log(prior + 1e-10), tied_to)

@@ -1,0 +1,86 @@
+"""What a layer is built from, its initial values included."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from seqlm.backend.blocks import Initializer
+from seqlm.backend.devices import Preferred
+from seqlm.backend.parameters import Parameters
+from seqlm.backend.variables import Shared
+from seqlm.nn import initializers
+from seqlm.text import Vocabulary
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One line of an architecture, with its `inputs` and `options` resolved."""
+
+    params: Parameters
+    vocabulary: Vocabulary
+    name: str
+    kind: str
+    inputs: Sequence[Any]
+    options: dict[str, Any]
+    device: Preferred | None
+    folder: Path
+    class_prior_probs: np.ndarray | None
+    initialize: bool
+
+    @property
+    def path(self) -> str:
+        return f"layers/{self.name}"
+
+    @property
+    def input_size(self) -> int:
+        return sum(layer.size for layer in self.inputs)
+
+    @property
+    def size(self) -> int:
+        return self.options["size"] or self.input_size
+
+    def weight_initializer(self) -> Initializer:
+        return self._initializer(*self.options["init"], _small_or_orthogonal)
+
+    def bias_initializer(self, default: Any = 0.0) -> Initializer:
+        """Uniform initialization covers the biases too, as in the papers that use it."""
+        implied = self.options["init"] if self.options["init"][0] == "uniform" else ("default", 1)
+        kind, scale = self.options["bias_init"] or implied
+        return self._initializer(kind, scale, initializers.Constant(default))
+
+    def weights(self, name: str, shape: Sequence[int], blocks: int = 1) -> Shared:
+        path, initializer = f"{self.path}/{name}", self.weight_initializer()
+        return self.params.create(
+            path, shape, initializer, blocks=blocks, axis=-1, device=self.device
+        )
+
+    def bias(self, name: str, shape: Sequence[int], default: Any = 0.0) -> Shared:
+        path, initializer = f"{self.path}/{name}", self.bias_initializer(default)
+        return self.params.create(path, shape, initializer, device=self.device)
+
+    def _initializer(self, kind: str, scale: float, default: Initializer) -> Initializer:
+        choices: dict[str, Initializer] = {
+            "default": default,
+            "zero": _zeros,
+            "uniform": initializers.Uniform(-scale, scale),
+            "normal": initializers.Normal(0, scale),
+            "glorot": initializers.GlorotUniform(),
+            "orthogonal": initializers.Orthogonal(),
+        }
+        return choices[kind if self.initialize else "zero"]
+
+
+def _zeros(shape: Sequence[int], dtype: Any = None, partition_info: Any = None) -> np.ndarray:
+    return np.broadcast_to(np.zeros((), dtype), shape)
+
+
+def _small_or_orthogonal(
+    shape: Sequence[int], dtype: Any = None, partition_info: Any = None
+) -> Any:
+    """TheanoLM's choice, on which its recipes' learning rates depend."""
+    square = len(shape) == 2 and shape[0] == shape[1]
+    initializer = initializers.Orthogonal() if square else initializers.Normal(0, 0.01)
+    return initializer(shape, dtype, partition_info)

@@ -1,0 +1,107 @@
+"""The one graph, with named inputs, that TheanoLM's networks have."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import aesara
+import aesara.tensor as at
+from aesara.graph.basic import ancestors
+
+from seqlm import nn
+from seqlm.backend.errors import ArgumentError
+from seqlm.backend.parameters import Parameters
+from seqlm.backend.variables import Shared, Tensor
+from seqlm.text import Vocabulary
+
+
+@dataclass(frozen=True)
+class Mode:
+    """Whether the graph takes whole sequences, or one step from `recurrent_state_input`."""
+
+    minibatch: bool = True
+    nce: bool = False
+
+
+class SymbolicInterface:
+    """For scripts that compile their own functions. seqlm itself uses `Network.forward`."""
+
+    Mode = Mode
+
+    params: Parameters
+    vocabulary: Vocabulary
+    output_layer: Any
+    forward: Any
+    causal: bool
+    exclude_unk: bool
+    recurrent_state_size: list[int]
+
+    def __init__(self, mode: Any) -> None:
+        self.mode = mode or Mode()
+        if not self.mode.minibatch:
+            self.require_causal()
+        self.input_word_ids = at.lmatrix("network/input_word_ids")
+        self.input_class_ids = at.lmatrix("network/input_class_ids")
+        self.target_word_ids = at.lmatrix("network/target_word_ids")
+        self.target_class_ids = at.lmatrix("network/target_class_ids")
+        self.is_training = at.bscalar("network/is_training")
+        self.num_noise_samples = at.lscalar("network/num_noise_samples")
+        self.mask = at.bmatrix("network/mask")
+        self.recurrent_state_input = [
+            at.tensor3(f"network/recurrent_state_{index}", self.params.dtype)
+            for index in range(len(self.recurrent_state_size))
+        ]
+
+    def require_causal(self) -> None:
+        if not self.causal:
+            raise ArgumentError(
+                "the model has a bidirectional layer, which needs the whole sentence, so it can "
+                "score sentences but cannot sample, decode or carry its state along a stream"
+            )
+
+    def predicting_layer(self, exclude_unk: bool | None = None) -> Any:
+        """The output layer, without `<unk>` if that is to be excluded."""
+        if not (self.exclude_unk if exclude_unk is None else exclude_unk):
+            return self.output_layer
+        return self.output_layer.excluding(int(self.vocabulary.to_classes(self.vocabulary.unk_id)))
+
+    @cached_property
+    def oos_logprobs(self) -> Shared | None:
+        if not self.vocabulary.has_unigram_probs():
+            return None
+        logprobs = self.vocabulary.get_oos_logprobs().astype(self.params.dtype)
+        return aesara.shared(logprobs, "network/oos_logprobs")
+
+    @property
+    def recurrent_state_output(self) -> list[Tensor]:
+        return [state[None] for state in self._graph[1:]]
+
+    def output_probs(self) -> Tensor:
+        """The probability of every class: (time, batch, classes)."""
+        return at.exp(self.predicting_layer().all_logprobs(self._graph[0]))
+
+    def target_probs(self) -> Tensor:
+        """The probability of each of `target_class_ids`: (time, batch)."""
+        return at.exp(self.predicting_layer().logprobs(self._graph[0], self.target_class_ids))
+
+    def unnormalized_logprobs(self) -> Tensor:
+        """The logit of each of `target_class_ids`: (time, batch)."""
+        return self._softmax().logprobs_given(self._graph[0], 0, self.target_class_ids)
+
+    def _softmax(self) -> Any:
+        if not isinstance(self.output_layer, nn.Softmax):
+            raise ArgumentError("only a softmax output layer has unnormalized probabilities")
+        return self.output_layer
+
+    @cached_property
+    def _graph(self) -> list[Tensor]:
+        """The output layer's inputs, and the final state."""
+        mask, state = self.mask, None
+        if not self.mode.minibatch:
+            mask, state = None, [step[0] for step in self.recurrent_state_input]
+        arguments = self.input_word_ids, self.input_class_ids, mask, state
+        plain, dropped = (self.forward(*arguments, training) for training in (False, True))
+        plain, dropped = [plain[0], *plain[1]], [dropped[0], *dropped[1]]
+        if self.params.random.key not in ancestors(dropped):
+            return plain
+        return [at.switch(self.is_training, a, b) for a, b in zip(dropped, plain, strict=True)]
