@@ -1,0 +1,94 @@
+"""Decode lattices with a network, several side by side so that its batches are large."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from seqlm.backend.checks import check_integer
+from seqlm.lattice.decoding import Decoding
+from seqlm.lattice.graph import Lattice
+from seqlm.lattice.histories import Histories
+from seqlm.lattice.options import DecodingOptions
+from seqlm.lattice.search import Search
+from seqlm.lattice.tokens import Tokens
+
+if TYPE_CHECKING:
+    from seqlm.network import Network
+
+_ENOUGH_TOKENS = 1536  # a larger batch runs no faster
+_ENOUGH_LINKS = 100_000  # large lattices fill their own batches
+
+
+class LatticeDecoder:
+    """Finds the best paths through lattices, with the network as the language model."""
+
+    def __init__(self, network: "Network", options: DecodingOptions | None = None) -> None:
+        from seqlm.network import Stepper  # reading and writing lattices must not load Aesara
+
+        self.network = network
+        self.options = options or DecodingOptions()
+        self._stepper = Stepper(network)
+
+    def decode(self, lattice: Lattice) -> Decoding:
+        return next(self.decode_all([lattice]))
+
+    def decode_all(self, lattices: Iterable[Lattice], *, ahead: int = 32) -> Iterator[Decoding]:
+        """Decode in order, with at most `ahead` lattices taken before their results are given."""
+        check_integer("ahead", ahead)
+        histories = Histories(self._stepper, self.network.vocabulary, self.options)
+        unstarted = (_Job(Search(lattice, self.options, histories)) for lattice in lattices)
+        jobs: deque[_Job] = deque()
+        failure = None
+        while True:
+            try:
+                while _has_room(jobs, ahead) and (job := next(unstarted, None)):
+                    jobs.append(job)
+            except Exception as error:  # the lattices before the fault still get their results
+                failure = error
+            if not jobs:
+                break
+            _step(jobs, histories)
+            while jobs and (result := jobs[0].result):
+                jobs.popleft()
+                yield result
+        if failure:
+            raise failure
+
+
+class _Job:
+    """A search, with the tokens that it waits to have read or, in the end, with its result."""
+
+    def __init__(self, search: Search) -> None:
+        self.search, self.steps = search, search.run()
+        self.result: Decoding | None = None
+        self.resume()
+
+    def resume(self) -> None:
+        try:
+            self.wanted = next(self.steps)
+        except StopIteration as stop:
+            self.wanted, self.result = [], stop.value
+        self.size = sum(tokens.size for tokens in self.wanted)
+
+
+def _has_room(jobs: deque[_Job], ahead: int) -> bool:
+    return (
+        len(jobs) < ahead
+        and sum(job.size for job in jobs) < _ENOUGH_TOKENS
+        and sum(len(job.search.links) for job in jobs) < _ENOUGH_LINKS
+    )
+
+
+def _step(jobs: deque[_Job], histories: Histories) -> None:
+    """Serve the oldest jobs first, so that only one at a time can grow large."""
+    served: list[_Job] = []
+    wanted: list[Tokens] = []
+    size = 0
+    for job in jobs:
+        if job.result is None and size < _ENOUGH_TOKENS:
+            served.append(job)
+            wanted += job.wanted
+            size += job.size
+    histories.read(wanted, (tokens for job in jobs for tokens in job.search.live_tokens()))
+    for job in served:
+        job.resume()

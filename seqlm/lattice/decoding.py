@@ -1,0 +1,49 @@
+"""What a search found: the best paths, and the lattice that they make."""
+
+from seqlm.backend.checks import check_integer
+from seqlm.backend.errors import ArgumentError
+from seqlm.lattice.graph import Lattice, Link
+from seqlm.lattice.options import Weights
+from seqlm.lattice.rescoring import Paths, with_path_scores, with_word_scores
+from seqlm.lattice.tokens import Tokens, Trace, steps_of
+from seqlm.lattice.transcripts import Hypothesis
+
+
+class Decoding:
+    """The result of decoding `lattice`. A `LatticeDecoder` makes it."""
+
+    def __init__(
+        self,
+        lattice: Lattice,
+        links: list[Link],
+        weights: Weights,
+        final: Tokens,
+        recombined: list[tuple[Trace, Trace]] | None,
+    ) -> None:
+        self.lattice = lattice
+        self._links, self._weights, self._final = links, weights, final
+        self._recombined = recombined
+
+    def best(self, n: int | None = None) -> list[Hypothesis]:
+        """The `n` best of the paths that were not pruned or recombined, or all of them."""
+        count = self._final.size if n is None else min(check_integer("n", n), self._final.size)
+        return [self._hypothesis(row) for row in range(count)]
+
+    def rescored(self, *, word_scores: bool = False) -> Lattice:
+        """A lattice of the paths that were not pruned.
+
+        As in TheanoLM, the words keep their old LM scores, and a path's last link adds the
+        network's score of the whole path. With `word_scores`, each link has its interpolated score.
+        """
+        if self._recombined is None:
+            raise ArgumentError("a rescored lattice needs the option keep_recombined")
+        paths = Paths(self.lattice, self._links, list(self._final.trace), self._recombined)
+        return with_word_scores(paths, self._weights) if word_scores else with_path_scores(paths)
+
+    def _hypothesis(self, row: int) -> Hypothesis:
+        final = self._final
+        labels = (self._links[step[1]].word for step in steps_of(final.trace[row])[:-1])
+        network, lattice = float(final.network_lm[row]), float(final.lattice_lm[row])
+        graph = self._weights.graph_logprob(network, lattice, final.length[row])
+        words = tuple(filter(None, labels))
+        return Hypothesis(words, float(final.acoustic[row]), lattice, network, float(graph))

@@ -1,0 +1,56 @@
+"""Give n-best lists the scores that the decoder would give the same paths."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from seqlm.lattice.graph import SENTENCE_END, SENTENCE_START
+from seqlm.lattice.histories import WordRules
+from seqlm.lattice.nbest import NBestLists
+from seqlm.lattice.options import DecodingOptions, Weights
+from seqlm.lattice.transcripts import Hypothesis
+
+if TYPE_CHECKING:
+    from seqlm.text import Vocabulary
+
+SentenceScorer = Callable[[list[list[str]]], Sequence[np.ndarray]]
+"""For sentences with their tags, the score of each word after `<s>`, unknown ones as `<unk>`."""
+
+
+class Rescorer:
+    def __init__(
+        self, score: SentenceScorer, vocabulary: "Vocabulary", options: DecodingOptions
+    ) -> None:
+        self._score, self._rule = score, WordRules(vocabulary, options)
+        self._weights = Weights.of(options)
+
+    def rescore(self, lists: NBestLists) -> NBestLists:
+        sentences = [
+            [SENTENCE_START, *hypothesis.words, SENTENCE_END]
+            for entries in lists.values()
+            for hypothesis in entries.values()
+        ]
+        totals = map(self._total, sentences, self._score(sentences))
+        return {
+            utterance_id: {key: self._rescored(old, next(totals)) for key, old in entries.items()}
+            for utterance_id, entries in lists.items()
+        }
+
+    def cost(self, hypothesis: Hypothesis) -> float:
+        """The interpolated LM score, unscaled, with Kaldi's sign."""
+        return -float(
+            self._weights.interpolate(hypothesis.nn_lm_logprob, hypothesis.lat_lm_logprob)
+        )
+
+    def _total(self, sentence: list[str], logprobs: np.ndarray) -> float:
+        rules = (self._rule(word, None) for word in sentence[1:])
+        return sum(
+            logprob + rule.offset if rule.fixed is None else rule.fixed
+            for rule, logprob in zip(rules, logprobs.tolist(), strict=True)
+        )
+
+    def _rescored(self, old: Hypothesis, logprob: float) -> Hypothesis:
+        graph = self._weights.graph_logprob(logprob, old.lat_lm_logprob, len(old.words) + 1)
+        return replace(old, nn_lm_logprob=logprob, graph_logprob=float(graph))

@@ -1,0 +1,185 @@
+"""The search through one lattice: tokens move from node to node, and are pruned on the way."""
+
+import math
+import warnings
+from collections.abc import Generator, Iterator
+
+import numpy as np
+
+from seqlm.backend.errors import SeqlmWarning
+from seqlm.lattice.decoding import Decoding
+from seqlm.lattice.graph import SENTENCE_END, Lattice, Link
+from seqlm.lattice.histories import Histories
+from seqlm.lattice.options import DEFAULT_LIVE_TOKENS, DecodingOptions, Weights, node_limits
+from seqlm.lattice.tokens import Tokens, Trace
+
+_RECOMBINED_PER_LIVE_TOKEN = 10
+
+
+class Search:
+    """Tokens wait at a node until all that lead to it are done. Past the final nodes is a sink."""
+
+    def __init__(self, lattice: Lattice, options: DecodingOptions, histories: Histories) -> None:
+        self.lattice, self.options, self.histories = lattice, options, histories
+        self.weights = Weights.of(options, lattice.lm_scale, lattice.wi_penalty)
+        self.order = lattice.sorted_nodes()
+        self.sink = len(lattice.times)
+        self.links, self.leaving = list(lattice.links), lattice.out_links()
+        for node in sorted(lattice.final_nodes):
+            self.leaving[node].insert(0, len(self.links))
+            self.links.append(Link(node, self.sink, SENTENCE_END))
+        self.awaited = [0] * (self.sink + 1)
+        for node in self.order:
+            for index in self.leaving[node]:
+                self.awaited[self.links[index].end] += 1
+
+        self.waiting: dict[int, list[Tokens]] = {}
+        self.counts = [0] * (self.sink + 1)
+        self.arrivals = [0] * (self.sink + 1)
+        self.live = 0
+        bounded = options.max_tokens_per_node is not None
+        self.max_live = options.max_live_tokens or (math.inf if bounded else DEFAULT_LIVE_TOKENS)
+        self.warned = False
+        self.recombined: list[tuple[Trace, Trace]] = []
+        self.beam = _Beam(self.order, lattice.times)
+
+    def run(self) -> Generator[list[Tokens], None, Decoding]:
+        """Yield the tokens whose histories the network must have read before the search goes on.
+
+        Those are the tokens of every node that is ready, which makes for large batches.
+        """
+        order = self.options.recombination_order or 0
+        start = Tokens.initial(self.histories.start_id, order if order < len(self.order) else 0)
+        self._arrive(self.lattice.initial_node, start)
+        ready = [self.lattice.initial_node]
+        prepared: dict[int, list[tuple[Trace, Trace]]] = {}
+        for node in self.order:
+            if node not in prepared:
+                prepared.update((other, self._prune(other)) for other in ready)
+                yield [self.waiting[other][0] for other in ready if self._leads_to_words(other)]
+                ready = []
+            self._record(prepared.pop(node))
+            if self.options.beam is not None:  # the best score may have risen since
+                self._keep(node, np.arange(self.counts[node]))
+            ready += self._expand(node)
+        self._record(self._prune(self.sink))
+        final = self.waiting[self.sink][0]
+        recombined = self.recombined if self.options.keep_recombined else None
+        return Decoding(self.lattice, self.links, self.weights, final, recombined)
+
+    def live_tokens(self) -> Iterator[Tokens]:
+        return (tokens for groups in self.waiting.values() for tokens in groups)
+
+    def _leads_to_words(self, node: int) -> bool:
+        return any(self.links[index].word is not None for index in self.leaving[node])
+
+    def _expand(self, node: int) -> Iterator[int]:
+        """Move the node's tokens along its links, and yield the nodes that this makes ready."""
+        (tokens,) = self.waiting.pop(node)
+        self.live -= tokens.size
+        links = [self.links[index] for index in self.leaving[node]]
+        scores = self.histories.word_scores(tokens, links)
+        for index, link in zip(self.leaving[node], links, strict=True):
+            moved = tokens.with_word(link.word, *next(scores)) if link.word else tokens
+            acoustic = moved.acoustic + (link.ac_logprob or 0.0)
+            lattice_lm = moved.lattice_lm + (link.lm_logprob or 0.0)
+            graph = self.weights.graph_logprob(moved.network_lm, lattice_lm, moved.length)
+            moved = moved._replace(
+                acoustic=acoustic,
+                lattice_lm=lattice_lm,
+                total=acoustic + graph,
+                trace=moved.traces_through(index, lattice_lm),
+            )
+            self._arrive(link.end, moved)
+            self.awaited[link.end] -= 1
+            if not self.awaited[link.end] and link.end != self.sink:
+                yield link.end
+
+    def _arrive(self, node: int, tokens: Tokens) -> None:
+        self.waiting.setdefault(node, []).append(tokens)
+        self.counts[node] += tokens.size
+        self.arrivals[node] += tokens.size
+        self.live += tokens.size
+        if node != self.sink:
+            if self.options.beam is not None:
+                self.beam.note(node, tokens.total.max())
+            if self.counts[node] > 2 * (self.options.max_tokens_per_node or math.inf):
+                self._record(self._prune(node))
+        if self.live > self.max_live:
+            self._shed()
+
+    def _prune(self, node: int) -> list[tuple[Trace, Trace]]:
+        """Sort, recombine and cut. Each token that was recombined is returned with its better."""
+        tokens = Tokens.joined(self.waiting[node])
+        self.waiting[node] = [tokens]
+        rows, betters = tokens.ranking()
+        lost = rows != betters
+        self._keep(node, rows[~lost])
+        if not self.options.keep_recombined:
+            return []
+        return list(zip(tokens.trace[rows[lost]], tokens.trace[betters[lost]], strict=True))
+
+    def _keep(self, node: int, rows: np.ndarray) -> None:
+        """Keep as many of these rows, which go from best to worst, as the node's limits allow."""
+        (tokens,) = self.waiting[node]
+        if node != self.sink:
+            beam, limit = node_limits(self.options, self.arrivals[node])
+            rows = rows[:limit]
+            if beam is not None:
+                inside = np.count_nonzero(tokens.total[rows] > self.beam.best(node) - beam)
+                rows = rows[: max(inside, 1)]
+        self.waiting[node] = [tokens.take(rows)]
+        self.live += len(rows) - self.counts[node]
+        self.counts[node] = len(rows)
+
+    def _shed(self) -> None:
+        """Bring the live tokens down to half of their limit, at the cost of the fullest nodes."""
+        for node in self.waiting:
+            self._record(self._prune(node))
+        counts = np.sort([self.counts[node] for node in self.waiting])
+        shares = (self.max_live // 2 - (counts.cumsum() - counts)) // np.arange(len(counts), 0, -1)
+        allowed = max(int(shares.max()), 1)
+        for node in self.waiting:
+            if self.counts[node] > allowed:
+                self._keep(node, np.arange(allowed))
+                self._warn(f"more than {self.max_live} tokens were alive, so the worst were pruned")
+        self.max_live = max(self.max_live, 2 * self.live)  # each node keeps a token, however many
+
+    def _record(self, pairs: list[tuple[Trace, Trace]]) -> None:
+        limit = _RECOMBINED_PER_LIVE_TOKEN * self.max_live
+        if len(self.recombined) + len(pairs) <= limit:
+            self.recombined += pairs
+        else:
+            self._warn(f"more than {limit} tokens were recombined, so the lattice lacks some paths")
+
+    def _warn(self, problem: str) -> None:
+        if not self.warned:
+            self.warned = True
+            warnings.warn(
+                f"{self.lattice.utterance_id or 'lattice'}: {problem}; "
+                "set --max-tokens-per-node, or raise --max-live-tokens",
+                SeqlmWarning,
+                stacklevel=2,
+            )
+
+
+class _Beam:
+    """The best score that any token has had at a node's time or later."""
+
+    def __init__(self, order: list[int], times: list[float | None]) -> None:
+        self.positions = {node: position for position, node in enumerate(order)}
+        self.times = times
+        stamps = [-math.inf if times[node] is None else times[node] for node in order]
+        self.latest = np.maximum.accumulate(np.array(stamps))
+        self.scores = np.full(len(order), -np.inf)
+        self.end = 0
+
+    def note(self, node: int, score: float) -> None:
+        position = self.positions[node]
+        self.scores[position] = max(self.scores[position], score)
+        self.end = max(self.end, position + 1)
+
+    def best(self, node: int) -> float:
+        time = self.times[node]
+        first = self.positions[node] if time is None else int(self.latest.searchsorted(time))
+        return float(self.scores[first : self.end].max())

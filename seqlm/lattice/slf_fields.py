@@ -1,0 +1,64 @@
+"""The NAME=VALUE fields that SLF lines are made of."""
+
+import re
+
+from seqlm.backend.errors import InputError
+from seqlm.lattice.parsing import shown
+
+_SHORT_NAMES = {
+    "VERSION": "V",
+    "UTTERANCE": "U",
+    "SUBLAT": "S",
+    "NODES": "N",
+    "LINKS": "L",
+    "START": "S",
+    "END": "E",
+    "WORD": "W",
+    "time": "t",
+    "acoustic": "a",
+    "language": "l",
+}
+# Single quotes count only around a space, since words such as 'em and 'n' are written bare.
+_QUOTED = r""""(?:\\.|[^"\\])*"|(?<==)'[^\s'=]*\s[^'=]*'(?!\S)"""
+_FIELD = re.compile(rf"(?:\\.|{_QUOTED}|\S)+", re.ASCII)
+_PLAIN_FIELD = re.compile(r"\S+", re.ASCII)
+_ESCAPE = re.compile(r"(?P<octal>(?:\\[0-3][0-7][0-7])+)|\\(?P<character>.)")
+_ESCAPE_OR_QUOTED = re.compile(rf"{_ESCAPE.pattern}|(?P<quoted>{_QUOTED})", re.ASCII)
+_SPECIAL = re.compile(r"""[\\"']""")
+
+
+def split_fields(line: str) -> dict[str, str]:
+    """The values of a line's fields by their short names, without quotes and escapes."""
+    fields = {}
+    special = _SPECIAL.search(line)
+    for field in (_FIELD if special else _PLAIN_FIELD).findall(line.rstrip("\r\n")):
+        if field.startswith("#"):
+            break
+        text = _ESCAPE_OR_QUOTED.sub(_unescaped, field) if special else field
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise InputError(f"expected an SLF field, NAME=VALUE, but found {shown(field)}")
+        fields[_SHORT_NAMES.get(name, name)] = value
+    return fields
+
+
+def _unescaped(match: re.Match[str]) -> str:
+    if match.lastgroup == "quoted":
+        return _ESCAPE.sub(_unescaped, match[0][1:-1])
+    if match.lastgroup == "character":
+        return match["character"]
+    data = bytes(int(digits, 8) for digits in match[0].split("\\")[1:])
+    try:
+        return data.decode("utf-8")
+    except UnicodeDecodeError:
+        return data.decode("latin-1")
+
+
+def quoted(text: str) -> str:
+    text = re.sub(r'["\\]', r"\\\g<0>", text)
+    return '"' + re.sub(r"[\0-\37]", lambda match: f"\\{ord(match[0]):03o}", text) + '"'
+
+
+def join_fields(**fields: object) -> str:
+    """A line of the fields that are not None."""
+    return "\t".join(f"{name}={value}" for name, value in fields.items() if value is not None)

@@ -1,0 +1,106 @@
+"""Partial paths through a lattice, held as columns so that NumPy moves many at once.
+
+No token holds its words. A 64-bit digest says which histories are equal, and a trace, shared with
+all paths that begin alike, leads back through the links.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+from hashlib import blake2b
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from seqlm.lattice.graph import SENTENCE_START
+
+# The trace before the last link, that link's index, and the path's network and lattice LM scores.
+Trace = tuple[Any, int, float, float]
+ROOT: Trace = (None, -1, 0.0, 0.0)
+NO_HISTORY = 0
+_MULTIPLIER, _SHIFT = np.uint64(0x9E3779B97F4A7C15), np.uint64(29)
+
+
+class Tokens(NamedTuple):
+    acoustic: np.ndarray
+    lattice_lm: np.ndarray
+    network_lm: np.ndarray
+    total: np.ndarray
+    length: np.ndarray
+    history: np.ndarray  # the digest of all the words
+    prefix: np.ndarray  # the digest of all but the last
+    last_id: np.ndarray  # the last, as the network reads it
+    recent: np.ndarray  # the digests of the last few, where recombination goes by those
+    trace: np.ndarray
+
+    @classmethod
+    def initial(cls, start_id: int, recombination_order: int) -> "Tokens":
+        return cls(
+            *np.zeros((4, 1)),
+            length=np.zeros(1, "int64"),
+            history=np.array([digest(SENTENCE_START)]),
+            prefix=np.array([NO_HISTORY], "uint64"),
+            last_id=np.array([start_id]),
+            recent=np.zeros((1, recombination_order), "uint64"),
+            trace=np.fromiter([ROOT], object),
+        )
+
+    @classmethod
+    def joined(cls, groups: Sequence["Tokens"]) -> "Tokens":
+        if len(groups) == 1:
+            return groups[0]
+        return cls._make(map(np.concatenate, zip(*groups, strict=True)))
+
+    @property
+    def size(self) -> int:
+        return len(self.total)
+
+    def take(self, rows: np.ndarray) -> "Tokens":
+        return self._make([column[rows] for column in self])
+
+    def with_word(self, word: str, word_id: int, logprobs: np.ndarray | float) -> "Tokens":
+        code = digest(word)
+        mixed = (self.history ^ code) * _MULTIPLIER
+        recent = np.empty_like(self.recent)
+        recent[:, :-1], recent[:, -1:] = self.recent[:, 1:], code
+        return self._replace(
+            network_lm=self.network_lm + logprobs,
+            length=self.length + 1,
+            history=mixed ^ (mixed >> _SHIFT),
+            prefix=self.history,
+            last_id=np.full(self.size, word_id),
+            recent=recent,
+        )
+
+    def traces_through(self, link: int, lattice_lm: np.ndarray) -> np.ndarray:
+        steps = zip(self.trace, repeat(link), self.network_lm.tolist(), lattice_lm.tolist())
+        return np.fromiter(steps, object, self.size)
+
+    def ranking(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows from best to worst, and for each the best row that it recombines with."""
+        rows = np.argsort(-self.total, kind="stable")
+        order = self.recent.shape[1]
+        keys = (self.recent @ _place_values(order) if order else self.history)[rows]
+        if len(set(keys.tolist())) == len(keys):
+            return rows, rows
+        _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+        return rows, rows[firsts[groups]]
+
+
+def digest(word: str) -> np.uint64:
+    data = word.encode("utf-8", "surrogatepass")
+    return np.uint64(int.from_bytes(blake2b(data, digest_size=8).digest(), "little"))
+
+
+def steps_of(trace: Trace) -> list[Trace]:
+    """The trace after each link of a path, from the first link on."""
+    steps = []
+    while trace is not ROOT:
+        steps.append(trace)
+        trace = trace[0]
+    return steps[::-1]
+
+
+@cache
+def _place_values(count: int) -> np.ndarray:
+    return np.array([digest(str(place)) | np.uint64(1) for place in range(count)])
