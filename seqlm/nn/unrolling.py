@@ -6,6 +6,7 @@ from typing import Any
 
 import aesara
 import aesara.tensor as at
+from aesara.tensor.shape import unbroadcast
 
 from seqlm import ops
 from seqlm.backend.compilation import fast_mode
@@ -128,7 +129,7 @@ def _scan(
 
 def _loose(tensor: Tensor) -> Tensor:
     """`scan` wants what it carries to keep its type, down to the axes known to have length 1."""
-    return at.unbroadcast(tensor, *range(tensor.ndim))
+    return unbroadcast(tensor, *range(tensor.ndim))
 
 
 def _pad(sequence: Tensor, length: Tensor) -> Tensor:

@@ -1,13 +1,15 @@
 """What the fused Ops have in common."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import aesara.tensor as at
 import numpy as np
+from aesara.compile import optdb
 from aesara.gradient import DisconnectedType
 from aesara.graph import Apply, Op
+from aesara.graph.rewriting.basic import in2out, node_rewriter
 from aesara.tensor.type_other import NoneConst
 
 from seqlm.backend.errors import InputError
@@ -37,6 +39,17 @@ class FusedOp(Op):
         return False
 
 
+def work_in_place(kind: type, in_place: Callable[[Any], FusedOp]) -> None:
+    """Have Aesara swap an Op for its `in_place` form wherever nothing else needs its inputs."""
+
+    @node_rewriter([kind], inplace=True)
+    def rewrite(fgraph: Any, node: Apply) -> list[Tensor] | None:
+        return None if node.op.destroy_map else in_place(node.op).make_node(*node.inputs).outputs
+
+    rewriter = in2out(rewrite, failure_callback=lambda *_: None)  # a copy is always right
+    optdb.register(f"seqlm_in_place_{kind.__name__}", rewriter, "fast_run", "inplace", position=50)
+
+
 def tensor_type(dtype: str, ndim: int) -> at.TensorType:
     return at.TensorType(dtype, (None,) * ndim)
 
@@ -62,6 +75,12 @@ def packed(array: Any) -> np.ndarray:
     """The array in C order and aligned, as the kernels want it."""
     array = np.asarray(array, order="C")
     return array if array.flags.aligned else array.copy()
+
+
+def writable(array: Any, in_place: bool) -> np.ndarray:
+    """The packed array itself if it may be overwritten, and otherwise a copy."""
+    array = packed(array)
+    return array if in_place and array.flags.writeable else array.copy()
 
 
 def packed_either_way(matrix: Any) -> np.ndarray:

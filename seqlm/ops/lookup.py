@@ -2,7 +2,11 @@
 
 from typing import Any
 
+import aesara.tensor as at
 import numpy as np
+from aesara.compile import optdb
+from aesara.graph.rewriting.basic import in2out, node_rewriter
+from aesara.tensor.elemwise import DimShuffle
 
 from seqlm.backend.variables import Tensor
 from seqlm.ops import buffers
@@ -15,6 +19,8 @@ from seqlm.ops.base import (
     no_gradient,
     packed,
     tensor_type,
+    work_in_place,
+    writable,
 )
 from seqlm.ops.kernels import kernels_for
 
@@ -45,10 +51,9 @@ class Lookup(FusedOp):
         return [fitted(Scatter()(table.shape[0], ids, gradients[0]), table), no_gradient()]
 
 
-def _add_rows(count: int, ids: np.ndarray, values: np.ndarray) -> np.ndarray:
-    expect_shape("the gradient", values, (*ids.shape, values.shape[-1]))
-    expect_ids("the words", ids, count)
-    out = buffers.zeros((count, values.shape[-1]), values.dtype)
+def _add_rows(out: np.ndarray, ids: np.ndarray, values: np.ndarray) -> np.ndarray:
+    expect_shape("the gradient", values, (*ids.shape, out.shape[1]))
+    expect_ids("the words", ids, len(out))
     kernels_for(out.dtype).add_rows(as_rows(values), packed(ids).ravel(), out)
     return out
 
@@ -61,7 +66,7 @@ class Scatter(FusedOp):
 
     def compute(self, *inputs: Any) -> list[np.ndarray]:
         count, ids, values = inputs
-        return [_add_rows(int(count), ids, values)]
+        return [_add_rows(buffers.zeros((int(count), values.shape[-1]), values.dtype), ids, values)]
 
     def infer_shape(self, fgraph: Any, node: Any, shapes: list[Any]) -> list[Any]:
         return [(node.inputs[0], shapes[2][-1])]
@@ -73,16 +78,37 @@ class Scatter(FusedOp):
         return [no_gradient(), no_gradient(), fitted(lookup(gradients[0], inputs[1]), inputs[2])]
 
 
+class AddRows(FusedOp):
+    """`table + Scatter(ids, values)`."""
+
+    __props__ = ("inplace",)
+
+    def __init__(self, inplace: bool) -> None:
+        self.inplace, self.destroy_map = inplace, {0: [0]} if inplace else {}
+
+    def output_types(self, *inputs: Any) -> list[Any]:
+        return [inputs[0].type]
+
+    def compute(self, *inputs: Any) -> list[np.ndarray]:
+        table, ids, values = inputs
+        return [_add_rows(writable(table, self.inplace), ids, values)]
+
+    def infer_shape(self, fgraph: Any, node: Any, shapes: list[Any]) -> list[Any]:
+        return shapes[:1]
+
+
 class DistinctRows(FusedOp):
-    """The distinct ids, and for each the sum of the `values` that have it."""
+    """From `ids, values, ids, values, ...` to the distinct ids and the sum of each one's values."""
 
     def output_types(self, *inputs: Any) -> list[Any]:
         return [tensor_type("int64", 1), tensor_type(inputs[1].dtype, 2)]
 
     def compute(self, *inputs: Any) -> list[np.ndarray]:
-        ids, values = inputs
-        distinct, places = np.unique(ids, return_inverse=True)
-        return [distinct, _add_rows(len(distinct), places.reshape(ids.shape), values)]
+        distinct = np.unique(np.concatenate(inputs[::2], axis=None))
+        sums = buffers.zeros((len(distinct), inputs[1].shape[-1]), inputs[1].dtype)
+        for ids, values in zip(inputs[::2], inputs[1::2], strict=True):
+            _add_rows(sums, np.asarray(distinct.searchsorted(ids)), values)
+        return [distinct, sums]
 
 
 def lookup(table: Tensor, ids: Tensor) -> Tensor:
@@ -91,8 +117,40 @@ def lookup(table: Tensor, ids: Tensor) -> Tensor:
 
 
 def sparse_rows(gradient: Tensor) -> tuple[Tensor, Tensor] | None:
-    """The ids and the values of a gradient's only non-zero rows, if it is one lookup's."""
-    if gradient.owner is None or not isinstance(gradient.owner.op, Scatter):
+    """The ids and the values of a gradient's only non-zero rows, if it is that of lookups alone."""
+    terms = _terms(gradient)
+    if not all(map(_is_scatter, terms)):
         return None
-    ids, values = DistinctRows()(*gradient.owner.inputs[1:])
+    ids, values = DistinctRows()(*(part for term in terms for part in term.owner.inputs[1:]))
     return ids, values
+
+
+def _is_scatter(term: Tensor) -> bool:
+    return term.owner is not None and isinstance(term.owner.op, Scatter)
+
+
+def _terms(total: Tensor, transposed: bool = False) -> list[Tensor]:
+    """Matrices that add up to `total` or to its transpose."""
+    op = total.owner and total.owner.op
+    if op == at.add:
+        return [term for part in total.owner.inputs for term in _terms(part, transposed)]
+    if isinstance(op, DimShuffle) and tuple(op.new_order) == (1, 0):
+        return _terms(total.owner.inputs[0], not transposed)
+    return [total.T if transposed else total]
+
+
+@node_rewriter([at.add])
+def _add_only_the_rows(fgraph: Any, node: Any) -> list[Tensor] | None:
+    """A tied embedding's gradient is a whole matrix and a few rows."""
+    scattered = [term for term in node.inputs if _is_scatter(term)]
+    others = [term for term in node.inputs if not _is_scatter(term)]
+    if not scattered or len(others) != 1 or others[0].type != node.out.type:
+        return None
+    total = others[0]
+    for term in scattered:
+        total = AddRows(inplace=False)(total, *term.owner.inputs[1:])
+    return [total] if all(term.type == total.type for term in scattered) else None
+
+
+optdb.register("seqlm_add_only_the_rows", in2out(_add_only_the_rows), "fast_run", position=1.9)
+work_in_place(AddRows, lambda op: AddRows(inplace=True))

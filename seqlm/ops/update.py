@@ -4,11 +4,18 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from aesara.compile import optdb
-from aesara.graph.rewriting.basic import in2out, node_rewriter
 
 from seqlm.backend.variables import Tensor
-from seqlm.ops.base import FusedOp, as_rows, expect_ids, expect_shape, packed, tensor_type
+from seqlm.ops.base import (
+    FusedOp,
+    as_rows,
+    expect_ids,
+    expect_shape,
+    packed,
+    tensor_type,
+    work_in_place,
+    writable,
+)
 from seqlm.ops.kernels import kernels_for
 from seqlm.ops.program import Program, Rule, translate
 
@@ -74,9 +81,8 @@ class Update(_ProgramOp):
 
     def compute(self, *inputs: Any) -> list[np.ndarray]:
         count = self.program.arrays
-        gradient, *arrays = map(packed, inputs[:count])
+        gradient, arrays = packed(inputs[0]), [writable(a, self.inplace) for a in inputs[1:count]]
         rows, enabled, *scalars = inputs[count:]
-        arrays = [a if self.inplace and a.flags.writeable else a.copy() for a in arrays]
         if enabled:
             self.run([gradient, *arrays], rows, scalars, None)
         return arrays
@@ -85,20 +91,7 @@ class Update(_ProgramOp):
         return shapes[1 : self.program.arrays]
 
 
-@node_rewriter([Update], inplace=True)
-def _update_in_place(fgraph: Any, node: Any) -> list[Tensor] | None:
-    if node.op.inplace:
-        return None
-    return Update(node.op.program, inplace=True).make_node(*node.inputs).outputs
-
-
-optdb.register(
-    "seqlm_update_in_place",
-    in2out(_update_in_place, failure_callback=lambda *_: None),  # a copy is always right
-    "fast_run",
-    "inplace",
-    position=50,
-)
+work_in_place(Update, lambda op: Update(op.program, inplace=True))
 
 
 def sum_of_squares(

@@ -1,0 +1,60 @@
+import aesara
+import numpy as np
+import pytest
+
+import seqlm
+from seqlm import nn
+from tests import reference
+from tests.nn.cells import evaluate
+
+WORDS = np.random.default_rng(0).integers(7, size=(6, 4))
+
+
+def test_a_tied_softmax_trains_the_embedding_through_both_uses(params, mask):
+    embed = nn.Embedding(params, "e", 7, 3)
+    head = nn.Softmax(params, "o", 3, 7, tied_to=embed)
+    reference.randomize(params)
+    cost = head.loss(embed(WORDS[::-1]), WORDS, weights=mask)
+
+    def expected(table, bias):
+        logprobs = reference.log_softmax(table[WORDS[::-1]] @ table.T + bias)
+        return -np.average(np.take_along_axis(logprobs, WORDS[..., None], 2)[..., 0], weights=mask)
+
+    assert list(params) == ["e/W", "o/input/b"]
+    arrays = [variable.get_value() for variable in params.values()]
+    found, *gradients = evaluate(cost, aesara.grad(cost, list(params.values())))
+    np.testing.assert_allclose(found, expected(*arrays))
+    reference.assert_gradients(expected, arrays, gradients)
+
+
+def test_the_views_of_a_softmax_agree(params, xs):
+    head = nn.Softmax(params, "o", 3, 7)
+    reference.randomize(params)
+    wanted = reference.log_softmax(xs @ head.weights.get_value() + head.bias.get_value())
+    whole, by_hand, chosen, loss, nothing, without = evaluate(
+        head.all_logprobs(xs),
+        head.logits(xs) - head.log_normalizer(xs)[..., None],
+        head.logprobs(xs, WORDS),
+        head.loss(xs, WORDS),
+        head.loss(xs, WORDS, weights=0 * WORDS),
+        head.excluding(0).all_logprobs(xs),
+    )
+    np.testing.assert_allclose([whole, by_hand], [wanted, wanted])
+    np.testing.assert_allclose(chosen, np.take_along_axis(wanted, WORDS[..., None], 2)[..., 0])
+    np.testing.assert_allclose([loss, nothing], [-chosen.mean(), 0])
+    np.testing.assert_allclose(without[..., 1:], reference.log_softmax(wanted[..., 1:]))
+
+
+def test_dense(params, xs):
+    layer = nn.Dense(params, "d", 3, 2, activation="relu")
+    reference.randomize(params)
+    wanted = np.maximum(xs @ params["d/input/W"].get_value() + params["d/input/b"].get_value(), 0)
+    np.testing.assert_allclose(evaluate(layer(xs))[0], wanted)
+
+
+def test_misuse_is_named(params):
+    embed = nn.Embedding(params, "e", 7, 3)
+    with pytest.raises(seqlm.ArgumentError, match=r"shape \(7, 4\), but e has \(7, 3\)"):
+        nn.Softmax(params, "o", 4, 7, tied_to=embed)
+    with pytest.raises(seqlm.ArgumentError, match="words must be integers"):
+        embed(np.ones(2))
