@@ -56,7 +56,7 @@ class GatedConvolution(Layer):
 
 
 class _DelayedConvolution(GatedConvolution):
-    """Release 1.2.3 padded the input by half the layer's size, where half the filter's was meant."""
+    """Releases 1.2.2 and 1.2.3 padded the input by half the layer's size, not the filter's."""
 
     def _create_weights(self, plan: Plan) -> tuple[Tensor, Tensor]:
         self.delay = self.size // 2 - (self.taps - 1) // 2

@@ -15,6 +15,7 @@ ACTIVATED = {"fc", "tanh", "highway", "highwaytanh"}
 OUTPUTS = {"softmax", "hsoftmax"}
 WEIGHTED = RECURRENT | ACTIVATED | OUTPUTS | {"projection", "glu", "add"}
 LAYER_TYPES = WEIGHTED | {"dropout"}
+DROPOUT_RATES = ("dropout_rate", "drop_words", "drop_inputs", "drop_states", "drop_outputs")
 STRUCTURE = ("type", "name", "inputs", "devices")
 """What every layer has beside its fields. A description says `input=` and `device=`."""
 

@@ -13,6 +13,7 @@ from seqlm.backend.devices import Preferred
 from seqlm.backend.errors import ArgumentError, IncompatibleStateError, InputError
 from seqlm.backend.parameters import Parameters
 from seqlm.backend.state import file_name, open_state, write_array
+from seqlm.backend.streams import RandomStreams
 from seqlm.backend.variables import Shared, Tensor, as_ids, as_tensor
 from seqlm.network import fields, layers
 from seqlm.network.architecture import Architecture
@@ -46,7 +47,7 @@ class Network(SymbolicInterface):
 
     `class_prior_probs` sets the softmax's initial bias. With `exclude_unk`, scorers and decoders
     share the probability of `<unk>` among the other words. Without `initialize`, the weights are
-    zeros that wait for `set_state`. With `profile`, those that use the network profile their graphs.
+    zeros that wait for `set_state`. With `profile`, scorers collect timings.
     """
 
     def __init__(
@@ -70,6 +71,7 @@ class Network(SymbolicInterface):
         self.exclude_unk, self.profile = exclude_unk, profile
         self.params = Parameters(seed=seed, dtype=dtype or "float32", default_device=default_device)
         self.frozen: set[str] = set()
+        self.has_dropout = False
         sizes = {"word": vocabulary.num_shortlist_words(), "class": vocabulary.num_classes()}
         self.layers: dict[str, Any] = {
             element["name"]: layers.Input(element["type"], sizes[element["type"]])
@@ -138,6 +140,10 @@ class Network(SymbolicInterface):
         self.architecture.check_state(state)
         self.params.set_state(state)
 
+    def reseed(self, seed: int) -> None:
+        """Start the dropout masks afresh from `seed`."""
+        self.params.random.key.set_value(RandomStreams(seed).key.get_value())
+
     def get_variables(self) -> dict[str, Shared]:
         return self.params.get_variables()
 
@@ -196,6 +202,7 @@ class Network(SymbolicInterface):
             self.layers[plan.name] = output_layer(plan, self.layers)
         else:
             self.layers[plan.name] = _HIDDEN_LAYERS[plan.kind](plan)
+        self.has_dropout |= any(map(plan.options.get, fields.DROPOUT_RATES))
         if plan.options.get("frozen"):
             self.frozen.update(list(self.params)[before:])
 

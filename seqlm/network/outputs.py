@@ -1,4 +1,4 @@
-"""The output layers. Both have the methods of `nn.Softmax`, and `logprobs_given`."""
+"""The output layers. Both have the methods of `nn.Softmax`, and `pair_logprobs`."""
 
 import math
 from typing import Any
@@ -28,11 +28,12 @@ class Softmax(nn.Softmax):
         )
         self.name, self.tied_to = plan.name, tied_to
 
-    def logprobs_given(self, outputs: Tensor, normalizers: Tensor, targets: Tensor) -> Tensor:
-        """`logprobs` for rows whose `log_normalizer` is known, at the cost of one column each."""
-        columns = ops.lookup(self.weights.T, targets)
-        products = (outputs * columns).sum(-1, acc_dtype=outputs.dtype)
-        return products + self.bias[targets] - normalizers
+    def pair_logprobs(
+        self, outputs: Tensor, normalizers: Tensor, classes: Tensor, rows: Tensor, places: Tensor
+    ) -> Tensor:
+        """log p(classes[places[k]] | outputs[rows[k]]), from the columns of `classes` alone."""
+        logits = ops.affine(outputs, ops.lookup(self.weights.T, classes).T, self.bias[classes])
+        return logits[rows, places] - normalizers[rows]
 
 
 class HierarchicalSoftmax:
@@ -83,9 +84,12 @@ class HierarchicalSoftmax:
         """That of the groups."""
         return self.groups.log_normalizer(outputs)
 
-    def logprobs_given(self, outputs: Tensor, normalizers: Tensor, targets: Tensor) -> Tensor:
-        among = self.groups.logprobs_given(outputs, normalizers, targets // self.group_size)
-        return among + self._within_groups(outputs, targets)
+    def pair_logprobs(
+        self, outputs: Tensor, normalizers: Tensor, classes: Tensor, rows: Tensor, places: Tensor
+    ) -> Tensor:
+        groups = classes // self.group_size
+        among = self.groups.pair_logprobs(outputs, normalizers, groups, rows, places)
+        return among + self._within_groups(outputs[rows], classes[places])
 
     def excluding(self, class_id: int) -> "HierarchicalSoftmax":
         """This layer as it is: TheanoLM does not renormalize it, and stored scores rely on that."""

@@ -2,23 +2,26 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import aesara.tensor as at
 import numpy as np
+from aesara.compile.profiling import ProfileStats
 
 from seqlm.backend.compilation import function
 from seqlm.backend.errors import InputError
 from seqlm.network.network import Network
 from seqlm.ops.base import expect_ids, expect_shape
 
-_PAIR_ELEMENTS = 1 << 17  # so that the gathered rows stay in the cache
+_CLASSES_AT_ONCE, _PAIRS_AT_ONCE = 64, 8192
 
 
 class Predictor:
     """Runs stretches of words from given states, and scores words that follow the results.
 
     A state is one row of `state_size`. With `dropout`, every call of `run` has masks of its own.
+    With `profile`, `profiles` collects Aesara's timings.
     """
 
     def __init__(
@@ -27,7 +30,7 @@ class Predictor:
         exclude_unk: bool | None = None,
         *,
         dropout: bool = False,
-        profile: Any = None,
+        profile: bool = False,
     ) -> None:
         self.network, self.vocabulary, self.dtype = (
             network,
@@ -37,7 +40,7 @@ class Predictor:
         self.state_size = sum(network.recurrent_state_size)
         self.feature_size = network.output_layer.input_size
         self._head, self._dropout = network.predicting_layer(exclude_unk), dropout
-        self._profile = profile or network.profile or None
+        self.profiles: list[ProfileStats] | None = [] if profile or network.profile else None
         self._bounds = np.cumsum([0, *network.recurrent_state_size]).tolist()
 
     def run(
@@ -45,7 +48,7 @@ class Predictor:
     ) -> tuple[np.ndarray, np.ndarray]:
         """From (time, batch) words to the features (time, batch, feature_size) and new states."""
         word_ids = self.vocabulary.to_shortlist(word_ids)
-        parts = [states[:, a:b] for a, b in zip(self._bounds, self._bounds[1:], strict=False)]
+        parts = [states[:, a:b] for a, b in pairwise(self._bounds)]
         class_ids = self.vocabulary.word_id_to_class_id[word_ids]
         features, *final = self._run(word_ids, class_ids, mask, *parts)
         return features, np.concatenate([states[:, :0], *final], axis=1)
@@ -55,21 +58,22 @@ class Predictor:
         return self._normalize(features)
 
     def score(
-        self, features: np.ndarray, normalizers: np.ndarray, rows: Any, word_ids: Any
+        self, features: np.ndarray, normalizers: np.ndarray, rows: Any, class_ids: np.ndarray
     ) -> np.ndarray:
-        """The log-probability of each word after its row, with that within its class."""
+        """The log-probability of each class after its row, in float64."""
         rows = np.asarray(rows, "int64")
-        class_ids, memberships = self.vocabulary.get_class_memberships(word_ids)
-        expect_shape("the words", class_ids, rows.shape)
+        expect_shape("the words", class_ids, (rows.size,))
         expect_ids("the rows", rows, len(features))
-        with np.errstate(divide="ignore"):
-            logprobs = np.log(memberships)
-        # In the order of the classes, the weights' columns are read from the same cache lines.
-        order, count = np.argsort(class_ids), max(1, _PAIR_ELEMENTS // self.feature_size)
-        for first in range(0, len(order), count):
-            pairs = order[first : first + count]
-            some = rows[pairs]
-            logprobs[pairs] += self._score(features[some], normalizers[some], class_ids[pairs])
+        logprobs, order = np.empty(len(rows)), np.argsort(class_ids)
+        # Pairs with few distinct classes are one small product, which reads each column once.
+        changes = np.flatnonzero(np.diff(class_ids[order], prepend=-1))
+        cuts = {*changes[::_CLASSES_AT_ONCE].tolist(), *range(0, len(rows), _PAIRS_AT_ONCE)}
+        for start, end in pairwise([*sorted(cuts), len(rows)]):
+            pairs = order[start:end]
+            some, row_places = np.unique(rows[pairs], return_inverse=True)
+            classes, places = np.unique(class_ids[pairs], return_inverse=True)
+            arrays = features[some], normalizers[some], classes, row_places, places
+            logprobs[pairs] = self._score(*arrays)
         return logprobs
 
     @cached_property
@@ -86,11 +90,14 @@ class Predictor:
 
     @cached_property
     def _score(self) -> Any:
-        inputs = [at.matrix(dtype=self.dtype), at.vector(dtype=self.dtype), at.lvector()]
-        return self._compile("score", inputs, self._head.logprobs_given(*inputs))
+        inputs = [at.matrix(dtype=self.dtype), at.vector(dtype=self.dtype), *at.lvectors(3)]
+        return self._compile("score", inputs, self._head.pair_logprobs(*inputs))
 
     def _compile(self, name: str, inputs: Sequence[Any], outputs: Any) -> Any:
-        return function(inputs, outputs, name=name, on_unused_input="ignore", profile=self._profile)
+        profile = None
+        if self.profiles is not None:
+            self.profiles.append(profile := ProfileStats(atexit_print=False, message=name))
+        return function(inputs, outputs, name=name, on_unused_input="ignore", profile=profile)
 
 
 class Stepper(Predictor):
@@ -120,7 +127,10 @@ class Stepper(Predictor):
 
     def logprobs(self, histories: np.ndarray, rows: Any, word_ids: Any) -> np.ndarray:
         """log p(word_ids[k] | histories[rows[k]]). A word outside the shortlist is `<unk>`."""
-        return self.score(histories[:, self.state_size : -1], histories[:, -1], rows, word_ids)
+        class_ids, memberships = self.vocabulary.get_class_memberships(word_ids)
+        logprobs = self.score(histories[:, self.state_size : -1], histories[:, -1], rows, class_ids)
+        with np.errstate(divide="ignore"):
+            return logprobs + np.log(memberships)
 
     def class_logprobs(self, histories: np.ndarray) -> np.ndarray:
         """The log-probability of every class after each history."""

@@ -6,12 +6,11 @@ from typing import Any
 
 import aesara
 import aesara.tensor as at
-from aesara.graph.basic import ancestors
 
-from seqlm import nn
 from seqlm.backend.errors import ArgumentError
 from seqlm.backend.parameters import Parameters
 from seqlm.backend.variables import Shared, Tensor
+from seqlm.network.noise import Noise, sampled_logits
 from seqlm.text import Vocabulary
 
 
@@ -33,7 +32,9 @@ class SymbolicInterface:
     output_layer: Any
     forward: Any
     causal: bool
+    has_dropout: bool
     exclude_unk: bool
+    class_prior_probs: Any
     recurrent_state_size: list[int]
 
     def __init__(self, mode: Any) -> None:
@@ -46,6 +47,7 @@ class SymbolicInterface:
         self.target_class_ids = at.lmatrix("network/target_class_ids")
         self.is_training = at.bscalar("network/is_training")
         self.num_noise_samples = at.lscalar("network/num_noise_samples")
+        self.noise_distribution: Noise | None = None
         self.mask = at.bmatrix("network/mask")
         self.recurrent_state_input = [
             at.tensor3(f"network/recurrent_state_{index}", self.params.dtype)
@@ -86,12 +88,21 @@ class SymbolicInterface:
 
     def unnormalized_logprobs(self) -> Tensor:
         """The logit of each of `target_class_ids`: (time, batch)."""
-        return self._softmax().logprobs_given(self._graph[0], 0, self.target_class_ids)
+        targets = self.target_class_ids[:, :, None]
+        return sampled_logits(self.output_layer, self._graph[0], targets)[:, :, 0]
 
-    def _softmax(self) -> Any:
-        if not isinstance(self.output_layer, nn.Softmax):
-            raise ArgumentError("only a softmax output layer has unnormalized probabilities")
-        return self.output_layer
+    def set_sampling(self, type: str, dampening: float, sharing: str | None) -> None:
+        """Choose the noise that `noise_sample` draws."""
+        classes, priors = self.vocabulary.num_classes(), self.class_prior_probs
+        self.noise_distribution = Noise(classes, type, dampening, sharing, priors)
+
+    def noise_sample(self) -> tuple[Tensor, Tensor]:
+        """`num_noise_samples` classes for each target, and their logits."""
+        if self.noise_distribution is None:
+            raise ArgumentError("call set_sampling before noise_sample")
+        shape = *tuple(self.input_word_ids.shape), self.num_noise_samples
+        classes = self.noise_distribution.sample(self.params.random, *shape)
+        return classes, sampled_logits(self.output_layer, self._graph[0], classes)
 
     @cached_property
     def _graph(self) -> list[Tensor]:
@@ -100,8 +111,10 @@ class SymbolicInterface:
         if not self.mode.minibatch:
             mask, state = None, [step[0] for step in self.recurrent_state_input]
         arguments = self.input_word_ids, self.input_class_ids, mask, state
-        plain, dropped = (self.forward(*arguments, training) for training in (False, True))
-        plain, dropped = [plain[0], *plain[1]], [dropped[0], *dropped[1]]
-        if self.params.random.key not in ancestors(dropped):
+        features, final = self.forward(*arguments)
+        plain = [features, *final]
+        if not self.has_dropout:
             return plain
+        features, final = self.forward(*arguments, training=True)
+        dropped = [features, *final]
         return [at.switch(self.is_training, a, b) for a, b in zip(dropped, plain, strict=True)]

@@ -96,8 +96,8 @@ class Corpus:
             f"{stored.get(n)} {n}, not {size}" for n, size in sizes if stored.get(n) != size
         ]
         raise IncompatibleStateError(
-            f"{file_name(state)} was trained on another corpus than {', '.join(self.names)}: it had "
-            f"{'; '.join(differences) or 'the same size, but other words or another order'}"
+            f"{file_name(state)} was trained on another corpus than {', '.join(self.names)}: "
+            f"it had {'; '.join(differences) or 'the same size, but other words or another order'}"
         )
 
     def _sizes(self) -> dict[str, int]:

@@ -38,6 +38,7 @@ class TextFile:
         self.name, self.line_number = name, 0
         self.source = content if isinstance(content, ByteSource) else None
         self._waiting: deque[str] = deque()
+        self._lacks_last_end = False
         if isinstance(content, ByteSource):
             self._blocks = self._decode(content, _choose_encoding(content.head, encoding))
         else:
@@ -51,6 +52,11 @@ class TextFile:
             self._waiting.extend(next(self._blocks))
         self.line_number += 1
         return self._waiting.popleft()
+
+    @property
+    def unterminated(self) -> bool:
+        """Whether the line just read ended the file without a line end, as if it was cut off."""
+        return self._lacks_last_end and not self._waiting
 
     def blocks(self, characters: int = 1 << 18) -> Iterator[list[str]]:
         """Lists of lines with about so many characters, or fewer where a pipe has no more yet."""
@@ -99,6 +105,7 @@ class TextFile:
                 problem = f"a line may have {MAX_LINE_LENGTH} characters at most"
             if ended and length and not problem:
                 lines.append("".join(unfinished))
+                self._lacks_last_end = True
             yield [line.lstrip("\ufeff") for line in lines]  # `cat` leaves marks on later lines too
             if problem:
                 raise self.error(problem, self.line_number + 1)

@@ -1,0 +1,66 @@
+"""`seqlm sample`."""
+
+import argparse
+
+from seqlm.commands.devices import add_device_arguments, default_device
+from seqlm.commands.textoptions import add_output_argument, integer_from
+
+_SENTENCES_AT_ONCE = 4096
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("files")
+    group.add_argument("model_path", metavar="MODEL-FILE", help="a model of seqlm's or TheanoLM's")
+    add_output_argument(group)
+
+    group = parser.add_argument_group("sampling")
+    group.add_argument(
+        "--num-sentences",
+        metavar="N",
+        type=integer_from(0),
+        default=10,
+        help="how many sentences (default: 10)",
+    )
+    group.add_argument(
+        "--sentence-length",
+        metavar="N",
+        type=integer_from(1),
+        default=30,
+        help="the most tokens in one, with its tags and without the seed sequence (default: 30)",
+    )
+    group.add_argument("--seed-sequence", metavar="WORDS", help="start each with these words")
+    group.add_argument(
+        "--random-seed", metavar="N", type=integer_from(0), help="makes the output repeatable"
+    )
+    group.add_argument(
+        "--temperature",
+        metavar="T",
+        type=float,
+        default=1.0,
+        help="below 1 favours likely words, and 0 takes the likeliest (default: 1)",
+    )
+    group.add_argument(
+        "--top-k", metavar="K", type=integer_from(1), help="draw among the K likeliest words only"
+    )
+    group.add_argument("--exclude-unk", action="store_true", help="never draw <unk>")
+    add_device_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from seqlm.network import Network
+    from seqlm.scoring import TextSampler
+    from seqlm.text import open_output
+
+    sampler = TextSampler(
+        Network.from_file(arguments.model_path, default_device=default_device(arguments)),
+        arguments.random_seed,
+        temperature=arguments.temperature,
+        top_k=arguments.top_k,
+        exclude_unk=arguments.exclude_unk,
+    )
+    length, prompt = arguments.sentence_length, arguments.seed_sequence
+    with open_output(arguments.output_file) as output:
+        for remaining in range(arguments.num_sentences, 0, -_SENTENCES_AT_ONCE):
+            count = min(remaining, _SENTENCES_AT_ONCE)
+            for words in sampler.generate(length, count, prompt, stop_at_end=True):
+                output.write(" ".join(words) + "\n")

@@ -1,0 +1,67 @@
+"""Score sequences that stand side by side, as the columns of a batch."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from seqlm.network.layers import Layer
+from seqlm.network.stepper import Predictor
+
+_FEATURES_AT_ONCE = 1 << 22
+
+
+def token_budget(predictor: Predictor) -> int:
+    """How many tokens one call should take: enough for fast products, in little memory."""
+    layers = predictor.network.layers.values()
+    width = sum(layer.size for layer in layers if isinstance(layer, Layer))
+    return int(np.clip(_FEATURES_AT_ONCE // width, 256, 4096))
+
+
+def score_columns(
+    predictor: Predictor,
+    word_ids: np.ndarray,
+    targets: np.ndarray,
+    mask: np.ndarray,
+    states: np.ndarray | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The log-probability of each target's class, (time, batch), and the final states."""
+    time, batch = word_ids.shape
+    if states is None:
+        states = np.zeros((batch, predictor.state_size), predictor.dtype)
+    steps = token_budget(predictor) // batch if predictor.network.causal else time
+    steps = max(steps, 1)
+    mask, logprobs = mask != 0, np.zeros((time, batch))
+    for start in range(0, time, steps):
+        now = slice(start, start + steps)
+        features, states = predictor.run(states, word_ids[now], mask[now])
+        real = features[mask[now]]
+        classes = predictor.vocabulary.to_classes(targets[now][mask[now]])
+        logprobs[now][mask[now]] = predictor.score(
+            real, predictor.normalizers(real), np.arange(len(real)), classes
+        )
+    return logprobs, states
+
+
+def score_apart(predictor: Predictor, sentences: Sequence[np.ndarray]) -> np.ndarray:
+    """The scores of all the sentences' targets in a row, from batches of like lengths."""
+    lengths = np.array([len(ids) - 1 for ids in sentences])
+    ends = lengths.cumsum()
+    logprobs = np.empty(ends[-1])
+    for batch in _batches(lengths, token_budget(predictor)):
+        mask = np.arange(lengths[batch[0]])[:, None] < lengths[batch]
+        word_ids = np.zeros((len(mask) + 1, len(batch)), "int64")
+        for column, index in enumerate(batch):
+            word_ids[: lengths[index] + 1, column] = sentences[index]
+        places = (ends - lengths)[batch] + np.arange(len(mask))[:, None]
+        logprobs[places[mask]] = score_columns(predictor, word_ids[:-1], word_ids[1:], mask)[0][
+            mask
+        ]
+    return logprobs
+
+
+def _batches(lengths: np.ndarray, budget: int) -> Iterator[np.ndarray]:
+    order = np.argsort(-lengths, kind="stable")
+    while len(order):
+        count = max(1, budget // lengths[order[0]])
+        yield order[:count]
+        order = order[count:]
