@@ -1,0 +1,104 @@
+"""The network that `seqlm train` works on: a new one, or a stored one that fits the options."""
+
+import logging
+import warnings
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+
+from seqlm.backend.errors import IncompatibleStateError, SeqlmWarning
+from seqlm.backend.state import file_name
+from seqlm.backend.streams import RandomStreams
+from seqlm.commands.devices import default_device
+from seqlm.commands.train.options import DEFAULT_ARCHITECTURE
+from seqlm.network import Architecture, Network
+from seqlm.text import Corpus, Vocabulary
+
+log = logging.getLogger(__name__)
+
+_UNSEEN_COUNT = 0.5
+
+
+class ModelPlan:
+    """Reads and checks all that it can before the corpus is read, which may take long.
+
+    `stored` is the open file that has the weights or at least the vocabulary, or None. Unless it
+    `is_resumed`, another architecture may use those weights, to add dropout or to freeze some.
+    """
+
+    def __init__(self, arguments: Namespace, stored: Any, is_resumed: bool) -> None:
+        self._arguments, self._stored = arguments, stored
+        self._device = default_device(arguments)
+        self._has_weights = stored is not None and "layers" in stored
+        self._architecture = None
+        if arguments.architecture or not self._has_weights:
+            self._architecture = Architecture.load(arguments.architecture or DEFAULT_ARCHITECTURE)
+            if self._has_weights and is_resumed:
+                self._architecture.check_state(stored)
+                self._architecture = None
+        self._stored_vocabulary = None if stored is None else Vocabulary.from_state(stored)
+        self._listed = None
+        if arguments.vocabulary is not None:
+            self._listed = Vocabulary.from_file(
+                arguments.vocabulary, arguments.vocabulary_format, encoding=arguments.encoding
+            )
+            if stored is not None:
+                self._listed.check_state(stored)
+            if arguments.num_classes is not None:
+                message = "--num-classes has no effect, as --vocabulary decides the classes"
+                warnings.warn(message, SeqlmWarning, stacklevel=1)
+
+    def build(self, corpus: Corpus, seed: int) -> Network:
+        options = {"default_device": self._device, "dtype": self._arguments.dtype}
+        if self._architecture is None:
+            network = Network.from_state(self._stored, **options)
+            self._complete(network.vocabulary, corpus)
+        else:
+            vocabulary = self._vocabulary(corpus)
+            priors = class_priors(vocabulary, corpus)
+            network = Network(self._architecture, vocabulary, priors, seed=seed, **options)
+            if self._has_weights:
+                network.params.set_state(self._stored)
+        network.params.random.key.set_value(RandomStreams(seed).key.get_value())
+        vocabulary = network.vocabulary
+        log.info(
+            f"The model has {network.params.total_size:,} parameters and "
+            f"{vocabulary.num_words():,} words: {vocabulary.num_shortlist_words():,} in the "
+            f"shortlist, in {vocabulary.num_classes():,} classes."
+        )
+        return network
+
+    def _vocabulary(self, corpus: Corpus) -> Vocabulary:
+        if self._stored_vocabulary is not None:
+            return self._complete(self._stored_vocabulary, corpus)
+        if self._listed is None:
+            return Vocabulary.from_word_counts(corpus.word_counts, self._arguments.num_classes)
+        self._listed.add_oos_words(corpus.words)
+        has_no_memberships = self._arguments.vocabulary_format == "classes"
+        self._listed.compute_probs(corpus.word_counts, update_class_probs=has_no_memberships)
+        return self._listed
+
+    def _complete(self, vocabulary: Vocabulary, corpus: Corpus) -> Vocabulary:
+        """Check a stored vocabulary, and add what TheanoLM before 1.2 did not store."""
+        wanted, found = self._arguments.num_classes, vocabulary.num_classes() - 3
+        if wanted and self._listed is None:
+            expected = min(wanted, vocabulary.num_shortlist_words() - 3)  # less the three tags
+            if expected != found:
+                raise IncompatibleStateError(
+                    f"{file_name(self._stored)} has another vocabulary: {found} classes of words, "
+                    f"not {wanted}"
+                )
+        if not vocabulary.has_unigram_probs():
+            vocabulary.add_oos_words(corpus.words)
+            vocabulary.compute_probs(corpus.word_counts, update_class_probs=False)
+        return vocabulary
+
+
+def class_priors(vocabulary: Vocabulary, corpus: Corpus) -> np.ndarray:
+    """How often each class is the target. One that never is gets a small share all the same."""
+    ids = vocabulary.words_to_ids(corpus.word_counts)
+    counts = np.fromiter(corpus.word_counts.values(), "float64") * (ids != vocabulary.sos_id)
+    sums = np.bincount(vocabulary.to_classes(ids), counts, vocabulary.num_classes())
+    sums = np.maximum(sums, _UNSEEN_COUNT)
+    return sums / sums.sum()

@@ -1,0 +1,80 @@
+"""The options that a model's file remembers, so that a resumed run can say what has changed."""
+
+import json
+import warnings
+from argparse import Namespace
+from typing import Any
+
+from seqlm.backend.errors import ArgumentError, IncompatibleStateError, SeqlmWarning
+from seqlm.commands.train.options import DEFAULT_LEARNING_RATE
+from seqlm.optim import schedules
+from seqlm.text import Corpus, open_text
+
+_REMEMBERED = """
+    stream batch_size sequence_length sampling weights optimization_method momentum
+    gradient_decay_rate sqr_gradient_decay_rate numerical_stability_term ema_momentum average_from
+    gradient_normalization global_clipnorm clipnorm clipvalue l1_regularization l2_regularization
+    weight_decay cost num_noise_samples noise_distribution noise_dampening noise_sharing exclude_unk
+    validation_frequency validation_samples patience
+"""
+# With another of these, the stored place or the best perplexity would mean something else.
+_FIXED = ("stream", "exclude_unk")
+
+
+def settings_of(arguments: Namespace, before: dict[str, Any]) -> dict[str, Any]:
+    """The options as JSON values. The learning rate, unless it is given, is the one of `before`."""
+    rate = arguments.learning_rate or before.get("learning_rate", DEFAULT_LEARNING_RATE)
+    if arguments.learning_rate_schedule is not None:
+        rate = _read_schedule(arguments.learning_rate_schedule)
+    settings = {name: getattr(arguments, name) for name in _REMEMBERED.split()}
+    for name in _FIXED:
+        if before.get(name, settings[name]) != settings[name]:
+            raise IncompatibleStateError(
+                f"{arguments.model_path} was trained {'with' if before[name] else 'without'} "
+                f"{_flag(name)}"
+            )
+    return before | settings | {"learning_rate": rate}
+
+
+def learning_rate(settings: dict[str, Any]) -> Any:
+    rate = settings["learning_rate"]
+    return schedules.deserialize(rate) if isinstance(rate, dict) else rate
+
+
+def note_validation_text(settings: dict[str, Any], text: Corpus, model_path: str) -> None:
+    """Perplexities on two texts cannot be compared, so a model keeps to its first."""
+    present = {"name": text.names[0], "tokens": text.num_tokens, "hash": text.fingerprint}
+    before = settings.setdefault("validation_text", present)
+    if before["hash"] != present["hash"]:
+        raise IncompatibleStateError(
+            f"{model_path} was validated on another text: {before['name']} with "
+            f"{before['tokens']} tokens, not {present['name']} with {present['tokens']}"
+        )
+
+
+def warn_of_changes(before: dict[str, Any], settings: dict[str, Any]) -> None:
+    for name, old in before.items():
+        if old != settings[name]:
+            message = f"{_flag(name)} was {show(old)}, and is now {show(settings[name])}"
+            warnings.warn(message, SeqlmWarning, stacklevel=1)
+
+
+def show(value: Any) -> str:
+    if value is None or value == []:
+        return "not given"
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _read_schedule(given: str) -> dict[str, Any]:
+    text, where = given, "--learning-rate-schedule"
+    if not given.lstrip().startswith(("{", "[")):
+        with open_text(given) as file:
+            text, where = "\n".join(file), given
+    try:
+        return schedules.serialize(schedules.deserialize(text))
+    except ArgumentError as error:
+        raise ArgumentError(f"{where}: {error}") from None

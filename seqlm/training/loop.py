@@ -1,0 +1,238 @@
+"""The training loop. It knows batches, an update and a validation cost, but no kind of model."""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any, Protocol
+
+from seqlm.backend import ranks
+from seqlm.optim import Optimizer
+from seqlm.optim.schedules import LearningRateSchedule
+from seqlm.training.annealing import scaled
+from seqlm.training.checkpoints import LATEST, Checkpoints, evaluation_weights
+from seqlm.training.divergence import DivergenceWatch
+from seqlm.training.history import History, Outcome
+from seqlm.training.progress import Progress
+from seqlm.training.signals import StopRequest
+from seqlm.training.standing import Position, Record
+from seqlm.training.stopping import Stopping, Validation
+
+
+class Batches(Protocol):
+    """An iterator that stops at the end of each epoch, and then goes on with the next."""
+
+    def __next__(self) -> Any: ...
+
+    def __len__(self) -> int:
+        """The number of batches in the present epoch."""
+
+
+class TrainingLoop:
+    """Calls `update` on batch after batch, validates, anneals, saves and stops.
+
+    Whatever decides its course is in the checkpoints, so a resumed run repeats an unbroken one.
+    `start_epoch` is called before each epoch's first update. With `parallel`, all the ranks of
+    an MPI job run this loop in step, and only the first saves.
+    """
+
+    def __init__(
+        self,
+        update: Callable[[Any], Outcome],
+        batches: Batches,
+        optimizer: Optimizer,
+        *,
+        stopping: Stopping,
+        watch: DivergenceWatch,
+        checkpoints: Checkpoints | None = None,
+        validation: Validation | None = None,
+        progress: Progress | None = None,
+        start_epoch: Callable[[], None] = lambda: None,
+        parallel: bool = False,
+    ) -> None:
+        self.position, self.record, self.history = Position(), Record(), History()
+        self.batches, self.stopping, self.validation = batches, stopping, validation
+        self._update, self._optimizer, self._checkpoints = update, optimizer, checkpoints
+        self._watch, self._progress = watch, progress or Progress(interval=0)
+        self._start_epoch, self._given_rate = start_epoch, optimizer.learning_rate
+        self._gather = ranks.gather if parallel else lambda item: [item]
+        self._writes = not parallel or ranks.rank() == 0
+        self._length = 0  # of the epoch, and 0 while that is unknown
+        self._moved = self._unsaved = True  # since the file's model; since any save
+        self._saved_at = self._timed_at = time.monotonic()
+
+    def resume(self, state: Any) -> None:
+        """Go on from an open state file: from its latest point, or else from its model."""
+        assert self._checkpoints is not None
+        record = Record.from_state(state)
+        self._moved, self._unsaved = record is not None and LATEST in state, False
+        snapshot = state[LATEST] if self._moved else state
+        self.position = self._checkpoints.restore(snapshot, averaged=record is not None)
+        if record is None:
+            self.record = self._record_of_foreign_model()
+        else:
+            self.record, self.history = record, History.from_state(state)
+        self.scale_rate(self.record.rate_scale)
+
+    def scale_rate(self, scale: float) -> None:
+        """Set the learning rate to `scale` times the one that the optimizer came with."""
+        self.record.rate_scale = scale
+        self._optimizer.learning_rate = scaled(self._given_rate, scale)
+
+    def run(
+        self,
+        max_updates: int | None = None,
+        *,
+        save_seconds: float | None = None,
+        save_updates: int | None = None,
+    ) -> int:
+        """Train to the end, or until the whole run has made `max_updates`, and save.
+
+        The resume point is also saved at the two intervals. Ctrl-C and SIGTERM end the call
+        after a save, and it then gives the signal's number instead of 0.
+        """
+        self._saved_at = self._timed_at = time.monotonic()
+        self._length, received = 0, 0
+        with StopRequest() as request, closing(self._progress):
+            if self._checkpoints is not None and not self._checkpoints.storage.exists():
+                self._save()  # a disk that cannot hold the model should fail now
+            while not (self._reason_to_stop() or self._has_reached(max_updates)):
+                self._advance()
+                is_due = time.monotonic() - self._saved_at > (save_seconds or math.inf)
+                is_due |= bool(save_updates and self.record.updates % save_updates == 0)
+                requests = self._gather((request.received, is_due))
+                if not self._watch.is_calm:
+                    continue
+                if received := max(number for number, _ in requests):
+                    break
+                if any(due for _, due in requests):
+                    self._save()
+            self._save()
+        return received
+
+    def _reason_to_stop(self) -> str | None:
+        self.record.stopped = self.stopping.reason(self.position, self.record)
+        return self.record.stopped
+
+    def _has_reached(self, max_updates: int | None) -> bool:
+        is_epoch_closing = self.validation is not None and 0 < self._length == self.position.update
+        return max_updates is not None and self.record.updates >= max_updates + is_epoch_closing
+
+    def _advance(self) -> None:
+        position = self.position
+        if position.epoch_ended:
+            position.epoch, position.update, position.epoch_ended = position.epoch + 1, 0, False
+        self._length = self._length or len(self.batches)
+        self._moved = self._unsaved = True
+        if position.update == 0:
+            self._start_epoch()
+        started = time.perf_counter()
+        batch = next(self.batches, None)
+        if batch is None:
+            self._end_epoch()
+            return
+        self._train_on(batch, started)
+        if self.validation is not None and position.update < self._length:
+            to_go = self.validation.updates_to_go(position.update, self._length)
+            if to_go < self.validation.samples:
+                self._validate(self.validation, is_last_sample=to_go == 0)
+
+    def _train_on(self, batch: Any, started: float) -> None:
+        outcome = self._update(batch)
+        seconds = time.perf_counter() - started
+        self.position.update += 1
+        self.record.updates += 1
+        self._watch.observe(outcome)
+        rate = self._optimizer.hyperparameters.latest.get("learning_rate", math.nan)
+        if math.isfinite(outcome.loss + outcome.gradient_norm):
+            span = max(self._length // 50, self.record.updates // 1000, 1)
+            self.history.add_update(*self._when(), outcome, rate, seconds, span)
+        self._progress.step(self.position, self._length, outcome, rate, seconds)
+
+    def _when(self) -> tuple[int, float]:
+        return self.record.updates, self.position.epoch - 1 + self.position.update / self._length
+
+    def _end_epoch(self) -> None:
+        self.position.epoch_ended = True
+        self._progress.close()
+        self._progress.say(f"Epoch {self.position.epoch} ended.")
+        if self.validation is not None:
+            self._validate(self.validation, is_last_sample=True)
+        else:
+            self.record.best_cost = None
+            self._save()
+        self._length = 0
+
+    def _validate(self, validation: Validation, is_last_sample: bool) -> None:
+        record = self.record
+        with evaluation_weights(self._optimizer):
+            record.samples.append(validation.measure())
+        if not math.isfinite(record.samples[-1]):
+            self._watch.fail(f"the validation result is {record.samples[-1]}")
+        if not is_last_sample:
+            return
+        cost, record.samples = float(validation.combine(record.samples)), []
+        self.position.costs.append(cost)
+        self.history.add_validation(*self._when(), cost)
+        if isinstance(self._given_rate, LearningRateSchedule):
+            self._given_rate.report(cost)
+        where = f"Epoch {self.position.epoch}, update {self.position.update}"
+        result = f"{where}: validation {validation.name} {cost:.2f}"
+        if self.stopping.is_gain(cost, record):
+            record.best_cost, record.misses, record.annealings_since_gain = cost, 0, 0
+            self._save(as_model=True)
+            self._progress.say(f"{result}, the best so far")
+            return
+        record.misses += 1
+        self._progress.say(f"{result}; the best is {record.best_cost:.2f}")
+        if self.stopping.should_anneal(record):
+            self._anneal()
+
+    def _anneal(self) -> None:
+        record = self.record
+        if self._checkpoints is not None:
+            with self._checkpoints.storage.reading() as state:
+                self.position = self._checkpoints.restore(state)
+            self._moved, self._length = False, 0
+        record.misses, record.annealings = 0, record.annealings + 1
+        record.annealings_since_gain += 1
+        self.scale_rate(record.rate_scale / 2)
+        self._progress.close()
+        self._progress.say(
+            f"Going back to epoch {self.position.epoch}, update {self.position.update}, "
+            f"and halving the learning rate to {self._optimizer.current_learning_rate():.3g}."
+        )
+
+    def _save(self, as_model: bool = False) -> None:
+        """Until a validation has chosen a model, the latest state is the file's model."""
+        if not self._unsaved:
+            return
+        self._watch.check_before_saving()
+        record, position, now = self.record, self.position, time.monotonic()
+        record.seconds, self._timed_at = record.seconds + now - self._timed_at, now
+        self._reason_to_stop()
+        as_model = as_model or record.best_cost is None
+        if as_model:
+            record.model_updates, record.model_place = record.updates, position.place
+            self._moved = False
+        if self._checkpoints is not None and self._writes:
+            if as_model:
+                self._checkpoints.save_model(position, record, self.history)
+            else:
+                self._checkpoints.save_latest(
+                    position if self._moved else None, record, self.history
+                )
+        self._gather(None)  # no rank may exit, and so end the job, before the file is whole
+        self._unsaved, self._saved_at = False, time.monotonic()
+
+    def _record_of_foreign_model(self) -> Record:
+        position, rate = self.position, self._optimizer.learning_rate
+        updates = (position.epoch - 1) * len(self.batches) + position.update
+        can_scale = isinstance(rate, float) and rate > 0 and self._given_rate > 0
+        return Record(
+            updates=updates,
+            best_cost=position.costs[-1] if position.costs else None,
+            model_updates=updates,
+            model_place=position.place,
+            rate_scale=rate / self._given_rate if can_scale else 1.0,
+        )

@@ -1,0 +1,119 @@
+"""One compiled update of a language model on one batch."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import aesara.tensor as at
+import numpy as np
+
+from seqlm.backend import ranks
+from seqlm.backend.checks import check_number
+from seqlm.backend.compilation import function
+from seqlm.backend.errors import ArgumentError, IncompatibleStateError
+from seqlm.backend.state import file_name, read_array, write_array
+from seqlm.optim import Optimizer
+from seqlm.text import Batch
+from seqlm.training.costs import CrossEntropyCost
+from seqlm.training.history import Outcome
+
+_CARRIED = "seqlm/carried_state"
+
+
+class BatchUpdate:
+    """Call it with a `Batch`. Under MPI, every rank passes the whole batch.
+
+    `file_weights` multiply the losses of the tokens from each file. With `carry_state`, each batch
+    starts from the recurrent state that the one before left, until `reset`.
+    """
+
+    def __init__(
+        self,
+        cost: CrossEntropyCost,
+        optimizer: Optimizer,
+        *,
+        file_weights: Iterable[float] = (),
+        carry_state: bool = False,
+        profile: Any = None,
+    ) -> None:
+        self.cost, self.optimizer, self._network = cost, optimizer, cost.network
+        if carry_state and not self._network.causal:
+            raise ArgumentError("a bidirectional model cannot be trained on a stream")
+        given = [check_number("a weight", weight, 0) for weight in file_weights]
+        self._dtype = self._network.params.dtype
+        self._file_weights = np.array(given, self._dtype) if set(given) - {1} else None
+        self._widths = self._network.recurrent_state_size if carry_state else []
+        self._carried: list[np.ndarray] = []  # of the whole batch
+        self.function = self._compile(profile)
+
+    def __call__(self, batch: Batch) -> Outcome:
+        vocabulary, rows = self._network.vocabulary, ranks.share()
+        words, targets, mask = batch.input_ids, batch.target_ids, batch.target_mask
+        if self._widths and not self._carried:
+            self._carried = self._network.zero_state(words.shape[1])
+        counted = mask != 0
+        if self.cost.exclude_id is not None:
+            counted &= targets != self.cost.exclude_id
+        weights = counted.astype(self._dtype)
+        if self._file_weights is not None:
+            weights *= self._file_weights[batch.file_ids[1:]]
+        count = np.count_nonzero(counted[:, rows])
+        loss, gradient_norm, *final = self.function(
+            *(array[:, rows] for array in (words, vocabulary.to_classes(targets), mask, weights)),
+            count,
+            *(state[rows] for state in self._carried),
+        )
+        if ranks.size() > 1:
+            loss, count, final = self._joined(loss, count, final)
+        # A state that is not finite would spoil every later batch.
+        self._carried = final if np.isfinite(gradient_norm) else []
+        return Outcome(float(loss), count, float(gradient_norm))
+
+    def reset(self) -> None:
+        self._carried = []
+
+    def get_state(self, state: Any) -> None:
+        for index, value in enumerate(self._carried):
+            write_array(state, f"{_CARRIED}/{index}", value)
+
+    def set_state(self, state: Any) -> None:
+        self.reset()
+        if self._widths and _CARRIED in state:
+            if not (shape := getattr(state.get(f"{_CARRIED}/0"), "shape", None)):
+                raise IncompatibleStateError(f"{file_name(state)}: {_CARRIED} is damaged")
+            self._carried = [
+                read_array(state, f"{_CARRIED}/{index}", (shape[0], width), self._dtype)
+                for index, width in enumerate(self._widths)
+            ]
+
+    def _compile(self, profile: Any) -> Any:
+        network, cost, optimizer = self._network, self.cost, self.optimizer
+        words, classes, mask = at.lmatrix("words"), at.lmatrix("classes"), at.bmatrix("mask")
+        weights, count = at.matrix("weights", self._dtype), at.lscalar("count")
+        state = [at.matrix("state", self._dtype) for _ in self._widths]
+        features, final = network.forward(
+            words, None, mask=mask, state=tuple(state) or None, training=True
+        )
+        objective = loss = cost.loss(features, classes, weights)
+        if self._file_weights is not None:  # or the mean would cancel them
+            objective = loss * (weights.sum() / at.maximum(count, 1).astype(self._dtype))
+        optimizer.data_parallel = True
+        trained = {path: v for path, v in network.params.items() if path not in network.frozen}
+        updates = optimizer.updates(cost.penalized(objective), trained, tokens=count)
+        return function(
+            [words, classes, mask, weights, count, *state],
+            [loss, optimizer.gradient_norm, *(final if state else ())],
+            updates=updates,
+            name="update",
+            profile=profile,
+            on_unused_input="ignore",
+        )
+
+    def _joined(self, loss: Any, count: int, final: list[np.ndarray]) -> tuple[Any, int, Any]:
+        """The results for the whole batch, from those of each rank's rows."""
+        shares = ranks.gather((float(loss) * count if count else 0.0, count, final))
+        whole = [np.empty_like(state) for state in self._carried]
+        for rank, (_, _, states) in enumerate(shares):
+            for state, part in zip(whole, states, strict=True):
+                state[rank :: len(shares)] = part
+        count = sum(share[1] for share in shares)
+        return sum(share[0] for share in shares) / max(count, 1), count, whole
