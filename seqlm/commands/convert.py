@@ -1,0 +1,161 @@
+"""Convert a checkpoint from one format to another."""
+
+import argparse
+import logging
+from functools import partial
+from pathlib import Path
+
+from seqlm.backend.errors import ArgumentError
+from seqlm.migrate import edits, saving
+from seqlm.migrate.checkpoint import Checkpoint
+from seqlm.migrate.readers import read_checkpoint
+from seqlm.migrate.theanolm import modernize
+from seqlm.migrate.theanolm.devices import join_devices, split_devices
+from seqlm.migrate.theanolm.vocabulary import VocabularyFile
+from seqlm.migrate.writers.theanolm import to_theanolm_layout
+from seqlm.migrate.writers.torch import to_torch_layout
+
+log = logging.getLogger(__name__)
+
+_NEEDS = {
+    "vocabulary_format": "vocabulary",
+    "encoding": "vocabulary",
+    "tags_last": "vocabulary",
+    "gate_activation": "torch",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("source", metavar="SOURCE", type=Path, help="a checkpoint, recognised by its content")
+    add("target", metavar="TARGET", type=Path, nargs="?", help="a .h5, .npz, .safetensors or .onnx")
+    add("--list", action="store_true", help="print the paths, shapes and dtypes, after any edits")
+    add("--dry-run", action="store_true", help="do everything but write")
+    add("--force", action="store_true", help="replace the target if it exists")
+
+    add = parser.add_argument_group("edits, in the order that they apply").add_argument
+    add("--strip-training-state", action="store_true", help="keep only what the model needs to run")
+    add("--join-devices", action="store_true", help="make split parameters whole")
+    add("--split-devices", metavar="NAME,...", help="split the parameters for these devices")
+    add("--dtype", choices=["float16", "float32", "float64"], help="change the width of the floats")
+    patterns = partial(add, action="append", default=[], metavar="REGEX")
+    patterns("--select", help="keep only the paths that match; may be repeated")
+    patterns("--exclude", help="leave out the paths that match; may be repeated")
+    patterns("--rename", nargs=2, metavar=("REGEX", "NEW"), help="as re.sub; may be repeated")
+
+    add = parser.add_argument_group("the target's layout").add_argument
+    add("--theanolm", action="store_true", help="write a .h5 that TheanoLM 1.3 loads")
+    add("--torch", action="store_true", help="use the names and gate order of torch.nn")
+    add(
+        "--gate-activation",
+        choices=["sigmoid", "hard_sigmoid"],
+        help="for --torch, what a file of Keras weights does not record",
+    )
+
+    add = parser.add_argument_group("models of TheanoLM 0.1 to 0.7").add_argument
+    add("--vocabulary", metavar="FILE", help="the word or class list that it was trained with")
+    add(
+        "--vocabulary-format",
+        choices=["words", "classes", "srilm-classes"],
+        help="the form of that list (default: words)",
+    )
+    add("--encoding", help="the encoding of that list (default: UTF-8)")
+    add("--tags-last", action="store_true", help="<s>, </s> and <unk> follow the list's words")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    _check_arguments(arguments)
+    source, target = arguments.source, arguments.target
+    checkpoint = modernize(read_checkpoint(source), _vocabulary(arguments))
+    log.info("%s: %s, %d arrays", source, checkpoint.format, len(checkpoint.arrays))
+    _edit(checkpoint, arguments)
+    if arguments.theanolm:
+        to_theanolm_layout(checkpoint)
+    if arguments.torch:
+        to_torch_layout(checkpoint, arguments.gate_activation)
+    if arguments.list:
+        _print_arrays(checkpoint)
+    if target is None:
+        _report(checkpoint)
+        return
+    if not checkpoint.arrays:
+        raise ArgumentError(f"{source}: there are no arrays to write")
+    contents = saving.encode(checkpoint, target, for_theanolm=arguments.theanolm)
+    if not arguments.dry_run:
+        saving.save(checkpoint, target, contents)
+    _report(checkpoint)
+    for path, data in zip(saving.files_of(target), contents, strict=True):
+        verb = "would write" if arguments.dry_run else "wrote and verified"
+        log.info("%s %s, %s bytes", verb, path, f"{len(data):,}")
+
+
+def _check_arguments(arguments: argparse.Namespace) -> None:
+    for name, needed in _NEEDS.items():
+        if getattr(arguments, name) and not getattr(arguments, needed):
+            raise ArgumentError(f"--{name.replace('_', '-')} applies only with --{needed}")
+    if arguments.torch and arguments.theanolm:
+        raise ArgumentError("give --torch or --theanolm, not both")
+    if arguments.split_devices and (arguments.join_devices or arguments.torch):
+        raise ArgumentError("--split-devices contradicts --join-devices and --torch")
+    if (target := arguments.target) is None:
+        if not arguments.list:
+            raise ArgumentError("give a TARGET, or --list")
+        return
+    format = saving.format_of(target)
+    if arguments.theanolm and format != "hdf5":
+        raise ArgumentError(f"--theanolm writes a .h5, not {target}")
+    if format == "onnx" and (arguments.torch or arguments.dtype not in (None, "float32")):
+        raise ArgumentError("an ONNX model has its own layout, in float32")
+    for path in filter(Path.exists, saving.files_of(target)):
+        if path.samefile(arguments.source):
+            raise ArgumentError(f"{path} is the source, which is never changed")
+        if not path.is_file():
+            raise ArgumentError(f"{path} is not a file, so it cannot be replaced")
+        if not arguments.force:
+            raise ArgumentError(f"{path} exists; --force replaces it")
+
+
+def _vocabulary(arguments: argparse.Namespace) -> VocabularyFile | None:
+    if arguments.vocabulary is None:
+        return None
+    format = arguments.vocabulary_format or "words"
+    return VocabularyFile(arguments.vocabulary, format, arguments.encoding, arguments.tags_last)
+
+
+def _edit(checkpoint: Checkpoint, arguments: argparse.Namespace) -> None:
+    if arguments.strip_training_state:
+        edits.strip_training_state(checkpoint)
+    if arguments.join_devices:
+        before = set(checkpoint.arrays)
+        edits.edit_snapshots(checkpoint, join_devices)
+        if before == set(checkpoint.arrays):
+            checkpoint.notes.append("the file lists no devices, so there is nothing to join")
+    if arguments.split_devices is not None:
+        devices = arguments.split_devices.split(",")
+        edits.edit_snapshots(checkpoint, partial(split_devices, devices=devices))
+    if arguments.dtype:
+        edits.edit_snapshots(checkpoint, partial(edits.change_float_width, dtype=arguments.dtype))
+    needed = edits.model_paths(checkpoint)
+    edits.select(checkpoint, arguments.select, arguments.exclude)
+    for pattern, replacement in arguments.rename:
+        edits.rename(checkpoint, pattern, replacement)
+    if lost := sorted(needed - edits.model_paths(checkpoint)):
+        checkpoint.notes.append(f"without {lost[0]} the target is no longer a model that scores")
+
+
+def _print_arrays(checkpoint: Checkpoint) -> None:
+    rows = [
+        (path, str(array.shape), "text" if array.dtype.kind in "OU" else array.dtype.name)
+        for path, array in checkpoint.arrays.items()
+    ]
+    path_width, shape_width = (max((len(row[i]) for row in rows), default=0) for i in (0, 1))
+    for path, shape, dtype in rows:
+        print(f"{path:{path_width}}  {shape:{shape_width}}  {dtype}")
+
+
+def _report(checkpoint: Checkpoint) -> None:
+    for reason, paths in checkpoint.left_out.items():
+        if paths:
+            log.warning("left out (%s): %s", reason, ", ".join(paths))
+    for note in checkpoint.notes:
+        log.warning("note: %s", note)

@@ -1,0 +1,105 @@
+"""What every reader gives and every writer takes."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from seqlm.backend.errors import InputError
+from seqlm.migrate.limits import MAX_ARRAYS, MAX_NAME_LENGTH, check_nesting
+
+
+@dataclass
+class Checkpoint:
+    """Arrays by path, with HDF5's attributes. Text is an array of `str` objects.
+
+    `attributes` has a dict for each group or array that has any, and for each empty group; the
+    root's path is "". `loose_values` are a pickle's numbers and strings, which no writer stores.
+    """
+
+    format: str = ""
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)
+    attributes: dict[str, dict[str, Any]] = field(default_factory=dict)
+    loose_values: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    left_out: dict[str, list[str]] = field(default_factory=dict)
+    _moved: dict[str, str] = field(default_factory=dict)
+    _groups: set[str] = field(default_factory=set)
+    _uses: Counter[str] = field(default_factory=Counter)
+
+    def add(self, name: str, array: np.ndarray) -> None:
+        """Add an array under the nearest free and valid path: a second `W` becomes `W_2`."""
+        if len(self.arrays) >= MAX_ARRAYS:
+            raise InputError(f"the file has more arrays than the limit of {MAX_ARRAYS:,}")
+        *folders, leaf = _valid_parts(name)
+        prefix = ""
+        for folder in folders:
+            group = prefix + folder
+            if group in self.arrays:
+                group = self._moved.get(group) or self._moved.setdefault(group, self._free(group))
+            self._groups.add(group)
+            prefix = f"{group}/"
+        self.arrays[self._free(prefix + leaf)] = array
+
+    def leave_out(self, reason: str, *paths: str) -> None:
+        if paths:
+            self.left_out.setdefault(reason, []).extend(paths)
+
+    def remove(self, unwanted: Callable[[str], bool], reason: str) -> None:
+        """Take out the arrays and attributes whose paths are `unwanted`, and record them."""
+        paths = [path for path in self.arrays | self.attributes if path and unwanted(path)]
+        self.leave_out(reason, *(p for p in paths if p in self.arrays or self.attributes[p]))
+        for path in paths:
+            self.arrays.pop(path, None)
+            self.attributes.pop(path, None)
+
+    def _free(self, path: str) -> str:
+        free = path
+        while free in self.arrays or free in self._groups:
+            self._uses[path] += 1
+            free = f"{path}_{self._uses[path] + 1}"
+        return free
+
+
+def _valid_parts(name: str) -> list[str]:
+    parts = [part for part in name.split("/") if part not in ("", ".")] or ["arr"]
+    check_nesting(len(parts))
+    return [
+        "".join(c if c.isprintable() else "_" for c in part[:MAX_NAME_LENGTH]) for part in parts
+    ]
+
+
+def ancestors(paths: Iterable[str]) -> set[str]:
+    """The groups that hold `paths`."""
+    return {group for path in paths for group in accumulate(path.split("/")[:-1], "{}/{}".format)}
+
+
+def as_text(value: Any) -> str:
+    """Python 2 and old h5py give bytes, which are nearly always UTF-8."""
+    if not isinstance(value, bytes):
+        return str(value)
+    try:
+        return value.decode("utf-8")
+    except UnicodeDecodeError:
+        return value.decode("latin-1")
+
+
+def text_array(values: Any) -> np.ndarray:
+    values = np.asarray(values, object)
+    return np.array([as_text(value) for value in values.flat], object).reshape(values.shape)
+
+
+def array_from_bytes(
+    data: bytes, shape: Sequence[int], dtype: np.dtype, fortran: bool = False
+) -> np.ndarray:
+    """A new, writable array in C order."""
+    size = math.prod(shape) * dtype.itemsize
+    if len(data) != size:
+        raise ValueError(f"an array of shape {shape} needs {size} bytes, and has {len(data)}")
+    if not size:
+        return np.zeros(shape, dtype)
+    return np.frombuffer(data, dtype).reshape(shape, order="F" if fortran else "C").copy()

@@ -1,0 +1,120 @@
+"""Changes to a checkpoint on its way through."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from seqlm.backend.errors import ArgumentError, NumberError
+from seqlm.migrate.checkpoint import Checkpoint, ancestors
+from seqlm.migrate.theanolm.description import OPTIMIZER_SUFFIX, layer_fields
+from seqlm.migrate.theanolm.devices import ORDERS
+
+_TRAINING_STATE = re.compile(
+    r"(trainer|iterator|optimizer|stopper|seqlm)([/.]|$)"  # TheanoLM and seqlm
+    r"|optimizer_weights(/|$)"  # Keras
+    r"|(history_errs|uidx|zipped_params|(train|valid|test)_err)(/|$)|adam[_.]"  # DL4MT's family
+)
+_SNAPSHOTS = ("seqlm/latest/", "seqlm/unaveraged/")
+
+
+def edit_snapshots(checkpoint: Checkpoint, edit: Callable[[Checkpoint], object]) -> None:
+    """Edit the model, and alike the copies of it that seqlm's training resumes from."""
+    snapshots = {
+        prefix: Checkpoint(
+            arrays=_take_group(checkpoint.arrays, prefix),
+            attributes=_take_group(checkpoint.attributes, prefix),
+        )
+        for prefix in _SNAPSHOTS
+    }
+    edit(checkpoint)
+    for prefix, snapshot in snapshots.items():
+        edit(snapshot)
+        checkpoint.arrays |= {prefix + path: array for path, array in snapshot.arrays.items()}
+        checkpoint.attributes |= {prefix + p: values for p, values in snapshot.attributes.items()}
+
+
+def _take_group(entries: dict[str, Any], prefix: str) -> dict[str, Any]:
+    paths = [path for path in entries if path.startswith(prefix)]
+    return {path.removeprefix(prefix): entries.pop(path) for path in paths}
+
+
+def strip_training_state(checkpoint: Checkpoint) -> None:
+    def is_training_state(path: str) -> bool:
+        # The first TheanoLM releases put a dot before the suffix.
+        slot = OPTIMIZER_SUFFIX.search(path.replace(".", "_"))
+        is_slot = slot is not None and path[: slot.start()] in paths
+        return is_slot or (path != ORDERS and _TRAINING_STATE.match(path) is not None)
+
+    paths = set(checkpoint.arrays)
+    checkpoint.remove(is_training_state, "training state")
+    if checkpoint.attributes.get("", {}).pop("training_config", None) is not None:
+        checkpoint.leave_out("training state", "@training_config")
+
+
+def model_paths(checkpoint: Checkpoint) -> set[str]:
+    """What a language model needs in order to score. Empty for any other checkpoint."""
+    paths = checkpoint.arrays | checkpoint.attributes if layer_fields(checkpoint) else ()
+    groups = ("layers/", "vocabulary/", "architecture/")
+    return {p for p in paths if p.startswith(groups) and not OPTIMIZER_SUFFIX.search(p)}
+
+
+def select(checkpoint: Checkpoint, keep: Sequence[str], drop: Sequence[str]) -> None:
+    """Keep what matches any of `keep`, if given, and none of `drop`."""
+    paths = list(checkpoint.arrays | checkpoint.attributes)
+    kept = set(paths)
+    if keep:
+        kept = {path for pattern in keep for path in _matches(pattern, paths)}
+    kept -= {path for pattern in drop for path in _matches(pattern, paths)}
+    kept |= ancestors(kept)
+    checkpoint.remove(lambda path: path not in kept, "not selected")
+
+
+def rename(checkpoint: Checkpoint, pattern: str, replacement: str) -> None:
+    _matches(pattern, list(checkpoint.arrays))
+    try:
+        new_paths = {path: re.sub(pattern, replacement, path) for path in checkpoint.arrays}
+    except (re.error, IndexError) as error:
+        raise ArgumentError(f"{replacement!r} is no valid replacement: {error}") from None
+    renamed = Checkpoint()
+    for old, new in new_paths.items():
+        renamed.add(new, checkpoint.arrays[old])
+        if next(reversed(renamed.arrays)) != new:
+            raise ArgumentError(f"{old} cannot become {new!r}: that path is invalid or taken")
+    attributes = {}
+    for path, values in checkpoint.attributes.items():
+        # A group moves as the arrays in it do.
+        group = re.sub(pattern, replacement, f"{path}/").strip("/") if path else ""
+        if (new := new_paths.get(path, group)) in attributes:
+            raise ArgumentError(f"the attributes of {path} cannot move to {new!r}: it has its own")
+        attributes[new] = values
+    checkpoint.arrays, checkpoint.attributes = renamed.arrays, attributes
+
+
+def change_float_width(checkpoint: Checkpoint, dtype: str) -> None:
+    """In a language model only the layers change: probabilities and histories stay exact."""
+    is_model = bool(layer_fields(checkpoint))
+    for path, array in checkpoint.arrays.items():
+        if path == "optimizer/timestep":  # TheanoLM wants it as wide as the weights
+            checkpoint.arrays[path] = array.astype(np.promote_types(dtype, "float32"))
+        elif array.dtype.kind == "f" and _is_weight(path, is_model):
+            try:
+                with np.errstate(over="raise"):
+                    checkpoint.arrays[path] = array.astype(dtype)
+            except FloatingPointError:
+                raise NumberError(f"{path} has values too large for {dtype}") from None
+
+
+def _is_weight(path: str, is_model: bool) -> bool:
+    return path.startswith("layers/") if is_model else not path.startswith("seqlm/")
+
+
+def _matches(pattern: str, paths: list[str]) -> list[str]:
+    try:
+        found = list(filter(re.compile(pattern).search, paths))
+    except re.error as error:
+        raise ArgumentError(f"{pattern!r} is no regular expression: {error}") from None
+    if not found:
+        raise ArgumentError(f"no path matches {pattern!r}; --list shows them")
+    return found

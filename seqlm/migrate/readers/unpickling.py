@@ -1,0 +1,198 @@
+"""A pickle machine that imports nothing and calls nothing.
+
+`pickle.Unpickler` is not safe even with `find_class` replaced: it allocates whatever a memo index
+or a length asks for, and hashing a deeply nested key overflows the C stack. Here a call becomes a
+`Placeholder` that records it, and nothing is hashed.
+"""
+
+import codecs
+import io
+import pickletools
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from seqlm.backend.errors import InputError
+from seqlm.migrate.checkpoint import as_text
+from seqlm.migrate.limits import MAX_PICKLE_STEPS
+
+DICT, PERSISTENT_ID = "dict", "persistent id"
+
+
+class Name(str):
+    """A class or function that the pickle refers to, as `module.name`."""
+
+
+class Placeholder:
+    """The object that calling `name(*args)` would have made, and what was then put in it."""
+
+    __slots__ = ("args", "items", "name", "pairs", "state")
+
+    def __init__(self, name: Any, args: Sequence[Any] = ()) -> None:
+        self.name: str = name if isinstance(name, str) else "an unnamed callable"
+        self.args = tuple(args)
+        self.items: list[Any] = []
+        self.pairs: list[tuple[Any, Any]] = []
+        self.state: Any = None
+
+
+def load_pickles(stream: io.BytesIO) -> Iterator[Any]:
+    """Each pickle up to the end of the stream, as lists, tuples, atoms and placeholders."""
+    machine = _Machine(stream)
+    while True:
+        yield machine.run()
+        position = stream.tell()
+        if not stream.read(64).strip():
+            return
+        stream.seek(position)
+
+
+def _line(stream: io.BytesIO) -> bytes:
+    line = stream.readline()
+    if not line.endswith(b"\n"):
+        raise EOFError("it ends in the middle of a value")
+    return line[:-1]
+
+
+def _quoted_bytes(stream: io.BytesIO) -> bytes:
+    line = _line(stream)
+    if len(line) < 2 or line[0] != line[-1] or line[0] not in b"'\"":
+        raise ValueError("a string has no quotes")
+    return codecs.escape_decode(line[1:-1])[0]  # type: ignore[return-value]
+
+
+def _name(stream: io.BytesIO) -> Name:
+    return Name(f"{as_text(_line(stream))}.{as_text(_line(stream))}")
+
+
+# Python 2's strings hold the arrays' data, so they stay bytes. pickletools would decode them.
+_ARGUMENT_READERS: dict[str, Callable[[Any], Any]] = {
+    "STRING": _quoted_bytes,
+    "SHORT_BINSTRING": pickletools.read_bytes1,
+    "BINSTRING": pickletools.read_bytes4,
+    "BYTEARRAY8": pickletools.read_bytes8,
+    "GLOBAL": _name,
+    "INST": _name,
+    "PERSID": _line,
+}
+_OPCODES = {
+    op.code.encode("latin-1"): (op.name, _ARGUMENT_READERS.get(op.name, op.arg and op.arg.reader))
+    for op in pickletools.opcodes
+}
+_CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
+
+
+class _Machine:
+    def __init__(self, stream: io.BytesIO) -> None:
+        self.stream, self.steps = stream, 0
+        self.stack: list[Any] = []
+        self.marked: list[list[Any]] = []
+        # The memo outlives a dump, as a Pickler that is used again refers back to earlier ones.
+        self.memo: dict[int, Any] = {}
+        self.next_index = 0
+
+    def run(self) -> Any:
+        """Run one pickle, and return its value."""
+        self.stack, self.marked, self.next_index = [], [], 0
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)  # of bad escapes in a string
+            while (code := self.stream.read(1)) != b".":
+                if code not in _OPCODES:
+                    where = self.stream.tell() - 1
+                    raise ValueError(f"byte {where} is no opcode" if code else "it ends too soon")
+                self._spend(1)
+                name, read = _OPCODES[code]
+                self._execute(name, read(self.stream) if read else None)
+        return self.stack.pop()
+
+    def _spend(self, steps: int) -> None:
+        self.steps += steps
+        if self.steps > MAX_PICKLE_STEPS:
+            raise InputError(f"the pickle has more steps than the limit of {MAX_PICKLE_STEPS:,}")
+
+    def _execute(self, opcode: str, argument: Any) -> None:
+        stack = self.stack
+        match opcode:
+            case "PUT" | "BINPUT" | "LONG_BINPUT":
+                if not 0 <= argument < 2**32:
+                    raise ValueError("a memo index is out of range")
+                self.memo[argument] = stack[-1]
+            case "MEMOIZE":
+                self.memo[self.next_index] = stack[-1]
+                self.next_index += 1
+            case "GET" | "BINGET" | "LONG_BINGET":
+                stack.append(self.memo[argument])
+            case "MARK":
+                self.marked.append(stack)
+                self.stack = []
+            case "APPEND" | "APPENDS" | "ADDITEMS":
+                items = self._pop(1) if opcode == "APPEND" else self._pop_marked()
+                target = self.stack[-1]
+                (target if isinstance(target, list) else target.items).extend(items)
+            case "SETITEM" | "SETITEMS":
+                items = self._pop(2) if opcode == "SETITEM" else self._pop_marked()
+                self.stack[-1].pairs.extend(zip(items[::2], items[1::2], strict=True))
+            case "BUILD":
+                state = stack.pop()
+                if not isinstance(stack[-1], Placeholder):
+                    raise ValueError("a plain value is given a state")
+                stack[-1].state = state
+            case "POP" if stack:
+                stack.pop()
+            case "POP" | "POP_MARK":
+                self._pop_marked()
+            case "PROTO" | "FRAME" | "READONLY_BUFFER":
+                pass
+            case _:
+                value = self._make(opcode, argument)
+                self.stack.append(value)
+
+    def _make(self, opcode: str, argument: Any) -> Any:
+        match opcode:
+            case "EMPTY_LIST" | "EMPTY_SET":
+                return []
+            case "LIST" | "FROZENSET":
+                return self._pop_marked()
+            case "TUPLE":
+                return tuple(self._pop_marked())
+            case "TUPLE1" | "TUPLE2" | "TUPLE3":
+                return tuple(self._pop(int(opcode[-1])))
+            case "EMPTY_DICT" | "DICT":
+                items, made = self._pop_marked() if opcode == "DICT" else [], Placeholder(DICT)
+                made.pairs.extend(zip(items[::2], items[1::2], strict=True))
+                return made
+            case "STACK_GLOBAL":
+                return Name(".".join(part[:256] for part in self._pop(2)))
+            case "REDUCE" | "NEWOBJ" | "NEWOBJ_EX":
+                name, args, *keywords = self._pop(3 if opcode == "NEWOBJ_EX" else 2)
+                self._spend(len(args))
+                return _call(name, (*args, *keywords))
+            case "INST":
+                return _call(argument, self._pop_marked())
+            case "OBJ":
+                name, *args = self._pop_marked()
+                return _call(name, args)
+            case "PERSID" | "BINPERSID":
+                return Placeholder(PERSISTENT_ID, self._pop(1) if argument is None else [argument])
+            case "EXT1" | "EXT2" | "EXT4":
+                return Name(f"extension.{argument}")
+            case "DUP":
+                return self.stack[-1]
+            case "NEXT_BUFFER":
+                raise InputError("the pickle's arrays were saved outside it (out-of-band buffers)")
+        return _CONSTANTS.get(opcode, argument)
+
+    def _pop(self, count: int) -> list[Any]:
+        return [self.stack.pop() for _ in range(count)][::-1]
+
+    def _pop_marked(self) -> list[Any]:
+        items, self.stack = self.stack, self.marked.pop()
+        return items
+
+
+def _call(name: Any, args: Sequence[Any]) -> Placeholder:
+    """Protocols 0 and 1 make an instance through a helper, which is given the class."""
+    made = Placeholder(name, args)
+    if made.name in ("copy_reg._reconstructor", "copyreg._reconstructor") and len(args) == 3:
+        return Placeholder(args[0], () if args[2] is None else args[2:])
+    return made

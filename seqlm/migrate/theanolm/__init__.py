@@ -1,0 +1,65 @@
+"""Bring a model of any TheanoLM generation to the layout of 1.3."""
+
+from dataclasses import replace
+
+from seqlm.backend.errors import ArgumentError, InputError
+from seqlm.migrate.checkpoint import Checkpoint
+from seqlm.migrate.theanolm.description import layer_fields
+from seqlm.migrate.theanolm.early import early_generation, move_to_current_paths
+from seqlm.migrate.theanolm.merging import merge_parameters
+from seqlm.migrate.theanolm.vocabulary import VocabularyFile, add_vocabulary
+
+_SIGNATURES = {
+    "projection": "W",
+    **dict.fromkeys(["lstm", "gru"], "step_input/W"),
+    **dict.fromkeys(["tanh", "softmax"], "input/b"),
+}
+
+
+def modernize(checkpoint: Checkpoint, vocabulary: VocabularyFile | None) -> Checkpoint:
+    """A model that scores if that is possible. Otherwise the same arrays, and a note of why."""
+    generation = early_generation(checkpoint)
+    if vocabulary and not generation:
+        raise ArgumentError("--vocabulary is only for models of TheanoLM 0.1 to 0.7")
+    if generation:
+        checkpoint.format = f"model of TheanoLM {generation}"
+    elif layer_fields(checkpoint):
+        checkpoint.format = "language model"
+    try:
+        model = with_current_parameters(checkpoint)
+        if generation and not vocabulary:
+            raise InputError("these releases kept the vocabulary apart; give it with --vocabulary")
+    except InputError as reason:
+        checkpoint.notes.append(
+            f"the arrays are converted, but make no model that scores: {reason}"
+        )
+        return checkpoint
+    if generation and vocabulary:
+        add_vocabulary(model, vocabulary, from_npz=generation != "0.6 or 0.7")
+        model.notes.append("this layout is known from TheanoLM's source alone: check a perplexity")
+    return model
+
+
+def with_current_parameters(checkpoint: Checkpoint) -> Checkpoint:
+    """A copy whose parameters have today's paths. Raises `InputError` if they cannot."""
+    model = replace(
+        checkpoint,
+        arrays=dict(checkpoint.arrays),
+        attributes=dict(checkpoint.attributes),
+        notes=list(checkpoint.notes),
+        left_out={reason: list(paths) for reason, paths in checkpoint.left_out.items()},
+    )
+    early = early_generation(model)
+    try:
+        if early:
+            move_to_current_paths(model)
+        merge_parameters(model)
+    except InputError:
+        raise
+    except (LookupError, TypeError, ValueError) as error:
+        raise InputError(f"the layout is not a known one ({error})") from error
+    for layer in layer_fields(model) if early else ():
+        prefix, needed = f"layers/{layer['name']}", _SIGNATURES.get(layer["type"])
+        if needed and f"{prefix}/{needed}" not in model.arrays:
+            raise InputError(f"the layout is not a known one (found nothing for {prefix}/{needed})")
+    return model

@@ -1,0 +1,58 @@
+"""Up to TheanoLM 0.8, a layer kept in several arrays what it later kept in one."""
+
+import numpy as np
+
+from seqlm.backend.errors import InputError
+from seqlm.migrate.checkpoint import Checkpoint
+from seqlm.migrate.theanolm.description import Fields, layer_fields, store_fields, with_state
+
+_RECURRENT_PATHS = {"W": "layer_input/W", "b": "layer_input/b", "U": "step_input/W"}
+
+
+def merge_parameters(checkpoint: Checkpoint) -> None:
+    layers, merged = layer_fields(checkpoint), False
+    for layer in layers:
+        prefix = f"layers/{layer['name']}"
+        if layer["type"] in ("lstm", "gru"):
+            for part, path in _RECURRENT_PATHS.items():
+                pieces = [f"{prefix}/gates/{part}", f"{prefix}/candidate/{part}"]
+                _concatenate(checkpoint, pieces, f"{prefix}/{path}", axis=-1)
+        elif layer["type"] in ("tanh", "softmax"):
+            merged |= _merge_inputs(checkpoint, layer, prefix)
+    # In those releases the other layers read their first input alone.
+    others = [layer for layer in layers if layer["type"] not in ("tanh", "softmax")]
+    if merged and any(len(layer["inputs"]) > 1 for layer in others):
+        for layer in others:
+            del layer["inputs"][1:]
+        store_fields(checkpoint, layers)
+
+
+def _merge_inputs(checkpoint: Checkpoint, layer: Fields, prefix: str) -> bool:
+    """The sum of a product for each input is one product with the inputs side by side."""
+    arrays = checkpoint.arrays
+    owners = [f"{prefix}/input{index}" for index in range(len(layer["inputs"]))]
+    if f"{prefix}/W" in arrays:
+        owners = [prefix]
+    if not owners or f"{owners[0]}/W" not in arrays:
+        return False
+    _concatenate(checkpoint, [f"{owner}/W" for owner in owners], f"{prefix}/input/W", axis=0)
+    biases = [f"{owner}/b" for owner in owners]
+    for suffix in with_state(checkpoint, biases[0]):
+        # The biases all had the same gradient, and so the same optimizer state.
+        first, *rest = (_take(checkpoint, bias + suffix) for bias in biases)
+        arrays[f"{prefix}/input/b{suffix}"] = first if suffix else sum(rest, first)
+    if len(biases) > 1:
+        checkpoint.notes.append(f"{prefix}/input/b is the sum of the layer's {len(biases)} biases")
+    return True
+
+
+def _concatenate(checkpoint: Checkpoint, pieces: list[str], whole: str, axis: int) -> None:
+    for suffix in with_state(checkpoint, pieces[0]):
+        parts = [_take(checkpoint, piece + suffix) for piece in pieces]
+        checkpoint.arrays[whole + suffix] = np.concatenate(parts, axis)
+
+
+def _take(checkpoint: Checkpoint, path: str) -> np.ndarray:
+    if path not in checkpoint.arrays:
+        raise InputError(f"{path} is missing")
+    return checkpoint.arrays.pop(path)

@@ -1,0 +1,1 @@
+"""One writer a format. Each gives the bytes of its file."""

@@ -1,0 +1,56 @@
+"""A whole language model as an ONNX graph, and its vocabulary as JSON."""
+
+import io
+import json
+
+import h5py
+import numpy as np
+
+from seqlm.backend.errors import InputError
+from seqlm.migrate.checkpoint import Checkpoint
+from seqlm.migrate.edits import strip_training_state
+from seqlm.migrate.theanolm.description import require_model
+from seqlm.migrate.writers.hdf5 import encode_hdf5
+from seqlm.migrate.writers.onnx.graph import Graph
+from seqlm.text import Vocabulary
+
+_PROTOBUF_LIMIT = 2**31 - 2**20
+
+
+def encode_onnx(checkpoint: Checkpoint) -> list[bytes]:
+    """The model's file and the vocabulary's."""
+    require_model(checkpoint, "ONNX")
+    graph = Graph()
+    # Unlike arrays, a model needs Aesara, which takes a second to import.
+    from seqlm.migrate.writers.onnx.layers import Translation
+    from seqlm.network import Network
+
+    strip_training_state(checkpoint)
+    if any(a.dtype == np.float64 for p, a in checkpoint.arrays.items() if p.startswith("layers/")):
+        checkpoint.notes.append("the weights become float32, as ONNX Runtime has no wider LSTM")
+    with h5py.File(_Unnamed(encode_hdf5(checkpoint)), "r") as state:
+        network = Network.from_state(state, dtype="float32")
+    Translation(network, graph).run()
+    if sum(array.nbytes for array in graph.constants.values()) > _PROTOBUF_LIMIT:
+        raise InputError("the weights exceed the 2 GiB that an ONNX file can hold")
+    model = graph.model().SerializeToString()
+    graph.onnx.checker.check_model(model, full_check=True)
+    return [model, _encode_vocabulary(network.vocabulary)]
+
+
+class _Unnamed(io.BytesIO):
+    def __repr__(self) -> str:
+        return "the model"  # h5py's `filename`, and so the start of an error's message
+
+
+def _encode_vocabulary(vocabulary: Vocabulary) -> bytes:
+    ids = np.arange(vocabulary.num_words())
+    shares = vocabulary.get_oos_probs() if vocabulary.has_unigram_probs() else np.ones(len(ids))
+    described = {
+        "words": list(vocabulary.id_to_word),
+        "class_ids": vocabulary.to_classes(ids).tolist(),
+        "membership_probs": vocabulary.membership_probs[vocabulary.to_shortlist(ids)].tolist(),
+        "shortlist_size": vocabulary.num_shortlist_words(),
+        "shortlist_probs": shares.tolist(),
+    }
+    return json.dumps(described, ensure_ascii=False).encode("utf-8")
