@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 from seqlm.backend.checks import check_integer
 from seqlm.lattice.decoding import Decoding
 from seqlm.lattice.graph import Lattice
-from seqlm.lattice.histories import Histories
+from seqlm.lattice.histories import Histories, Query
 from seqlm.lattice.options import DecodingOptions
 from seqlm.lattice.search import Search
-from seqlm.lattice.tokens import Tokens
+from seqlm.lattice.unknown import WordRules
 
 if TYPE_CHECKING:
     from seqlm.network import Network
@@ -35,8 +35,9 @@ class LatticeDecoder:
     def decode_all(self, lattices: Iterable[Lattice], *, ahead: int = 32) -> Iterator[Decoding]:
         """Decode in order, with at most `ahead` lattices taken before their results are given."""
         check_integer("ahead", ahead)
-        histories = Histories(self._stepper, self.network.vocabulary, self.options)
-        unstarted = (_Job(Search(lattice, self.options, histories)) for lattice in lattices)
+        histories = Histories(self._stepper)
+        rules = WordRules(self.network.vocabulary, self.options)
+        unstarted = (_Job(Search(lattice, rules, histories)) for lattice in lattices)
         jobs: deque[_Job] = deque()
         failure = None
         while True:
@@ -56,7 +57,7 @@ class LatticeDecoder:
 
 
 class _Job:
-    """A search, with the tokens that it waits to have read or, in the end, with its result."""
+    """A search, with the queries that it waits on or, in the end, with its result."""
 
     def __init__(self, search: Search) -> None:
         self.search, self.steps = search, search.run()
@@ -65,10 +66,10 @@ class _Job:
 
     def resume(self) -> None:
         try:
-            self.wanted = next(self.steps)
+            self.queries = next(self.steps)
         except StopIteration as stop:
-            self.wanted, self.result = [], stop.value
-        self.size = sum(tokens.size for tokens in self.wanted)
+            self.queries, self.result = [], stop.value
+        self.size = sum(query.tokens.size for query in self.queries)
 
 
 def _has_room(jobs: deque[_Job], ahead: int) -> bool:
@@ -82,13 +83,13 @@ def _has_room(jobs: deque[_Job], ahead: int) -> bool:
 def _step(jobs: deque[_Job], histories: Histories) -> None:
     """Serve the oldest jobs first, so that only one at a time can grow large."""
     served: list[_Job] = []
-    wanted: list[Tokens] = []
+    queries: list[Query] = []
     size = 0
     for job in jobs:
         if job.result is None and size < _ENOUGH_TOKENS:
             served.append(job)
-            wanted += job.wanted
+            queries += job.queries
             size += job.size
-    histories.read(wanted, (tokens for job in jobs for tokens in job.search.live_tokens()))
+    histories.answer(queries, (tokens for job in jobs for tokens in job.search.live_tokens()))
     for job in served:
         job.resume()

@@ -1,11 +1,10 @@
 """Kaldi's text archives of lattices, and its table of words."""
 
-import warnings
 from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import TextIO
 
-from seqlm.backend.errors import InputError, SeqlmWarning
+from seqlm.backend.errors import InputError
 from seqlm.lattice.graph import SENTENCE_END, SENTENCE_START, Lattice, Link
 from seqlm.lattice.parsing import (
     ErrorHandler,
@@ -147,9 +146,6 @@ class _KaldiParser(LatticeParser):
             raise InputError(f"the lattice of {self.key} has no final state{hint}")
         if not self.closed and (missing := ends - starts - {_FINAL}):
             raise InputError(f"state {min(missing)} of {self.key} is missing{hint}")
-        if self.unterminated:
-            message = f"the last line of the lattice of {self.key} has no line break{hint}"
-            warnings.warn(message, SeqlmWarning, stacklevel=2)
         states = [*sorted((starts | ends) - {_FINAL}), _FINAL]
         nodes = {state: node for node, state in enumerate(states)}
         links = [Link(nodes[link.start], nodes[link.end], *link[2:]) for link in self.links]

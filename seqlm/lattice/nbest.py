@@ -28,7 +28,7 @@ def read_srilm_nbest(source: Source, *, encoding: str | None = None) -> NBestLis
         raise InputError(f"{name}: there are no hypotheses here")
     lists: NBestLists = {}
     for utterance_id, hypothesis in parser.entries:
-        utterance_id = utterance_id or _SUFFIXES.sub("", Path(name).name)
+        utterance_id = utterance_id or _SUFFIXES.sub("", Path(name).name).replace(" ", "_")
         hypotheses = lists.setdefault(utterance_id, {})
         hypotheses[f"{utterance_id}-{len(hypotheses) + 1}"] = hypothesis
     return lists
@@ -103,7 +103,7 @@ class _SRILMParser:
             if fields[0] in ("NBestList1.0", "NBestList2.0"):
                 self.form = fields[0]
                 return
-            self.form = "plain" if _is_plain(fields) else "with ids"
+            self.form = "with ids" if _fit(fields[1:]) > _fit(fields) else "plain"
         utterance_id = fields.pop(0) if self.form == "with ids" else None
         if self.form == "NBestList1.0":
             words, acoustic, language = fields[1:], _composite(fields[0]), 0.0
@@ -125,12 +125,13 @@ def _plain(fields: list[str]) -> tuple[list[str], float, float]:
     return words, acoustic * _LOG_10, language * _LOG_10
 
 
-def _is_plain(fields: list[str]) -> bool:
+def _fit(fields: list[str]) -> int:
+    """How well the fields read as a plain line. An id may look like a score."""
     try:
-        _plain(fields)
+        words = _plain(fields)[0]
     except InputError:
-        return False
-    return True
+        return 0
+    return 2 if int(fields[2]) in (len(words), len(without_tags(words))) else 1
 
 
 def _composite(text: str) -> float:

@@ -2,10 +2,11 @@
 
 import math
 import re
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 
-from seqlm.backend.errors import InputError
+from seqlm.backend.errors import InputError, SeqlmWarning
 from seqlm.lattice.graph import CycleError, Lattice, Link
 from seqlm.text.files import Source, TextFile, open_text
 
@@ -95,7 +96,7 @@ class LatticeParser(ABC):
     def feed(self, line: str, file: TextFile) -> None:
         if self.problem or self.is_blank(line):
             return
-        self.line, self.unterminated = file.line_number, getattr(file, "unterminated", False)
+        self.line, self.unterminated = file.line_number, file.unterminated
         self.line_count += 1
         try:
             if len(line) > MAX_LINE_LENGTH:
@@ -115,6 +116,9 @@ class LatticeParser(ABC):
         except InputError as error:
             line = self.link_lines[error.link] if isinstance(error, CycleError) else self.line
             return file.error(str(error), line)
+        if self.unterminated:
+            doubt = file.error("the last line has no line break; is the file cut off?", self.line)
+            warnings.warn(str(doubt), SeqlmWarning, stacklevel=2)
         return lattice
 
 

@@ -2,18 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from seqlm.lattice.graph import SENTENCE_END, SENTENCE_START
-from seqlm.lattice.histories import WordRules
 from seqlm.lattice.nbest import NBestLists
 from seqlm.lattice.options import DecodingOptions, Weights
 from seqlm.lattice.transcripts import Hypothesis
-
-if TYPE_CHECKING:
-    from seqlm.text import Vocabulary
+from seqlm.lattice.unknown import WordRules
+from seqlm.text import Vocabulary
 
 SentenceScorer = Callable[[list[list[str]]], Sequence[np.ndarray]]
 """For sentences with their tags, the score of each word after `<s>`, unknown ones as `<unk>`."""
@@ -21,7 +18,7 @@ SentenceScorer = Callable[[list[list[str]]], Sequence[np.ndarray]]
 
 class Rescorer:
     def __init__(
-        self, score: SentenceScorer, vocabulary: "Vocabulary", options: DecodingOptions
+        self, score: SentenceScorer, vocabulary: Vocabulary, options: DecodingOptions
     ) -> None:
         self._score, self._rule = score, WordRules(vocabulary, options)
         self._weights = Weights.of(options)
@@ -45,11 +42,8 @@ class Rescorer:
         )
 
     def _total(self, sentence: list[str], logprobs: np.ndarray) -> float:
-        rules = (self._rule(word, None) for word in sentence[1:])
-        return sum(
-            logprob + rule.offset if rule.fixed is None else rule.fixed
-            for rule, logprob in zip(rules, logprobs.tolist(), strict=True)
-        )
+        scored = zip(sentence[1:], logprobs.tolist(), strict=True)
+        return sum(self._rule(word, None).score(logprob) for word, logprob in scored)
 
     def _rescored(self, old: Hypothesis, logprob: float) -> Hypothesis:
         graph = self._weights.graph_logprob(logprob, old.lat_lm_logprob, len(old.words) + 1)

@@ -9,9 +9,10 @@ import numpy as np
 from seqlm.backend.errors import SeqlmWarning
 from seqlm.lattice.decoding import Decoding
 from seqlm.lattice.graph import SENTENCE_END, Lattice, Link
-from seqlm.lattice.histories import Histories
-from seqlm.lattice.options import DEFAULT_LIVE_TOKENS, DecodingOptions, Weights, node_limits
+from seqlm.lattice.histories import Histories, Query
+from seqlm.lattice.options import DEFAULT_LIVE_TOKENS, Weights, node_limits
 from seqlm.lattice.tokens import Tokens, Trace
+from seqlm.lattice.unknown import WordRules
 
 _RECOMBINED_PER_LIVE_TOKEN = 10
 
@@ -19,8 +20,10 @@ _RECOMBINED_PER_LIVE_TOKEN = 10
 class Search:
     """Tokens wait at a node until all that lead to it are done. Past the final nodes is a sink."""
 
-    def __init__(self, lattice: Lattice, options: DecodingOptions, histories: Histories) -> None:
+    def __init__(self, lattice: Lattice, rules: WordRules, histories: Histories) -> None:
+        options = rules.options
         self.lattice, self.options, self.histories = lattice, options, histories
+        self.start_id = rules.vocabulary.sos_id
         self.weights = Weights.of(options, lattice.lm_scale, lattice.wi_penalty)
         self.order = lattice.sorted_nodes()
         self.sink = len(lattice.times)
@@ -28,6 +31,11 @@ class Search:
         for node in sorted(lattice.final_nodes):
             self.leaving[node].insert(0, len(self.links))
             self.links.append(Link(node, self.sink, SENTENCE_END))
+        self.rules = {
+            index: rules(link.word, link.lm_logprob)
+            for index, link in enumerate(self.links)
+            if link.word is not None
+        }
         self.awaited = [0] * (self.sink + 1)
         for node in self.order:
             for index in self.leaving[node]:
@@ -43,25 +51,27 @@ class Search:
         self.recombined: list[tuple[Trace, Trace]] = []
         self.beam = _Beam(self.order, lattice.times)
 
-    def run(self) -> Generator[list[Tokens], None, Decoding]:
-        """Yield the tokens whose histories the network must have read before the search goes on.
+    def run(self) -> Generator[list[Query], None, Decoding]:
+        """Yield the queries that must be answered before the search can go on.
 
-        Those are the tokens of every node that is ready, which makes for large batches.
+        Nodes take their turns in order, but all that are ready ask at once, for large batches.
         """
         order = self.options.recombination_order or 0
-        start = Tokens.initial(self.histories.start_id, order if order < len(self.order) else 0)
+        start = Tokens.initial(self.start_id, order if order < len(self.order) else 0)
         self._arrive(self.lattice.initial_node, start)
         ready = [self.lattice.initial_node]
-        prepared: dict[int, list[tuple[Trace, Trace]]] = {}
+        queries: dict[int, Query] = {}
+        held: dict[int, list[tuple[Trace, Trace]]] = {}
         for node in self.order:
-            if node not in prepared:
-                prepared.update((other, self._prune(other)) for other in ready)
-                yield [self.waiting[other][0] for other in ready if self._leads_to_words(other)]
+            if node not in queries:
+                for other in ready:
+                    held[other], queries[other] = self._prune(other), self._query(other)
+                yield [queries[other] for other in ready if queries[other].word_ids]
                 ready = []
-            self._record(prepared.pop(node))
+            self._record(held.pop(node))  # in its turn: the order shapes rescored lattices
             if self.options.beam is not None:  # the best score may have risen since
                 self._keep(node, np.arange(self.counts[node]))
-            ready += self._expand(node)
+            ready += self._expand(node, queries.pop(node))
         self._record(self._prune(self.sink))
         final = self.waiting[self.sink][0]
         recombined = self.recombined if self.options.keep_recombined else None
@@ -70,26 +80,21 @@ class Search:
     def live_tokens(self) -> Iterator[Tokens]:
         return (tokens for groups in self.waiting.values() for tokens in groups)
 
-    def _leads_to_words(self, node: int) -> bool:
-        return any(self.links[index].word is not None for index in self.leaving[node])
+    def _query(self, node: int) -> Query:
+        word_ids = [self.rules[index].id for index in self.leaving[node] if index in self.rules]
+        return Query(self.waiting[node][0], word_ids)
 
-    def _expand(self, node: int) -> Iterator[int]:
+    def _expand(self, node: int, query: Query) -> Iterator[int]:
         """Move the node's tokens along its links, and yield the nodes that this makes ready."""
-        (tokens,) = self.waiting.pop(node)
-        self.live -= tokens.size
-        links = [self.links[index] for index in self.leaving[node]]
-        scores = self.histories.word_scores(tokens, links)
-        for index, link in zip(self.leaving[node], links, strict=True):
-            moved = tokens.with_word(link.word, *next(scores)) if link.word else tokens
-            acoustic = moved.acoustic + (link.ac_logprob or 0.0)
-            lattice_lm = moved.lattice_lm + (link.lm_logprob or 0.0)
-            graph = self.weights.graph_logprob(moved.network_lm, lattice_lm, moved.length)
-            moved = moved._replace(
-                acoustic=acoustic,
-                lattice_lm=lattice_lm,
-                total=acoustic + graph,
-                trace=moved.traces_through(index, lattice_lm),
-            )
+        (query.tokens,) = self.waiting.pop(node)
+        self.live -= query.tokens.size
+        answers = self.histories.answers(query)
+        for index in self.leaving[node]:
+            link, moved = self.links[index], query.tokens
+            if link.word is not None:
+                rule = self.rules[index]
+                moved = moved.with_word(link.word, rule.id, rule.score(next(answers)))
+            moved = moved.along(index, link, self.weights)
             self._arrive(link.end, moved)
             self.awaited[link.end] -= 1
             if not self.awaited[link.end] and link.end != self.sink:

@@ -184,8 +184,8 @@ class _SLFParser(LatticeParser):
         return math.log(value) if value else -math.inf
 
     def _check_nodes(self) -> None:
-        """Node lines are optional, so a node exists if it has one or if N= counts it."""
-        count = self.counts.get("N", 0 if self.nodes else math.inf)
+        """Node lines are optional, but a file that has some must have all."""
+        count = 0 if self.nodes else self.counts.get("N", math.inf)
         for label, line in self.first_mentions.items():
             if label not in self.nodes and label >= count:
                 self.line = line

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqlm.lattice.graph import SENTENCE_START
+from seqlm.lattice.graph import SENTENCE_START, Link
+from seqlm.lattice.options import Weights
 
 # The trace before the last link, that link's index, and the path's network and lattice LM scores.
 Trace = tuple[Any, int, float, float]
@@ -36,7 +37,10 @@ class Tokens(NamedTuple):
     @classmethod
     def initial(cls, start_id: int, recombination_order: int) -> "Tokens":
         return cls(
-            *np.zeros((4, 1)),
+            acoustic=np.zeros(1),
+            lattice_lm=np.zeros(1),
+            network_lm=np.zeros(1),
+            total=np.zeros(1),
             length=np.zeros(1, "int64"),
             history=np.array([digest(SENTENCE_START)]),
             prefix=np.array([NO_HISTORY], "uint64"),
@@ -56,7 +60,7 @@ class Tokens(NamedTuple):
         return len(self.total)
 
     def take(self, rows: np.ndarray) -> "Tokens":
-        return self._make([column[rows] for column in self])
+        return Tokens(*[column[rows] for column in self])
 
     def with_word(self, word: str, word_id: int, logprobs: np.ndarray | float) -> "Tokens":
         code = digest(word)
@@ -72,9 +76,17 @@ class Tokens(NamedTuple):
             recent=recent,
         )
 
-    def traces_through(self, link: int, lattice_lm: np.ndarray) -> np.ndarray:
-        steps = zip(self.trace, repeat(link), self.network_lm.tolist(), lattice_lm.tolist())
-        return np.fromiter(steps, object, self.size)
+    def along(self, index: int, link: Link, weights: Weights) -> "Tokens":
+        """Add the scores of a link whose word, if it has one, is added already."""
+        acoustic = self.acoustic + (link.ac_logprob or 0.0)
+        lattice_lm = self.lattice_lm + (link.lm_logprob or 0.0)
+        traces = zip(self.trace, repeat(index), self.network_lm.tolist(), lattice_lm.tolist())
+        return self._replace(
+            acoustic=acoustic,
+            lattice_lm=lattice_lm,
+            total=acoustic + weights.graph_logprob(self.network_lm, lattice_lm, self.length),
+            trace=np.fromiter(traces, object, self.size),
+        )
 
     def ranking(self) -> tuple[np.ndarray, np.ndarray]:
         """The rows from best to worst, and for each the best row that it recombines with."""

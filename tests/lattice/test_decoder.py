@@ -1,0 +1,280 @@
+import math
+import random
+import tracemalloc
+from collections import defaultdict
+from functools import cache
+
+import numpy as np
+import pytest
+
+import seqlm
+from seqlm import ArgumentError, InputError, SeqlmWarning
+from seqlm.lattice import DecodingOptions, Lattice, LatticeDecoder, Link, histories
+from seqlm.network import Stepper
+from tests import models
+from tests.lattice.examples import all_paths, random_lattice, sausage
+
+WORDS = [*models.WORDS[:5], "zebra"]
+
+
+@pytest.fixture(scope="module")
+def decoder(network):
+    return LatticeDecoder(network)
+
+
+@pytest.fixture(scope="module")
+def decode(decoder):
+    def run(lattice, **options):
+        decoder.options = DecodingOptions(**options)
+        return decoder.decode(lattice)
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def word_scores(network):
+    """The scorer's view of each word of a sentence, and of its end."""
+    scorer = seqlm.TextScorer(network, use_shortlist=False)
+    return cache(lambda words: scorer.score_sentences([["<s>", *words, "</s>"]])[0])
+
+
+def totals(decoding):
+    return {hypothesis.words: hypothesis.total_logprob for hypothesis in decoding.best()}
+
+
+def best_of(scored):
+    return dict(sorted(scored, key=lambda pair: pair[1]))
+
+
+@pytest.mark.parametrize(
+    ("kind", "classes"),
+    [("lstm", None), ("gru", 4), ("hsoftmax", 6), ("glu", None), ("relu", None)],
+)
+def test_unpruned_decoding_equals_scoring_every_path(kind, classes):
+    vocabulary = models.make_vocabulary(num_classes=classes)
+    network = models.build(models.ARCHITECTURES[kind], vocabulary, dtype="float64")
+    scorer = seqlm.TextScorer(network, use_shortlist=False)
+    options = DecodingOptions(nnlm_weight=0.7, lm_scale=3.0, wi_penalty=-0.5)
+    lattices = [random_lattice(seed, WORDS) for seed in range(12)]
+    for decoding in LatticeDecoder(network, options).decode_all(lattices):
+        paths = all_paths(decoding.lattice)
+        scores = scorer.score_sentences([["<s>", *words, "</s>"] for words, _, _ in paths])
+        expected = best_of(
+            (words, acoustic + 3 * (0.7 * new.sum() + 0.3 * old) - 0.5 * (len(words) + 1))
+            for (words, acoustic, old), new in zip(paths, scores, strict=True)
+        )
+        assert totals(decoding) == pytest.approx(expected)
+        assert list(totals(decoding).values()) == sorted(totals(decoding).values(), reverse=True)
+
+
+def plain_search(lattice, word_scores, limit, beam, order):
+    """One token at a time, each with its own words. A token is (total, words)."""
+    tokens = defaultdict(list, {lattice.initial_node: [(0.0, ())]})
+    best, nodes = {lattice.initial_node: 0.0}, lattice.sorted_nodes()
+
+    def recombined(candidates):
+        merged = {words[-order:]: (total, words) for total, words in sorted(candidates)}
+        return sorted(merged.values(), reverse=True)
+
+    for node in nodes:
+        later = next(at for at, n in enumerate(nodes) if lattice.times[n] >= lattice.times[node])
+        threshold = max(best.get(n, -math.inf) for n in nodes[later:]) - beam
+        ranked = recombined(tokens[node])[:limit]
+        kept = [token for token in ranked if token[0] > threshold] or ranked[:1]
+        for link in (link for link in lattice.links if link.start == node):
+            for total, words in kept:
+                if link.word:
+                    words = (*words, link.word)
+                    total += word_scores(words)[-2]
+                tokens[link.end].append((total + link.ac_logprob, words))
+                best[link.end] = max(best.get(link.end, -math.inf), total + link.ac_logprob)
+    ended = [(total + word_scores(words)[-1], (*words, "</s>")) for total, words in kept]
+    return {words[:-1]: total for total, words in recombined(ended)}
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_pruning_equals_a_plain_search(decode, word_scores, seed):
+    rng = random.Random(seed)
+    limit, beam, order = rng.choice([1, 3, 6]), rng.choice([2, 6, 50]), rng.choice([1, 2, 3, 20])
+    lattice = random_lattice(seed, WORDS, positions=6, width=3)
+    found = decode(lattice, max_tokens_per_node=limit, beam=beam, recombination_order=order)
+    assert totals(found) == pytest.approx(plain_search(lattice, word_scores, limit, beam, order))
+
+
+def chain(*words):
+    links = [Link(at, at + 1, word, -1.0, -2.0) for at, word in enumerate(words)]
+    return Lattice(links, [None] * (len(words) + 1), 0, frozenset([len(words)]))
+
+
+def test_unknown_words(decode, network, word_scores):
+    words = "the", "dog", "zebra"  # in the shortlist, in the vocabulary, and in neither
+    the, dog, zebra, end = word_scores(words)
+    vocabulary = network.vocabulary
+    share = vocabulary.get_oos_logprobs()[vocabulary.word_to_id["dog"]]
+    for options, expected in [
+        ({}, dog + zebra),
+        ({"unk_penalty": -9}, -18),
+        ({"unk_penalty": -9, "unk_from_lattice": True}, -4),
+        ({"use_shortlist": True}, dog + share + zebra),
+        ({"use_shortlist": True, "unk_penalty": -9}, dog + share - 9),
+    ]:
+        (found,) = decode(chain(*words), **options).best()
+        assert found.nn_lm_logprob == pytest.approx(the + expected + end)
+
+
+def test_a_penalty_leaves_the_class_membership_of_the_word_before():
+    network = models.build(vocabulary=models.make_vocabulary(num_classes=2))
+    scorer = seqlm.TextScorer(network, use_shortlist=False)
+    ((cat, _, end),) = scorer.score_sentences([["<s>", "cat", "zebra", "</s>"]])
+    decoding = LatticeDecoder(network, DecodingOptions(unk_penalty=-4)).decode(
+        chain("cat", "zebra")
+    )
+    assert decoding.best()[0].nn_lm_logprob == pytest.approx(cat - 4 + end, rel=1e-5)
+
+
+def test_linear_interpolation_of_a_long_path_does_not_underflow(decode):
+    (found,) = decode(chain(*["cat"] * 600), linear_interpolation=True, nnlm_weight=0.25).best()
+    mixed = np.logaddexp(math.log(0.25) + found.nn_lm_logprob, math.log(0.75) - 1200)
+    assert found.graph_logprob == pytest.approx(mixed)
+
+
+def test_a_weight_of_zero_hides_an_impossible_word(decode):
+    lattice = chain("zebra")
+    for options, total in [({}, -math.inf), ({"nnlm_weight": 0}, -3), ({"lm_scale": 0}, -1)]:
+        assert totals(decode(lattice, unk_penalty=-math.inf, **options)) == {("zebra",): total}
+
+
+def test_options_outrank_the_lattice_s_weights(decode):
+    lattice = chain("cat")
+    lattice.lm_scale, lattice.wi_penalty = 10.0, -1.0
+    assert decode(lattice, nnlm_weight=0).best()[0].graph_logprob == -22
+    assert decode(lattice, nnlm_weight=0, lm_scale=2, wi_penalty=0).best()[0].graph_logprob == -4
+
+
+def test_relative_pruning_tightens_crowded_nodes(decode):
+    def count(**options):
+        return len(decode(sausage(WORDS, 1), prune_relative=3, **options).best())
+
+    assert count(max_tokens_per_node=4, abs_min_max_tokens=1) == 4 * 3 // 6
+    assert count(max_tokens_per_node=4, abs_min_max_tokens=3) == 3
+    assert count(max_tokens_per_node=4) == 4  # a floor never loosens a limit
+    assert count(nnlm_weight=0, beam=0.5, abs_min_beam=0) == 3  # the words are 0.1 apart
+    assert count(nnlm_weight=0, beam=0.5, abs_min_beam=0.35) == 4
+
+
+def test_dead_ends_and_unreachable_nodes_are_passed_over(decode):
+    lattice = chain("the", "cat")
+    expected = totals(decode(lattice))
+    lattice.times += [None, None]
+    lattice.links += [Link(1, 3, "sat"), Link(4, 1, "sat")]
+    assert totals(decode(lattice)) == expected
+
+
+def test_memory_stays_bounded_without_a_pruning_flag(decode):
+    lattice = sausage(WORDS[:5], 12)
+    exact = decode(lattice, max_tokens_per_node=2000).best(1)
+    tracemalloc.start()
+    try:
+        with pytest.warns(SeqlmWarning, match="sausage: more than 5000 .* --max-tokens-per-node"):
+            found = decode(lattice, max_live_tokens=5000)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert found.best(1)[0].words == exact[0].words
+    assert peak < 3 * histories.POOL_BYTES
+
+
+def test_the_default_limit_on_live_tokens(decode):
+    with pytest.warns(SeqlmWarning, match="more than 100000 tokens"):
+        assert len(decode(sausage(WORDS[:5], 8)).best(3)) == 3
+
+
+def test_each_history_is_computed_once_and_in_few_batches(decoder, monkeypatch):
+    batches = []
+    advance = Stepper.advance
+    monkeypatch.setattr(
+        Stepper, "advance", lambda *given: batches.append(len(given[1])) or advance(*given)
+    )
+    decoder.options = DecodingOptions()
+    lattices = [random_lattice(seed, WORDS, nulls=0) for seed in range(10)]
+    list(decoder.decode_all(lattices))
+    sentences = [words for lattice in lattices for words, _, _ in all_paths(lattice)]
+    assert sum(batches) == len({words[:n] for words in sentences for n in range(len(words) + 1)})
+    assert len(batches) <= 5
+
+
+def test_results_do_not_depend_on_batching_or_on_the_pool(decoder, monkeypatch):
+    decoder.options = DecodingOptions(max_tokens_per_node=5, beam=9)
+    lattices = [random_lattice(seed, WORDS, positions=3 + seed, width=3) for seed in range(8)]
+    alone = [totals(decoder.decode(lattice)) for lattice in lattices]
+    for name, value in ("POOL_BYTES", 1), ("_ROWS_AT_ONCE", 7), ("_PAIRS_AT_ONCE", 4):
+        monkeypatch.setattr(histories, name, value)
+    for decoding, expected in zip(decoder.decode_all(lattices), alone, strict=True):
+        assert totals(decoding) == pytest.approx(expected)
+
+
+def test_lattices_before_a_faulty_one_get_their_results(decoder):
+    faulty = chain("cat")
+    faulty.links.append(Link(0, 7))
+    decodings = decoder.decode_all([chain("the"), faulty])
+    assert next(decodings).best()[0].words == ("the",)
+    with pytest.raises(InputError, match="node 7 is missing"):
+        next(decodings)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"beam": math.nan},
+        {"max_tokens_per_node": 0},
+        {"recombination_order": -1},
+        {"lm_scale": math.inf},
+        {"nnlm_weight": 2, "linear_interpolation": True},
+    ],
+)
+def test_bad_options_are_named(options):
+    with pytest.raises(ArgumentError, match=next(iter(options))):
+        DecodingOptions(**options)
+
+
+@pytest.mark.parametrize("linear", [False, True])
+@pytest.mark.parametrize("seed", range(6))
+def test_word_scores_add_up_to_each_path_s_interpolated_score(decode, word_scores, seed, linear):
+    lattice = random_lattice(seed, WORDS, determinized=linear)
+    decoding = decode(lattice, nnlm_weight=0.5, linear_interpolation=linear)
+    found, originals = all_paths(decoding.rescored(word_scores=True)), all_paths(lattice)
+    for got, (words, acoustic, old) in zip(sorted(found), sorted(originals), strict=True):
+        new = word_scores(words).sum()
+        mixed = np.logaddexp(old, new) - math.log(2) if linear else (old + new) / 2
+        assert got == (words, pytest.approx(acoustic), pytest.approx(mixed))
+
+
+def test_each_word_has_its_own_score(decode, word_scores):
+    rescored = decode(chain("the", "cat"), nnlm_weight=0.5).rescored(word_scores=True)
+    expected = (word_scores(("the", "cat")) + np.array([-2, -2, 0])) / 2
+    assert [link.lm_logprob for link in rescored.links] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_theanolm_s_lattices_carry_the_sum_of_both_models(decode, word_scores, seed):
+    lattice = random_lattice(seed, WORDS, determinized=True)
+    found, originals = all_paths(decode(lattice).rescored()), all_paths(lattice)
+    for got, (words, acoustic, old) in zip(sorted(found), sorted(originals), strict=True):
+        assert got == (
+            words,
+            pytest.approx(acoustic),
+            pytest.approx(old + word_scores(words).sum()),
+        )
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_recombined_paths_stay_in_an_acyclic_lattice(decode, seed):
+    lattice = random_lattice(seed, WORDS[:2], positions=5, nulls=0.4)
+    decoding = decode(lattice, recombination_order=1)
+    rescored = decoding.rescored(word_scores=True)
+    assert sorted((w, round(a, 6)) for w, a, _ in all_paths(rescored)) == sorted(
+        (w, round(a, 6)) for w, a, _ in all_paths(lattice)
+    )
+    rescored = decoding.rescored()
+    assert len(rescored.sorted_nodes()) == len(rescored.times)
+    assert decoding.best()[0].words in {words for words, _, _ in all_paths(rescored)}
