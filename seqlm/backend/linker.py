@@ -16,7 +16,7 @@ from aesara.graph import Apply
 from aesara.link.vm import VMLinker
 from aesara.raise_op import CheckAndRaise
 from aesara.scan.op import Scan
-from aesara.tensor import basic, extra_ops, math, special, subtensor
+from aesara.tensor import basic, blas, extra_ops, math, special, subtensor
 from aesara.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from aesara.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape, Unbroadcast
 
@@ -35,6 +35,7 @@ _QUICK_IN_PYTHON = (
     basic.ScalarFromTensor,
     basic.Split,
     basic.TensorFromScalar,
+    blas.BatchedDot,
     extra_ops.BroadcastTo,
     extra_ops.CumOp,
     extra_ops.SearchsortedOp,

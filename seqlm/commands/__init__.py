@@ -47,6 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         expected = isinstance(error, SeqlmError | OSError | MemoryError)
         hint = "" if expected else f" ({type(error).__name__}; --debug shows where)"
         print(f"seqlm {argv[0]}: error: {describe(error)}{hint}", file=sys.stderr)
+        import_module("seqlm.backend.ranks").abort()
         return 1
 
 

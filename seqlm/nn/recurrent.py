@@ -80,30 +80,29 @@ class _GatedCell(Cell):
         path = f"{self.path}/{name}"
         return self.params.create(path, (self.units,), Constant(0), device=self.device)
 
-    def _products(self, x: Tensor, weights: Tensor, bias: Tensor | None) -> list[Tensor]:
-        """`x @ weights + bias` for each gate. `x` may have a leading axis of gates."""
-        blocks = [slice(k * self.units, (k + 1) * self.units) for k in range(self.gates)]
+    def _product(self, x: Tensor, weights: Tensor, bias: Tensor | None) -> Tensor:
+        """`x @ weights + bias`, where `x` may have a leading axis of gates."""
         if x.ndim == 2:
-            whole = at.dot(x, weights)
-            products = [whole[:, block] for block in blocks]
+            product = at.dot(x, weights)
         else:
-            products = [at.dot(x[k], weights[:, block]) for k, block in enumerate(blocks)]
-        if bias is None:
-            return products
-        return [product + bias[block] for product, block in zip(products, blocks, strict=True)]
+            blocks = enumerate(self._by_gate(weights))
+            product = at.concatenate([at.dot(x[k], block) for k, block in blocks], axis=1)
+        return product if bias is None else product + bias
 
-    def _preactivations(self, x: Tensor, hidden: Tensor) -> list[Tensor]:
-        from_input = self._products(x, self.input_weights, self.bias)
-        from_state = self._products(hidden, self.step_weights, self.step_bias)
-        return [a + b for a, b in zip(from_input, from_state, strict=True)]
+    def _by_gate(self, matrix: Tensor) -> list[Tensor]:
+        # Slices would take Aesara several times as long to compile.
+        return at.split(matrix, [self.units] * self.gates, self.gates, axis=1)
+
+    def _preactivations(self, x: Tensor, hidden: Tensor) -> Tensor:
+        from_input = self._product(x, self.input_weights, self.bias)
+        return from_input + self._product(hidden, self.step_weights, self.step_bias)
 
 
 class RNNCell(_GatedCell):
     """`h' = tanh(x W + h U + b)`. The state is `(h,)`."""
 
     def step(self, x: Tensor, state: State, masks: Masks) -> tuple[Tensor, State]:
-        (preactivation,) = self._preactivations(x, masked(state[0], masks[0]))
-        hidden = self.activation(preactivation)
+        hidden = self.activation(self._preactivations(x, masked(state[0], masks[0])))
         return hidden, (hidden,)
 
 
@@ -146,7 +145,7 @@ class LSTMCell(_GatedCell):
 
     def step(self, x: Tensor, state: State, masks: Masks) -> tuple[Tensor, State]:
         (hidden, memory), gate = state, self.gate_activation
-        i, f, o, g = self._preactivations(x, masked(hidden, masks[0]))
+        i, f, o, g = self._by_gate(self._preactivations(x, masked(hidden, masks[0])))
         if self.peepholes:
             i, f = i + self.peephole_weights[0] * memory, f + self.peephole_weights[1] * memory
         # A mask on the memory itself would compound its scale at every step.
@@ -193,13 +192,13 @@ class GRUCell(_GatedCell):
     def step(self, x: Tensor, state: State, masks: Masks) -> tuple[Tensor, State]:
         (hidden,), gate = state, self.gate_activation
         dropped = masked(hidden, masks[0])  # the carry term below stays whole
-        x_r, x_z, x_n = self._products(x, self.input_weights, self.bias)
-        h_r, h_z, h_n = self._products(dropped, self.step_weights, self.step_bias)
+        x_r, x_z, x_n = self._by_gate(self._product(x, self.input_weights, self.bias))
+        h_r, h_z, h_n = self._by_gate(self._product(dropped, self.step_weights, self.step_bias))
         reset, update = gate(x_r + h_r), gate(x_z + h_z)
         if self.reset_after:
             h_n = reset * h_n
         else:
-            h_n = self._products(reset * dropped, self.step_weights, self.step_bias)[2]
+            h_n = self._by_gate(self._product(reset * dropped, self.step_weights, self.step_bias))[2]
         hidden = hidden + update * (self.activation(x_n + h_n) - hidden)
         return hidden, (hidden,)
 
