@@ -1,11 +1,15 @@
 """`seqlm.function`."""
 
+import sys
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import aesara
 from aesara.compile.function.types import Function
 from aesara.compile.mode import Mode, get_default_mode
+from aesara.graph.basic import Variable, graph_inputs
 
+from seqlm.backend.devices import devices_of
 from seqlm.backend.linker import NumpyLinker
 
 # These rewrites make Ops that are fast only as C code.
@@ -18,6 +22,25 @@ def fast_mode() -> Mode:
     if aesara.config.mode not in ("Mode", "FAST_RUN"):
         return mode
     return Mode(NumpyLinker(), mode.excluding(*_C_ONLY_REWRITES).provided_optimizer)
+
+
+def _variables(graph: Any) -> Iterator[Variable]:
+    """The variables in a nest of outputs, updates and replacements."""
+    graph = getattr(graph, "variable", graph)  # of an `Out`
+    if isinstance(graph, Variable):
+        yield graph
+    elif isinstance(graph, Mapping | list | tuple):
+        for part in graph.items() if isinstance(graph, Mapping) else graph:
+            yield from _variables(part)
+
+
+def mode_for(*graph: Any) -> Mode:
+    """XLA if the graph holds a variable that lives on a device, and otherwise `fast_mode`."""
+    if "jax" in sys.modules and any(map(devices_of, graph_inputs(list(_variables(graph))))):
+        from seqlm.backend.xla.linker import xla_mode
+
+        return xla_mode()
+    return fast_mode()
 
 
 def function(
@@ -34,11 +57,14 @@ def function(
     profile: Any = None,
     on_unused_input: str | None = None,
 ) -> Function:
-    """Compile a graph as `aesara.function` does, in a mode that seldom waits for the compiler."""
+    """Compile a graph as `aesara.function` does, in a mode that seldom waits for the compiler.
+
+    A graph that holds a variable on a device is compiled for XLA, unless a `mode` is given.
+    """
     return aesara.function(
         inputs,
         outputs,
-        fast_mode() if mode is None else mode,
+        mode_for(outputs, updates, givens) if mode is None else mode,
         updates,
         givens,
         no_default_updates,

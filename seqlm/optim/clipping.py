@@ -7,16 +7,32 @@ from typing import NamedTuple
 import aesara.tensor as at
 
 from seqlm import ops
+from seqlm.backend.devices import devices_of
 from seqlm.backend.variables import Shared, Tensor
 
 
 class Gradient(NamedTuple):
-    """A variable's gradient or, with `rows`, only those rows of it."""
+    """A variable's gradient or, with `rows`, only those rows of it or of its transpose."""
 
     path: str
     variable: Shared
     values: Tensor
-    rows: Tensor | None
+    rows: Tensor | None = None
+    transposed: bool = False
+
+    def oriented(self, array: Tensor) -> Tensor:
+        """Turn an array of the variable's shape the way that `values` is, or back."""
+        return array.T if self.transposed else array
+
+    def sparse(self) -> "Gradient":
+        """Only the rows that lookups have used, if the gradient comes from nothing else."""
+        if self.rows is not None or self.values.ndim != 2:
+            return self
+        # The CPU keeps a transposed matrix as it is, but a device would copy it at each update.
+        for transposed in (False,) if devices_of(self.variable) else (False, True):
+            if found := ops.sparse_rows(self.values.T if transposed else self.values):
+                return self._replace(rows=found[0], values=found[1], transposed=transposed)
+        return self
 
 
 def norm(squares: Iterable[Tensor]) -> Tensor:

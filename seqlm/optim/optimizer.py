@@ -12,7 +12,6 @@ import aesara.tensor as at
 import numpy as np
 from aesara.compile import SharedVariable
 
-from seqlm import ops
 from seqlm.backend import ranks
 from seqlm.backend.checks import check_positive, check_rate
 from seqlm.backend.devices import place_beside
@@ -274,15 +273,15 @@ class Optimizer:
             hyper.learning_rate = hyper.learning_rate / (1 + hyper.decay * hyper.step)
         slots = self.all_slots()
         sparse = self.ignores_zero_gradients() and hyper.weight_decay is None
+        sparse = sparse and "average" not in slots
         gradients = []
         for path, variable in self._trained(params).items():
             for name, slot in slots.items():
                 self.add_slot(variable, name, slot.initial)
             if found[variable] is not None:
                 values = as_tensor(f"the gradient of {path}", found[variable], variable.dtype)
-                rows = ops.sparse_rows(values) if sparse and "average" not in slots else None
-                ids, values = rows or (None, values)
-                gradients.append(Gradient(path, variable, values, ids))
+                gradient = Gradient(path, variable, values)
+                gradients.append(gradient.sparse() if sparse else gradient)
         if not gradients:
             raise ArgumentError("the cost depends on none of the variables to train")
         self._stored_slots, self.batch_cost = None, cost

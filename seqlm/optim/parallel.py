@@ -1,6 +1,7 @@
 """Data-parallel updates: every rank has the whole model and a share of each batch."""
 
 import copy
+import math
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 from typing import Any
@@ -16,7 +17,7 @@ from seqlm.backend.streams import RandomStreams
 from seqlm.backend.variables import Shared, Tensor, Unfed, as_tensor, shape_of
 from seqlm.ops import buffers
 from seqlm.ops.base import FusedOp, tensor_type
-from seqlm.ops.lookup import DistinctRows, Scatter, sparse_rows
+from seqlm.ops.lookup import DistinctRows, Scatter
 from seqlm.optim.clipping import Gradient
 from seqlm.optim.targets import Trainable, by_path
 
@@ -64,8 +65,7 @@ class MeanOverRanks(FusedOp):
 
 
 def _scaled(array: np.ndarray, share: float, in_place: bool) -> np.ndarray:
-    in_place = in_place and array.flags.carray
-    out = array if in_place else buffers.empty(array.shape, array.dtype)
+    out = array if in_place and array.flags.carray else buffers.empty(array.shape, array.dtype)
     if share:
         return np.multiply(array, array.dtype.type(share), out=out)
     out.fill(0)  # a mean over no tokens may be NaN
@@ -105,39 +105,27 @@ def join_ranks(
     for random in _streams(params, [gradient.values for gradient in gradients]):
         random.key.set_value(ranks.broadcast(random.key.get_value()))
         random.set_rows(ranks.rank(), ranks.size())
-    rows = {g.path: found for g in gradients if (found := _used_rows(g))}
-    dense = {g.path: g.values for g in gradients if g.path not in rows}
-    mean_cost, *means = (
-        MeanOverRanks(len(dense))
-        .make_node(
-            as_tensor("tokens", tokens, "float64", ndim=0),
-            as_tensor("cost", 0.0 if cost is None else cost),
-            *dense.values(),
-            *(tensor for pair in rows.values() for tensor in pair),
-        )
-        .outputs
+    sent = [g.sparse() if math.prod(shape_of(g.variable)) > _LARGE_TABLE else g for g in gradients]
+    dense = [g.values for g in sent if g.rows is None]
+    mean_cost, *means = MeanOverRanks(len(dense))(
+        as_tensor("tokens", tokens, "float64", ndim=0),
+        as_tensor("cost", 0.0 if cost is None else cost),
+        *dense,
+        *(tensor for g in sent if g.rows is not None for tensor in (g.rows, g.values)),
     )
-    summed = dict(zip(dense, means, strict=False))
-    pairs = zip(means[len(dense) :: 2], means[len(dense) + 1 :: 2], strict=True)
-    gathered = dict(zip(rows, pairs, strict=True))
+    summed, gathered = iter(means), iter(means[len(dense) :])
 
-    def whole(gradient: Gradient) -> Gradient:
-        if gradient.path in summed:
-            return gradient._replace(values=summed[gradient.path])
+    def received(gradient: Gradient, as_sent: Gradient) -> Gradient:
+        if as_sent.rows is None:
+            return gradient._replace(values=next(summed))
+        ids, values = next(gathered), next(gathered)
         if gradient.rows is None:
-            count = gradient.variable.shape[0]
-            return gradient._replace(values=Scatter()(count, *gathered[gradient.path]))
-        ids, values = DistinctRows()(*gathered[gradient.path])
+            count = as_sent.oriented(gradient.variable).shape[0]
+            return gradient._replace(values=as_sent.oriented(Scatter()(count, ids, values)))
+        ids, values = DistinctRows()(ids, values)
         return gradient._replace(values=values, rows=ids)
 
-    return [whole(gradient) for gradient in gradients], None if cost is None else mean_cost
-
-
-def _used_rows(gradient: Gradient) -> tuple[Tensor, Tensor] | None:
-    if gradient.rows is not None:
-        return gradient.rows, gradient.values
-    large = np.prod(shape_of(gradient.variable)) > _LARGE_TABLE
-    return sparse_rows(gradient.values) if large else None
+    return [*map(received, gradients, sent)], None if cost is None else mean_cost
 
 
 def _copy_from_first_rank(variables: dict[str, Shared]) -> None:

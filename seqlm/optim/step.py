@@ -37,8 +37,9 @@ class Step:
         for gradient in self._gradients:
             old = [gradient.variable, *self._slots(gradient)]
             rule = partial(self._new_values, gradient.path)
-            new = ops.update(gradient.values, rule, old, gradient.rows, self.is_finite)
-            updates += zip(old, new, strict=True)
+            arrays = [*map(gradient.oriented, old)]
+            new = ops.update(gradient.values, rule, arrays, gradient.rows, self.is_finite)
+            updates += zip(old, map(gradient.oriented, new), strict=True)
         return updates
 
     def _slots(self, gradient: Gradient) -> list[Shared]:
@@ -54,10 +55,11 @@ class Step:
         def direction(path: str, *arrays: Tensor) -> list[Tensor]:
             return [self._direction(path, *arrays)[0]]
 
-        return norm(
-            ops.sum_of_squares(g.values, partial(direction, g.path), self._slots(g), g.rows)
-            for g in self._gradients
-        )
+        def squares(g: Gradient) -> Tensor:
+            slots = [*map(g.oriented, self._slots(g))]
+            return ops.sum_of_squares(g.values, partial(direction, g.path), slots, g.rows)
+
+        return norm(map(squares, self._gradients))
 
     def _new_values(
         self, path: str, values: Tensor, weights: Tensor, *slot_values: Tensor
