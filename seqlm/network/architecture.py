@@ -16,11 +16,13 @@ from seqlm.backend.state import file_name
 from seqlm.network import fields
 from seqlm.network.description import (
     Element,
+    check_connected,
     check_input,
     check_layer,
     format_element,
     parse_description,
 )
+from seqlm.network.legacy import upgrade_layers
 from seqlm.text.files import Source, open_text
 
 _PACKAGED = {path.stem: path for path in Path(__file__).with_name("architectures").glob("*.arch")}
@@ -48,10 +50,6 @@ class Architecture:
         self.output_layer = output_layer or self.layers[-1]["name"]
         if elements.get(self.output_layer, {}).get("type") not in fields.OUTPUTS:
             raise InputError(f"the last layer, {self.output_layer}, must be softmax or hsoftmax")
-        used = {self.output_layer, *(name for layer in self.layers for name in layer["inputs"])}
-        for layer in self.layers:
-            if layer["name"] not in used:
-                raise InputError(f"no layer reads {layer['name']}; connect it or remove it")
 
     def __str__(self) -> str:
         """The description."""
@@ -67,6 +65,7 @@ class Architecture:
             inputs, layers = parse_description(file)
         try:
             architecture = cls(inputs, layers)
+            check_connected(layers)
         except InputError as error:
             raise InputError(f"{file.name}: {error}") from None
         architecture.folder = Path(file.name).parent
@@ -97,8 +96,7 @@ class Architecture:
                 [_read_element(member) for member in _in_order(group[name])]
                 for name in ("inputs", "layers")
             )
-            for layer in layers:
-                _mark_old_glu(layer, state)
+            upgrade_layers(layers, state)
             return cls(inputs, layers, _plain(group.attrs.get("output_layer")))
         except (OSError, TypeError, ValueError) as error:
             raise IncompatibleStateError(f"{file_name(state)}: architecture: {error}") from None
@@ -155,10 +153,3 @@ def _write_element(parent: h5py.Group, path: str, element: Element) -> None:
             group.create_group(name).attrs.update({str(i): item for i, item in enumerate(value)})
         else:
             group.attrs[name] = int(value) if name == "size" else str(value)
-
-
-def _mark_old_glu(layer: Element, state: Any) -> None:
-    """Only the weights tell which release's glu a file has."""
-    filters = state.get(f"layers/{layer.get('name')}/linear/W")
-    if layer.get("type") == "glu" and isinstance(filters, h5py.Dataset):
-        layer["release"] = "1.2.0" if filters.ndim == 4 else "1.2.3"

@@ -48,7 +48,7 @@ def format_element(keyword: str, element: Mapping[str, Any]) -> str:
     """The line that describes an input or a layer."""
     singular = {plural: name for name, plural in _LISTS.items()}
     words = [keyword]
-    for name in dict.fromkeys([*filter(element.__contains__, fields.STRUCTURE), *element]):
+    for name in dict.fromkeys([*filter(element.__contains__, fields.STRUCTURE), *sorted(element)]):
         values = element[name] if name in singular else [element[name]]
         words += [f"{singular.get(name, name)}={value}" for value in values]
     return " ".join(words)
@@ -84,6 +84,16 @@ def check_layer(layer: Element, earlier: dict[str, Element]) -> None:
     if tied_to is not None and layer.get("devices"):
         raise InputError(f"{name} has the weights of {tied_to}, so it cannot name devices")
     earlier[name] = layer
+
+
+def check_connected(layers: list[Element]) -> None:
+    """Weights that do not lead to the last layer could not be trained."""
+    needed = {layers[-1]["name"]}
+    for layer in reversed(layers):
+        if layer["name"] in needed:
+            needed.update(layer["inputs"])
+        elif layer["type"] not in ("dropout", "add"):
+            raise InputError(f"{layer['name']} does not lead to the output; connect or remove it")
 
 
 def _check_type_and_name(

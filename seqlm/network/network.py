@@ -19,6 +19,7 @@ from seqlm.network import fields, layers
 from seqlm.network.architecture import Architecture
 from seqlm.network.convolution import glu_layer
 from seqlm.network.description import Element
+from seqlm.network.legacy import upgrade_weights
 from seqlm.network.outputs import output_layer
 from seqlm.network.plan import Plan
 from seqlm.network.recurrent import Bidirectional, Recurrent
@@ -121,7 +122,7 @@ class Network(SymbolicInterface):
         arguments = Architecture.from_state(state), vocabulary, None, mode, exclude_unk
         dtype = dtype or _stored_precision(state["layers"])
         network = cls(*arguments, default_device, dtype=dtype, initialize=False)
-        network.params.set_state(state)
+        network.params.set_state(upgrade_weights(network.architecture.layers, state))
         return network
 
     def get_state(self, state: Any) -> None:
@@ -138,7 +139,7 @@ class Network(SymbolicInterface):
     def set_state(self, state: Any) -> None:
         """Read the weights from a file with the same architecture."""
         self.architecture.check_state(state)
-        self.params.set_state(state)
+        self.params.set_state(upgrade_weights(self.architecture.layers, state))
 
     def reseed(self, seed: int) -> None:
         """Start the dropout masks afresh from `seed`."""

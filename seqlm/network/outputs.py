@@ -7,6 +7,7 @@ import aesara.tensor as at
 import numpy as np
 
 from seqlm import nn, ops
+from seqlm.backend.errors import InputError
 from seqlm.backend.variables import Tensor, as_ids, as_tensor
 from seqlm.network.grouped import GroupedProduct
 from seqlm.network.plan import Plan
@@ -110,4 +111,6 @@ def output_layer(plan: Plan, layers: dict[str, Any]) -> Softmax | HierarchicalSo
     if plan.kind == "hsoftmax":
         return HierarchicalSoftmax(plan, size)
     tied_to = plan.options["tied_to"] and layers[plan.options["tied_to"]].embedding
+    if tied_to and tied_to.vocabulary_size != size:
+        raise InputError("with word classes, tied_to must name a projection of the class input")
     return Softmax(plan, size, 0.0 if prior is None else np.log(prior + 1e-10), tied_to)

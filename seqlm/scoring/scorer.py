@@ -104,6 +104,10 @@ class TextScorer:
 
     def compute_perplexity(self, batch_iter: Iterable[Any]) -> float:
         """The perplexity of an iterator's batches. Words of probability zero are left out."""
+        return self.compute_totals(batch_iter).perplexity
+
+    def compute_totals(self, batch_iter: Iterable[Any]) -> Totals:
+        """The sums from which `compute_perplexity` comes."""
         totals = Totals()
         if getattr(batch_iter, "carries_state", False):
             self.network.require_causal()
@@ -113,7 +117,7 @@ class TextScorer:
                 logprobs, states = self._score_streams(*arrays, states)
                 real = batch.target_mask != 0
                 totals.add(self._word_logprobs(logprobs[real], batch.target_ids[real]))
-            return totals.perplexity
+            return totals
         sequences, size = [], 0
         for word_ids, _, mask in batch_iter:
             sequences += [ids[real != 0] for ids, real in zip(word_ids.T, mask.T, strict=True)]
@@ -122,7 +126,7 @@ class TextScorer:
                 totals.add(np.concatenate(self._score_ids(sequences)))
                 sequences, size = [], 0
         totals.add(np.concatenate([[], *self._score_ids(sequences)]))
-        return totals.perplexity
+        return totals
 
     def _score_ids(self, sequences: list[np.ndarray], memberships: Any = None) -> list[np.ndarray]:
         sentences = [ids for ids in sequences if len(ids) > 1]

@@ -103,8 +103,8 @@ class TextFile:
             length += len(rest)
             if length > MAX_LINE_LENGTH:
                 problem = f"a line may have {MAX_LINE_LENGTH} characters at most"
-            if ended and length and not problem:
-                lines.append("".join(unfinished))
+            if ended and not problem and (last := "".join(unfinished)).lstrip("\ufeff"):
+                lines.append(last)
                 self._lacks_last_end = True
             yield [line.lstrip("\ufeff") for line in lines]  # `cat` leaves marks on later lines too
             if problem:
