@@ -1,0 +1,45 @@
+"""`python -m seqlm.compat`."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from seqlm.backend.errors import SeqlmError
+from seqlm.compat.executable import create_executable
+from seqlm.compat.runner import run_script
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        prog="python -m seqlm.compat",
+        usage="%(prog)s [--replace] SCRIPT [ARGS ...]\n       %(prog)s --executable FOLDER",
+        description="Run a script that imports theano or theanolm.",
+    )
+    parser.add_argument(
+        "--replace",
+        action="store_true",
+        help="use seqlm's theano and theanolm even where real ones are installed",
+    )
+    parser.add_argument(
+        "--executable",
+        type=Path,
+        metavar="FOLDER",
+        help="create FOLDER/theanolm, for recipes that call that command",
+    )
+    parser.add_argument(
+        "command", nargs=argparse.REMAINDER, metavar="SCRIPT", help="the script and its arguments"
+    )
+    options = parser.parse_args()
+    if bool(options.command) == bool(options.executable):
+        parser.error("give either a script or --executable")
+    try:
+        if options.executable:
+            print(create_executable(options.executable))
+            return 0
+        return run_script(options.command[0], options.command[1:], replace=options.replace)
+    except (SeqlmError, OSError) as error:
+        parser.exit(1, f"{parser.prog}: error: {error}\n")
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,32 @@
+"""Theano 1.0 on Aesara. `modules` says where each name is; the other files mend what changed."""
+
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+from seqlm.compat.facades import FacadeFinder
+from seqlm.compat.theano import flags
+from seqlm.compat.theano.absent import advice
+from seqlm.compat.theano.modules import MODULES
+
+
+def _prepare() -> None:
+    """What `import theano` does."""
+    from seqlm.compat.theano import classes, compiling, settings
+
+    settings.configure()
+    compiling.choose_default_mode()
+    classes.mend_classes()
+
+
+class _TheanoFinder(FacadeFinder):
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        # Some settings are fixed once Aesara has loaded, and it may load before `theano` does.
+        if name == "aesara.configdefaults":
+            flags.hand_to_aesara()
+        return super().find_spec(name, path, target)
+
+
+FINDER = _TheanoFinder("theano", MODULES, advice, _prepare)

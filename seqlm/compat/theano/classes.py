@@ -1,0 +1,128 @@
+"""The classes that scripts construct, subclass and unpickle, as Theano had them."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any
+
+import aesara.tensor as at
+import numpy as np
+from aesara.compile.function.types import Function
+from aesara.graph import Variable
+from aesara.graph import op as graph_op
+from aesara.graph.utils import MetaType, MethodNotDefined
+from aesara.link.c.op import COp
+from aesara.scalar import Switch
+
+__all__ = ["Op", "TensorType"]
+
+# Aesara passes these the whole graph first, and these the compiler by keyword.
+_GIVEN_THE_GRAPH = ("infer_shape", "do_constant_folding")
+_GIVEN_THE_COMPILER = (
+    "c_compile_args",
+    "c_header_dirs",
+    "c_headers",
+    "c_init_code",
+    "c_lib_dirs",
+    "c_libraries",
+    "c_no_compile_args",
+    "c_support_code",
+)
+_aesaras_switch_gradient = Switch.L_op
+
+
+class _StandIn(MetaType):
+    """For a class that `isinstance` must take for the Aesara class named by its `stands_for`."""
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        if "stands_for" in vars(cls):
+            return isinstance(instance, cls.stands_for)
+        return super().__instancecheck__(instance)
+
+
+class TensorType(at.TensorType, metaclass=_StandIn):
+    """Makes Aesara's own types. Aesara would read the pattern (0, 1) as a shape."""
+
+    stands_for = at.TensorType
+
+    def __init__(
+        self,
+        dtype: Any,
+        broadcastable: Sequence[Any],
+        name: str | None = None,
+        sparse_grad: bool = False,
+    ) -> None:
+        if sparse_grad:
+            raise NotImplementedError("use theano.sparse_grad on the indexed variable instead")
+        super().__init__(dtype, [bool(broadcasts) for broadcasts in broadcastable], name)
+        if type(self) is TensorType:
+            self.__class__ = at.TensorType
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "shape" in state:
+            vars(self).update(state)
+        else:  # a CudaNdarrayType has no dtype
+            TensorType.__init__(self, state.get("dtype", "float32"), state["broadcastable"])
+
+
+class Op(COp, metaclass=_StandIn):
+    """The base of a script's own Ops, which may have Python code, C code or both."""
+
+    stands_for = graph_op.Op
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for name, method in list(vars(cls).items()):
+            if name in _GIVEN_THE_GRAPH and inspect.isfunction(method):
+                setattr(cls, name, _without_graph(method))
+            elif name in _GIVEN_THE_COMPILER and inspect.isfunction(method):
+                setattr(cls, name, _without_compiler(method))
+
+    def perform(self, node: Any, inputs: Any, output_storage: Any, params: Any = None) -> None:
+        raise MethodNotDefined("perform", type(self))
+
+    def c_code(self, node: Any, name: str, inputs: Any, outputs: Any, sub: Any) -> str:
+        raise MethodNotDefined("c_code", type(self))
+
+
+def _without_graph(method: Callable[..., Any]) -> Callable[..., Any]:
+    count = method.__code__.co_argcount - 1
+
+    @wraps(method)
+    def adapted(self: Any, *arguments: Any) -> Any:
+        return method(self, *arguments[-count:])
+
+    return adapted
+
+
+def _without_compiler(method: Callable[..., Any]) -> Callable[..., Any]:
+    count = method.__code__.co_argcount - 1
+
+    @wraps(method)
+    def adapted(self: Any, c_compiler: Any = None) -> Any:
+        return method(self, *[c_compiler][:count])
+
+    return adapted
+
+
+def _set_variable_state(variable: Any, state: dict[str, Any]) -> None:
+    vars(variable)["_default_update"] = None
+    for name, value in state.items():
+        hidden = name in ("owner", "index", "default_update")
+        vars(variable)[f"_{name}" if hidden else name] = value
+
+
+def _switch_gradient(op: Any, inputs: Any, outputs: Any, gradients: Any) -> list[Any]:
+    """Between integers, Aesara gives Python's zeros where variables are due."""
+    terms = _aesaras_switch_gradient(op, inputs, outputs, gradients)
+    return [terms[0] if isinstance(term, float) else term for term in terms]
+
+
+def mend_classes() -> None:
+    """Give Aesara's own classes what Theano's had."""
+    Switch.L_op = _switch_gradient
+    Variable.__setstate__ = _set_variable_state
+    Function.fn = property(lambda self: self.vm)
+    at.TensorType.value_zeros = lambda self, shape: np.zeros(shape, self.dtype)
+    at.TensorType.Variable = at.TensorVariable
+    at.TensorType.Constant = at.TensorConstant

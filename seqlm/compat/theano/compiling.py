@@ -1,0 +1,109 @@
+"""`theano.function`, `shared`, `clone` and their like, with the old arguments."""
+
+from typing import Any
+
+import aesara
+import aesara.compile.mode as modes
+import numpy as np
+from aesara.compile import ops
+from aesara.graph.basic import clone_replace
+from aesara.printing import debugprint as print_graph
+
+from seqlm.backend import compilation
+from seqlm.compat.facades import import_quietly
+from seqlm.compat.theano import flags
+
+__all__ = ["Param", "as_op", "clone", "debugprint", "function", "shared"]
+
+_CONVOLUTIONS_IN_C = ("conv_opts", "AbstractConvCheck")
+
+
+def choose_default_mode() -> None:
+    """Make seqlm's mode the default, for `eval` and `scan` too, unless a linker is configured."""
+    import_quietly("aesara.tensor.nnet")  # it cannot register rewrites once a mode has named them
+    modes.instantiated_default_mode = None
+    mode = modes.get_default_mode()
+    if aesara.config.linker == aesara.config._config_var_dict["linker"].default:
+        mode = compilation.fast_mode()
+    if not aesara.config.cxx or aesara.config.mode == "FAST_COMPILE":
+        mode = mode.excluding(*_CONVOLUTIONS_IN_C)
+    modes.instantiated_default_mode = mode
+
+
+def function(inputs: Any, outputs: Any = None, mode: Any = None, *args: Any, **kwargs: Any) -> Any:
+    """Compile a graph."""
+    if mode is None or (mode == "FAST_RUN" and aesara.config.mode in ("Mode", "FAST_RUN")):
+        mode = modes.get_default_mode()
+    elif mode == "FAST_COMPILE":
+        mode = modes.get_mode(mode).excluding(*_CONVOLUTIONS_IN_C)
+    return compilation.function(inputs, outputs, mode, *args, **kwargs)
+
+
+def shared(
+    value: Any,
+    name: str | None = None,
+    strict: bool = False,
+    allow_downcast: bool | None = None,
+    **kwargs: Any,
+) -> Any:
+    """Make a shared variable on the CPU, whatever its `target`."""
+    if kwargs.pop("target", None) not in (None, "cpu"):
+        flags.warn_of_gpu()
+    if (pattern := kwargs.pop("broadcastable", None)) is not None and np.ndim(value):
+        kwargs["shape"] = [1 if broadcasts else None for broadcasts in pattern]
+    if isinstance(value, np.bool_):
+        value = bool(value)
+    return aesara.shared(value, name, strict, allow_downcast, **kwargs)
+
+
+class Param(aesara.In):
+    """The older spelling of `In`, whose `value` was called `default`."""
+
+    def __init__(
+        self,
+        variable: Any,
+        default: Any = None,
+        name: str | None = None,
+        mutable: bool = False,
+        strict: bool = False,
+        allow_downcast: bool | None = None,
+        implicit: bool | None = None,
+        borrow: bool | None = None,
+    ) -> None:
+        options = {"allow_downcast": allow_downcast, "implicit": implicit, "borrow": borrow}
+        super().__init__(variable, name, default, mutable=mutable, strict=strict, **options)
+        self.default = default
+
+
+def clone(
+    output: Any,
+    replace: Any = None,
+    strict: bool = True,
+    share_inputs: bool = True,
+    copy_inputs: bool | None = None,
+) -> Any:
+    """Copy a graph, with some variables replaced. `copy_inputs` is `share_inputs`'s older name."""
+    shares = share_inputs if copy_inputs is None else copy_inputs
+    return clone_replace(output, replace, rebuild_strict=strict, copy_inputs_over=shares)
+
+
+def as_op(itypes: Any, otypes: Any, infer_shape: Any = None) -> Any:
+    """Turn a Python function into an Op."""
+    return ops.as_op(itypes, otypes, infer_shape and (lambda _, *rest: infer_shape(*rest)))
+
+
+def debugprint(
+    obj: Any,
+    depth: int = -1,
+    print_type: bool = False,
+    file: Any = None,
+    ids: str = "CHAR",
+    stop_on_name: bool = False,
+    done: Any = None,
+    print_storage: bool = False,
+    used_ids: Any = None,
+) -> Any:
+    """Print a graph as text."""
+    return print_graph(
+        obj, depth, print_type, file, ids, stop_on_name, done, print_storage, used_ids
+    )

@@ -1,0 +1,87 @@
+"""Softmax and pooling as Theano had them."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import aesara.tensor as at
+from aesara.tensor import special
+from aesara.tensor.nnet import sigm
+from aesara.tensor.signal import pool
+
+__all__ = [
+    "logsoftmax",
+    "logsoftmax_op",
+    "sigmoid_binary_crossentropy",
+    "softmax",
+    "softmax_graph",
+    "softmax_op",
+]
+
+# Outside C code, Aesara would compute the exact sigmoid in the place of this approximation.
+sigm.UltraFastScalarSigmoid.nfunc_spec = sigm.ultra_fast_sigmoid.nfunc_spec = None
+# Aesara's own `h_softmax` sets this off.
+warnings.filterwarnings("ignore", "Softmax now accepts an axis argument", FutureWarning)
+
+
+def _rows(c: Any) -> Any:
+    c = at.as_tensor_variable(c)
+    return at.shape_padleft(c) if c.ndim == 1 else c
+
+
+def softmax(c: Any) -> Any:
+    """The softmax of each row. A vector gives a matrix of one row."""
+    return special.Softmax(axis=-1)(_rows(c))
+
+
+def logsoftmax(c: Any) -> Any:
+    """The logarithm of `softmax`."""
+    return special.LogSoftmax(axis=-1)(_rows(c))
+
+
+def softmax_graph(c: Any) -> Any:
+    """`softmax`, written out in element-wise Ops."""
+    exponentials = at.exp(c)
+    return exponentials / exponentials.sum(axis=-1, keepdims=True)
+
+
+def sigmoid_binary_crossentropy(output: Any, target: Any) -> Any:
+    """The binary cross-entropy, from logits. Aesara's refuses shared variables."""
+    return at.softplus(output) - output * target
+
+
+def Softmax() -> Callable[[Any], Any]:
+    return softmax
+
+
+def LogSoftmax() -> Callable[[Any], Any]:
+    return logsoftmax
+
+
+def SoftmaxGrad() -> Any:
+    return special.SoftmaxGrad(axis=-1)
+
+
+softmax_op = softmax
+logsoftmax_op = logsoftmax
+
+
+def max_pool_2d(
+    input: Any,
+    ds: Any,
+    ignore_border: bool | None = None,
+    st: Any = None,
+    padding: Any = (0, 0),
+    mode: str = "max",
+) -> Any:
+    """`pool_2d` as `tensor.signal.downsample` had it."""
+    return pool.pool_2d(input, ds, bool(ignore_border), st, padding, mode)
+
+
+def DownsampleFactorMax(
+    ds: Any, ignore_border: bool = False, st: Any = None, padding: Any = (0, 0), mode: str = "max"
+) -> Callable[[Any], Any]:
+    return partial(
+        max_pool_2d, ds=ds, ignore_border=ignore_border, st=st, padding=padding, mode=mode
+    )

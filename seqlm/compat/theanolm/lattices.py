@@ -1,0 +1,131 @@
+"""TheanoLM's lattices, which are linked objects, as views of seqlm's."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TextIO
+
+from seqlm import lattice
+from seqlm.backend.checks import check_integer, choose
+from seqlm.backend.errors import ArgumentError
+from seqlm.lattice import read_kaldi_vocabulary
+from seqlm.text import open_text
+
+__all__ = ["KaldiLattice", "Lattice", "LatticeBatch", "SLFLattice", "read_kaldi_vocabulary"]
+
+
+@dataclass(eq=False)
+class Node:
+    id: int
+    time: float | None = None
+    final: bool = False
+    in_links: list["Link"] = field(default_factory=list, repr=False)
+    out_links: list["Link"] = field(default_factory=list, repr=False)
+
+
+@dataclass(eq=False)
+class Link:
+    start_node: Node
+    end_node: Node
+    word: str | None = None
+    ac_logprob: float | None = None
+    lm_logprob: float | None = None
+    transitions: str = ""
+
+
+class Lattice:
+    """Nodes and links that a script may change: every operation reads them anew."""
+
+    Node, Link = Node, Link
+
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        self.links: list[Link] = []
+        self.initial_node: Any = None
+        self.utterance_id: str | None = None
+        self.lm_scale: float | None = None
+        self.wi_penalty: float | None = None
+
+    def sorted_nodes(self) -> list[Any]:
+        return [self.nodes[index] for index in self.to_seqlm().sorted_nodes()]
+
+    def write_slf(self, output_file: TextIO) -> None:
+        lattice.write_slf(self.to_seqlm(), output_file)
+
+    def write_kaldi(self, output_file: TextIO, word_to_id: Mapping[str, int]) -> None:
+        lattice.write_kaldi(self.to_seqlm(), output_file, word_to_id)
+
+    def to_seqlm(self) -> lattice.Lattice:
+        links = [
+            lattice.Link(
+                k.start_node.id, k.end_node.id, k.word, k.ac_logprob, k.lm_logprob, k.transitions
+            )
+            for k in self.links
+        ]
+        times = [node.time for node in self.nodes]
+        final = frozenset(node.id for node in self.nodes if node.final)
+        header = self.utterance_id, self.lm_scale, self.wi_penalty
+        return lattice.Lattice(links, times, self.initial_node.id, final, *header)
+
+    def _fill(self, source: lattice.Lattice) -> Any:
+        self.nodes = [Node(i, time, i in source.final_nodes) for i, time in enumerate(source.times)]
+        for start, end, *labels in source.links:
+            self._add_link(self.nodes[start], self.nodes[end], *labels)
+        self.initial_node, self.utterance_id = self.nodes[source.initial_node], source.utterance_id
+        self.lm_scale, self.wi_penalty = source.lm_scale, source.wi_penalty
+        return self
+
+    def _add_link(self, start_node: Any, end_node: Any, *labels: Any) -> Any:
+        link = Link(start_node, end_node, *labels)
+        for links in (self.links, start_node.out_links, end_node.in_links):
+            links.append(link)
+        return link
+
+
+class SLFLattice(Lattice):
+    def __init__(self, lattice_file: Any) -> None:
+        super().__init__()
+        if lattice_file is not None:
+            self._fill(next(lattice.read_slf(lattice_file)))
+
+
+class KaldiLattice(Lattice):
+    def __init__(self, lattice_lines: Sequence[str] | None, id_to_word: Any) -> None:
+        super().__init__()
+        if lattice_lines is not None:
+            pairs = id_to_word.items() if isinstance(id_to_word, Mapping) else enumerate(id_to_word)
+            word_to_id = {word: number for number, word in pairs if word is not None}
+            self._fill(next(lattice.read_kaldi(lattice_lines, word_to_id)))
+
+
+class LatticeBatch:
+    """The lattices in one job's share of some files, or else in standard input."""
+
+    def __init__(
+        self,
+        lattices: Sequence[str],
+        lattice_list_file: Any,
+        lattice_format: str,
+        kaldi_vocabulary: Any = None,
+        num_jobs: int = 1,
+        job_id: int = 0,
+    ) -> None:
+        self._is_kaldi = choose("the lattice format", lattice_format, {"slf": False, "kaldi": True})
+        if kaldi_vocabulary is not None:
+            self.kaldi_word_to_id = read_kaldi_vocabulary(kaldi_vocabulary)
+            words = {number: word for word, number in self.kaldi_word_to_id.items()}
+            self.kaldi_id_to_word = [words.get(number) for number in range(max(words) + 1)]
+        elif self._is_kaldi:
+            raise ArgumentError("Kaldi lattices need a kaldi_vocabulary")
+        if not 0 <= job_id < check_integer("num_jobs", num_jobs):
+            raise ArgumentError(f"job_id must be from 0 to {num_jobs - 1}, not {job_id}")
+        with open_text(lattice_list_file or []) as listed:
+            paths = [str(path).strip() for path in (*lattices, *listed)]
+        self._paths = ([*filter(None, paths)] or ["-"])[job_id::num_jobs]
+
+    def __iter__(self) -> Iterator[Lattice]:
+        for path in self._paths:
+            if self._is_kaldi:
+                found = lattice.read_kaldi(path, self.kaldi_word_to_id)
+                yield from (KaldiLattice(None, None)._fill(each) for each in found)
+            else:
+                yield from (SLFLattice(None)._fill(each) for each in lattice.read_slf(path))

@@ -1,0 +1,23 @@
+"""`theanolm.network`."""
+
+from typing import Any
+
+import aesara
+
+from seqlm import network
+from seqlm.compat.theanolm.seeds import next_seed
+from seqlm.network import Architecture, RecurrentState
+
+__all__ = ["Architecture", "Network", "RecurrentState"]
+
+
+class Network(network.Network):
+    """seqlm's network, in the precision of `theano.config.floatX` as TheanoLM's was."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **{"seed": next_seed(), **kwargs, "dtype": aesara.config.floatX})
+
+    @property
+    def features(self) -> Any:
+        """The output layer's inputs, in the graph of the named inputs."""
+        return self._graph[0]
