@@ -41,3 +41,21 @@ def test_lookup_sums_the_gradients_of_repeated_ids(dtype, tolerance):
     for bad in (-1, 9):
         with pytest.raises(seqlm.InputError, match=f"from 0 to 8, found {bad}"):
             function(values, [[0, bad]])
+
+
+def test_an_l2_penalty_joins_the_other_gradients(dtype, tolerance):
+    random = np.random.default_rng(0)
+    arrays = [random.normal(size=shape).astype(dtype) for shape in [(9, 19), (19, 3)]]
+    table, weights = (aesara.shared(array) for array in arrays)
+    cost = at.sin(
+        ops.affine(ops.lookup(table, at.constant([1, 1, 4], dtype="int64")), weights)
+    ).sum()
+    cost += (ops.squared_norm(table) + ops.squared_norm(weights)) / 4
+
+    def expected(t, w):
+        return np.sin(t[[1, 1, 4]] @ w).sum() + ((t * t).sum() + (w * w).sum()) / 4
+
+    found, *gradients = seqlm.function([], [cost, *aesara.grad(cost, [table, weights])])()
+    np.testing.assert_allclose(found, expected(*arrays), rtol=tolerance)
+    reference.assert_gradients(expected, arrays, gradients, tolerance)
+    np.testing.assert_array_equal(weights.get_value(), arrays[1])
