@@ -4,19 +4,23 @@ from typing import Any
 
 import aesara.tensor as at
 import numpy as np
+from aesara.tensor.shape import specify_broadcastable, unbroadcast
 
 from seqlm import nn, ops
 from seqlm.backend.checks import check_number, choose
 from seqlm.backend.errors import ArgumentError
 from seqlm.backend.streams import RandomStreams
 from seqlm.backend.variables import Tensor
+from seqlm.ops import buffers
+from seqlm.ops.base import FusedOp, fitted, tensor_type
 
 
 class Noise:
     """Draws classes with replacement. Each token gets its own, unless `sharing` says otherwise.
 
     With "seq" the sequences of a batch share them at each step, and with "batch" all tokens do.
-    The "unigram" distribution is `priors` to the power of `dampening`.
+    The "unigram" distribution is `priors` to the power of `dampening`. The "log-uniform" one
+    ranks the classes by `priors` or, without those, by their ids.
     """
 
     def __init__(
@@ -33,7 +37,7 @@ class Noise:
             raise ArgumentError("unigram noise needs the classes' probabilities in the corpus")
         shapes = {
             "uniform": lambda: np.ones(num_classes),
-            "log-uniform": lambda: np.log1p(1 / np.arange(1, num_classes + 1)),
+            "log-uniform": lambda: np.log1p(1 / _ranks(num_classes, priors)),
             "unigram": lambda: np.float64(priors) ** check_number("dampening", dampening, 0),
         }
         weights = choose("the noise distribution", distribution, shapes)()
@@ -51,7 +55,7 @@ class Noise:
         bounds = np.cumsum(self.probabilities)
         drawn = at.extra_ops.searchsorted(at.constant(bounds[:-1] / bounds[-1]), draws, "right")
         shared = {None: (), "seq": (1,), "batch": (0, 1)}[self.sharing]
-        return at.specify_broadcastable(drawn, *shared) if shared else drawn
+        return specify_broadcastable(drawn, *shared) if shared else drawn
 
 
 def sampled_logits(head: Any, features: Tensor, class_ids: Tensor) -> Tensor:
@@ -64,15 +68,47 @@ def sampled_logits(head: Any, features: Tensor, class_ids: Tensor) -> Tensor:
     if class_ids.broadcastable[:2] == (True, True):
         ids = class_ids[0, 0]
         return ops.affine(features, ops.lookup(head.weights.T, ids).T, _entries(head.bias, ids))
-    vectors = ops.lookup(head.weights.T, class_ids)
     if class_ids.broadcastable[1]:
-        vectors = at.specify_broadcastable(vectors, 1)
-    products = (vectors * features[:, :, None, :]).sum(axis=3, acc_dtype=features.dtype)
-    return products + _entries(head.bias, class_ids)
+        groups, rows = class_ids[:, 0], features
+    else:
+        tokens = features.shape[0] * features.shape[1]
+        groups = class_ids.reshape((tokens, class_ids.shape[2]))
+        rows = unbroadcast(features.reshape((tokens, 1, head.input_size)), 1, 2)
+    products = StackedProduct()(rows, ops.lookup(head.weights.T, groups).transpose(0, 2, 1))
+    shape = features.shape[0], features.shape[1], class_ids.shape[2]
+    return products.reshape(shape) + _entries(head.bias, class_ids)
+
+
+class StackedProduct(FusedOp):
+    """The matrix products of two stacks. Aesara's `batched_dot` loops over them in Python."""
+
+    def output_types(self, *inputs: Any) -> list[Any]:
+        return [tensor_type(inputs[0].dtype, 3)]
+
+    def compute(self, *inputs: Any) -> list[np.ndarray]:
+        left, right = inputs
+        out = buffers.empty((*left.shape[:2], right.shape[2]), left.dtype)
+        # For outer products, `matmul` is several times slower.
+        return [(np.multiply if left.shape[2] == 1 else np.matmul)(left, right, out=out)]
+
+    def infer_shape(self, fgraph: Any, node: Any, shapes: list[Any]) -> list[Any]:
+        return [(*shapes[0][:2], shapes[1][2])]
+
+    def grad(self, inputs: list[Tensor], gradients: list[Tensor]) -> list[Tensor]:
+        (left, right), (gradient,) = inputs, gradients
+        d_left = self(gradient, right.transpose(0, 2, 1))
+        d_right = self(gradient.transpose(0, 2, 1), left).transpose(0, 2, 1)
+        return [fitted(d_left, left), fitted(d_right, right)]
+
+
+def _ranks(num_classes: int, priors: Any) -> np.ndarray:
+    """From 1, for the most frequent class."""
+    order = np.arange(num_classes) if priors is None else np.argsort(-priors, kind="stable")
+    return np.argsort(order) + 1
 
 
 def _entries(vector: Tensor, ids: Tensor) -> Tensor:
     """`vector[ids]`, with the axes of length 1 that `ids` has."""
-    found = ops.lookup(vector[:, None], ids)[..., 0]
+    found = ops.lookup(unbroadcast(vector[:, None], 1), ids)[..., 0]
     axes = [axis for axis, is_one in enumerate(ids.broadcastable) if is_one]
-    return at.specify_broadcastable(found, *axes) if axes else found
+    return specify_broadcastable(found, *axes) if axes else found

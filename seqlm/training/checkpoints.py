@@ -7,10 +7,9 @@ from typing import Any, Protocol
 from seqlm.backend.errors import IncompatibleStateError
 from seqlm.optim import Optimizer
 from seqlm.training.history import History
-from seqlm.training.standing import Position, Record
+from seqlm.training.standing import LATEST, Position, Record
 from seqlm.training.storage import Storage
 
-LATEST = "seqlm/latest"
 _UNAVERAGED = "seqlm/unaveraged"
 _REWRITTEN = ("latest", "training", "history")  # under seqlm/, at every save
 

@@ -10,12 +10,12 @@ from seqlm.backend import ranks
 from seqlm.optim import Optimizer
 from seqlm.optim.schedules import LearningRateSchedule
 from seqlm.training.annealing import scaled
-from seqlm.training.checkpoints import LATEST, Checkpoints, evaluation_weights
+from seqlm.training.checkpoints import Checkpoints, evaluation_weights
 from seqlm.training.divergence import DivergenceWatch
 from seqlm.training.history import History, Outcome
 from seqlm.training.progress import Progress
 from seqlm.training.signals import StopRequest
-from seqlm.training.standing import Position, Record
+from seqlm.training.standing import LATEST, Position, Record
 from seqlm.training.stopping import Stopping, Validation
 
 
@@ -155,12 +155,12 @@ class TrainingLoop:
     def _end_epoch(self) -> None:
         self.position.epoch_ended = True
         self._progress.close()
-        self._progress.say(f"Epoch {self.position.epoch} ended.")
         if self.validation is not None:
             self._validate(self.validation, is_last_sample=True)
         else:
             self.record.best_cost = None
             self._save()
+            self._progress.say(f"Epoch {self.position.epoch} is done.")
         self._length = 0
 
     def _validate(self, validation: Validation, is_last_sample: bool) -> None:
