@@ -1,0 +1,47 @@
+import sys
+
+import aesara
+import aesara.tensor as at
+import numpy as np
+import pytest
+
+import seqlm
+from tests.processes import run_python
+
+
+def test_importing_is_silent_and_light():
+    done = run_python("""
+        import sys, seqlm
+        assert "aesara" not in sys.modules and "numpy" not in sys.modules
+        import aesara
+        assert aesara.config.floatX == "float64"
+        assert "scipy.stats" not in sys.modules and "mpi4py" not in sys.modules
+        assert aesara.tensor.random.basic.stats.norm.cdf(0) == 0.5
+    """)
+    assert done.stdout + done.stderr == ""
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="Aesara cannot be imported alone")
+def test_aesara_may_come_first():
+    script = """
+        import aesara.tensor as at, seqlm
+        x = at.vector()
+        print(seqlm.function([x], (x ** 2).sum())([3, 4]))
+    """
+    # Aesara alone needs a part of distutils that newer setuptools lacks.
+    done = run_python(script, SETUPTOOLS_USE_DISTUTILS="stdlib")
+    assert done.stdout == "25.0\n"
+
+
+def test_the_usual_clip_compiles():
+    w, x = aesara.shared(np.ones((1, 1), "float32")), at.fmatrix()
+    gradient = aesara.grad((w + x.sum(keepdims=True)).sum() * 3, w)
+    with aesara.config.change_flags(on_opt_error="raise"):
+        assert seqlm.function([x], (gradient**2).sum(), on_unused_input="ignore")([[1]]) == 9
+
+
+@pytest.mark.parametrize(("rows", "other_rows"), [(1, 3), (3, 1), (0, 1), (2, 2)])
+def test_inferred_shapes_broadcast_as_numpy_does(rows, other_rows):
+    x, y = at.matrix(), at.col()
+    found = seqlm.function([x, y], (x + y).shape)(np.ones((rows, 4)), np.ones((other_rows, 1)))
+    assert tuple(found) == np.broadcast_shapes((rows, 4), (other_rows, 1))
