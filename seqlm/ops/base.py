@@ -10,6 +10,7 @@ from aesara.compile import optdb
 from aesara.gradient import DisconnectedType
 from aesara.graph import Apply, Op
 from aesara.graph.rewriting.basic import in2out, node_rewriter
+from aesara.tensor.shape import specify_broadcastable
 from aesara.tensor.type_other import NoneConst
 
 from seqlm.backend.errors import InputError
@@ -68,7 +69,7 @@ def fitted(gradient: Tensor, variable: Tensor) -> Tensor:
     if is_absent(variable):
         return no_gradient()
     axes = [axis for axis, size in enumerate(variable.type.shape) if size == 1]
-    return at.specify_broadcastable(gradient, *axes) if axes else gradient
+    return specify_broadcastable(gradient, *axes) if axes else gradient
 
 
 def packed(array: Any) -> np.ndarray:

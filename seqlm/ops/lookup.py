@@ -2,11 +2,12 @@
 
 from typing import Any
 
+import aesara.scalar as aes
 import aesara.tensor as at
 import numpy as np
 from aesara.compile import optdb
 from aesara.graph.rewriting.basic import in2out, node_rewriter
-from aesara.tensor.elemwise import DimShuffle
+from aesara.tensor.elemwise import DimShuffle, Elemwise
 
 from seqlm.backend.variables import Tensor
 from seqlm.ops import buffers
@@ -132,7 +133,7 @@ def _is_scatter(term: Tensor) -> bool:
 def _terms(total: Tensor, transposed: bool = False) -> list[Tensor]:
     """Matrices that add up to `total` or to its transpose."""
     op = total.owner and total.owner.op
-    if op == at.add:
+    if op in (at.add, Elemwise(aes.identity)):
         return [term for part in total.owner.inputs for term in _terms(part, transposed)]
     if isinstance(op, DimShuffle) and tuple(op.new_order) == (1, 0):
         return _terms(total.owner.inputs[0], not transposed)
