@@ -67,7 +67,6 @@ def run(arguments: argparse.Namespace) -> None:
     _check_arguments(arguments)
     source, target = arguments.source, arguments.target
     checkpoint = modernize(read_checkpoint(source), _vocabulary(arguments))
-    log.info("%s: %s, %d arrays", source, checkpoint.format, len(checkpoint.arrays))
     _edit(checkpoint, arguments)
     if arguments.theanolm:
         to_theanolm_layout(checkpoint)
@@ -76,14 +75,14 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.list:
         _print_arrays(checkpoint)
     if target is None:
-        _report(checkpoint)
+        _report(checkpoint, source)
         return
     if not checkpoint.arrays:
         raise ArgumentError(f"{source}: there are no arrays to write")
     contents = saving.encode(checkpoint, target, for_theanolm=arguments.theanolm)
     if not arguments.dry_run:
         saving.save(checkpoint, target, contents)
-    _report(checkpoint)
+    _report(checkpoint, source)
     for path, data in zip(saving.files_of(target), contents, strict=True):
         verb = "would write" if arguments.dry_run else "wrote and verified"
         log.info("%s %s, %s bytes", verb, path, f"{len(data):,}")
@@ -153,7 +152,8 @@ def _print_arrays(checkpoint: Checkpoint) -> None:
         print(f"{path:{path_width}}  {shape:{shape_width}}  {dtype}")
 
 
-def _report(checkpoint: Checkpoint) -> None:
+def _report(checkpoint: Checkpoint, source: Path) -> None:
+    log.info("%s: %s", source, checkpoint.format)
     for reason, paths in checkpoint.left_out.items():
         if paths:
             log.warning("left out (%s): %s", reason, ", ".join(paths))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from seqlm.backend.errors import InputError
-from seqlm.migrate.limits import MAX_ARRAYS, MAX_NAME_LENGTH, check_nesting
+from seqlm.migrate.limits import MAX_ARRAYS, MAX_NAME_LENGTH, MAX_PATH_LENGTH, check_nesting
 
 
 @dataclass
@@ -66,6 +66,8 @@ class Checkpoint:
 
 
 def _valid_parts(name: str) -> list[str]:
+    if len(name) > MAX_PATH_LENGTH:
+        raise InputError(f"a path is longer than the limit of {MAX_PATH_LENGTH:,} characters")
     parts = [part for part in name.split("/") if part not in ("", ".")] or ["arr"]
     check_nesting(len(parts))
     return [

@@ -86,7 +86,8 @@ class _Parser:
             return self.data(dtype, shape)
         # The storage type is also the number of index arrays.
         index_layouts = [(self.dtype(), self.shape(self.number("i"))) for _ in range(storage)]
-        values = self.data(dtype, stored_shape)
+        # MXNet may write the stored shape before it is known, and itself trusts only the indices.
+        values = self.data(dtype, index_layouts[-1][1][:1] + stored_shape[1:])
         return self._dense(shape, values, *(self.data(*layout) for layout in index_layouts))
 
     def _dense(self, shape: tuple[int, ...], values: np.ndarray, *index: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from seqlm.migrate.checkpoint import array_from_bytes, as_text
-from seqlm.migrate.limits import Allowance
+from seqlm.migrate.limits import MAX_NAME_LENGTH, Allowance
 from seqlm.migrate.readers.unpickling import Placeholder
 
 _CONSTRUCTOR = re.compile(r"numpy\._?core\.\w+\.(_reconstruct|_frombuffer|scalar)")
@@ -31,7 +31,9 @@ def unwrap(node: Any) -> tuple[Any, str | None] | None:
         value = value.args[0]
     if value is node:
         return None
-    return value, as_text(name) if name and isinstance(name, str | bytes) else None
+    return value, as_text(name[:MAX_NAME_LENGTH]) if name and isinstance(
+        name, str | bytes
+    ) else None
 
 
 def rebuild(node: Any, allowance: Allowance) -> Any:

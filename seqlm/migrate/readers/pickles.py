@@ -1,7 +1,6 @@
 """Find the arrays in a pickle, and name each by the most readable route to it."""
 
 import heapq
-import io
 from collections.abc import Callable, Iterator
 from itertools import count
 from typing import Any, BinaryIO, NamedTuple, Optional
@@ -12,7 +11,14 @@ from seqlm.backend.errors import InputError
 from seqlm.migrate.checkpoint import Checkpoint, as_text
 from seqlm.migrate.limits import MAX_NAME_LENGTH, Allowance, check_nesting
 from seqlm.migrate.readers.pickled_arrays import UNSUPPORTED, rebuild, unwrap
-from seqlm.migrate.readers.unpickling import DICT, PERSISTENT_ID, Name, Placeholder, load_pickles
+from seqlm.migrate.readers.unpickling import (
+    DICT,
+    PERSISTENT_ID,
+    Name,
+    Placeholder,
+    Steps,
+    load_pickles,
+)
 
 Fetch = Callable[[str], tuple[np.ndarray, str]]
 """Gives the array, and its name, that an archive keeps beside the pickle under an id."""
@@ -64,7 +70,7 @@ def read_pickles(
     data = file.read()
     if b"numpy\r\n" in data and data.count(b"\n") == data.count(b"\r\n"):
         data = data.replace(b"\r\n", b"\n")  # Python 2 wrote it in text mode on Windows
-    dumps = list(load_pickles(io.BytesIO(data)))
+    dumps = load_pickles(data)
     del data
     root = dumps[0] if len(dumps) == 1 else tuple(dumps)
     _Search(checkpoint, allowance, fetch).run(root, Route().then(name))
@@ -76,7 +82,7 @@ class _Search:
     def __init__(self, checkpoint: Checkpoint, allowance: Allowance, fetch: Fetch | None) -> None:
         self.checkpoint, self.allowance, self.fetch = checkpoint, allowance, fetch
         self.queue: list[tuple[int, int, int, Route, Any]] = []
-        self.order = count()
+        self.order, self.steps = count(), Steps()
         self.seen: dict[int, Route] = {}
         self.values: set[int] = set()
         self.listed: set[str | int] = set()
@@ -90,6 +96,7 @@ class _Search:
             self._drain()
 
     def _push(self, node: Any, route: Route) -> None:
+        self.steps.spend(1)
         if isinstance(node, list | tuple | Placeholder):
             entry = route.positions, route.depth, next(self.order), route, node
             heapq.heappush(self.queue, entry)
@@ -99,12 +106,15 @@ class _Search:
     def _drain(self) -> None:
         while self.queue:
             *_, route, node = heapq.heappop(self.queue)
-            first = self.seen.setdefault(id(node), route)
+            if (first := self.seen.get(id(node))) is None:
+                self.seen[id(node)] = route
+                self._visit(node, route, again=False)
             # One container that has an array twice, as with tied weights, means both entries.
-            if first is route or (first.parent is route.parent and first.step != route.step):
-                self._visit(node, route, again=first is not route)
+            elif first.parent is route.parent and first.step != route.step:
+                self._visit(node, route, again=True)
 
     def _visit(self, node: Any, route: Route, again: bool) -> None:
+        self.steps.spend(route.depth // 10)  # for spelling out its path
         unwrapped = unwrap(node)
         value, name = unwrapped or (node, None)
         self.values.add(id(value))
@@ -139,9 +149,11 @@ class _Search:
         """A list of numbers, such as a history of errors, is kept as one array."""
         if is_variable and isinstance(value, int | float):
             return np.array(value) if _is_number(value) else None
-        if not (isinstance(value, list) and value and all(map(_is_number, value))):
+        if not (isinstance(value, list) and value and _is_number(value[0])):
             return None
-        self.allowance.spend(8 * len(value), "a list of numbers")
+        self.steps.spend(len(value))
+        if not all(map(_is_number, value)):
+            return None
         numbers = [rebuild(item, self.allowance) for item in value]
         if not all(np.asarray(number).dtype.kind in "biufc" for number in numbers):
             return None
@@ -167,7 +179,9 @@ class _Search:
                 continue
             entered.add(id(node))
             if not (unwrapped := unwrap(node)):
-                pending += reversed([child for _, child in _children(node)])
+                children = [child for _, child in _children(node)]
+                self.steps.spend(len(children))
+                pending += reversed(children)
             elif id(unwrapped[0]) not in self.values:
                 yield node
 
@@ -184,15 +198,16 @@ def _children(node: Any) -> Iterator[tuple[str | int | None, Any]]:
         yield from enumerate(node)
         return
     pairs, args = node.pairs, node.args
-    if node.name.endswith("OrderedDict") and len(args) == 1 and _are_pairs(args[0]):
-        pairs, args = [*args[0], *pairs], ()  # Python 2 passes them to the constructor
+    if node.name.endswith("OrderedDict") and len(args) == 1 and isinstance(args[0], list):
+        # Python 2 passes the pairs to the constructor.
+        pairs, args = [*(item if _is_pair(item) else (None, item) for item in args[0]), *pairs], ()
     for position, (key, value) in enumerate(pairs):
         step = _key_name(key)
         yield position if step is None else step, value
         if step is None:
             yield position, key
     yield from enumerate(node.items)
-    if isinstance(node.state, tuple) and all(_is_dict(part) for part in node.state if part):
+    if _is_pair(node.state) and all(_is_dict(part) for part in node.state if part):
         yield from ((None, part) for part in node.state)  # attributes, then slots
     elif node.state is not None:
         yield None, node.state
@@ -202,8 +217,8 @@ def _children(node: Any) -> Iterator[tuple[str | int | None, Any]]:
         yield from enumerate(args)
 
 
-def _are_pairs(node: Any) -> bool:
-    return isinstance(node, list) and all(isinstance(p, list | tuple) and len(p) == 2 for p in node)
+def _is_pair(node: Any) -> bool:
+    return isinstance(node, list | tuple) and len(node) == 2
 
 
 def _is_dict(node: Any) -> bool:

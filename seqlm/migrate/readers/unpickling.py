@@ -9,7 +9,7 @@ import codecs
 import io
 import pickletools
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from seqlm.backend.errors import InputError
@@ -29,22 +29,36 @@ class Placeholder:
     __slots__ = ("args", "items", "name", "pairs", "state")
 
     def __init__(self, name: Any, args: Sequence[Any] = ()) -> None:
-        self.name: str = name if isinstance(name, str) else "an unnamed callable"
+        self.name: str = name[:256] if isinstance(name, str) else "an unnamed callable"
         self.args = tuple(args)
         self.items: list[Any] = []
         self.pairs: list[tuple[Any, Any]] = []
         self.state: Any = None
 
 
-def load_pickles(stream: io.BytesIO) -> Iterator[Any]:
-    """Each pickle up to the end of the stream, as lists, tuples, atoms and placeholders."""
-    machine = _Machine(stream)
-    while True:
-        yield machine.run()
-        position = stream.tell()
-        if not stream.read(64).strip():
-            return
-        stream.seek(position)
+class Steps:
+    """Bounds the work that a pickle causes."""
+
+    def __init__(self) -> None:
+        self.left = MAX_PICKLE_STEPS
+
+    def spend(self, steps: int) -> None:
+        self.left -= steps
+        if self.left < 0:
+            raise InputError(f"the pickle has more steps than the limit of {MAX_PICKLE_STEPS:,}")
+
+
+def load_pickles(data: bytes) -> list[Any]:
+    """The value of each pickle in `data`, as lists, tuples, atoms and placeholders."""
+    try:
+        return _Machine(data).run(shared_memo=False)
+    except _DanglingReference:
+        # A Pickler that is used for several dumps refers back to the earlier ones.
+        return _Machine(data).run(shared_memo=True)
+
+
+class _DanglingReference(ValueError):
+    pass
 
 
 def _line(stream: io.BytesIO) -> bytes:
@@ -83,32 +97,31 @@ _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": (
 
 
 class _Machine:
-    def __init__(self, stream: io.BytesIO) -> None:
-        self.stream, self.steps = stream, 0
+    def __init__(self, data: bytes) -> None:
+        self.stream, self.steps = io.BytesIO(data), Steps()
+        self.end = len(data[-64:].rstrip()) + max(len(data) - 64, 0)  # an editor may add a newline
         self.stack: list[Any] = []
         self.marked: list[list[Any]] = []
-        # The memo outlives a dump, as a Pickler that is used again refers back to earlier ones.
         self.memo: dict[int, Any] = {}
-        self.next_index = 0
 
-    def run(self) -> Any:
-        """Run one pickle, and return its value."""
-        self.stack, self.marked, self.next_index = [], [], 0
+    def run(self, shared_memo: bool) -> list[Any]:
+        values: list[Any] = []
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # of bad escapes in a string
-            while (code := self.stream.read(1)) != b".":
-                if code not in _OPCODES:
-                    where = self.stream.tell() - 1
-                    raise ValueError(f"byte {where} is no opcode" if code else "it ends too soon")
-                self._spend(1)
-                name, read = _OPCODES[code]
-                self._execute(name, read(self.stream) if read else None)
-        return self.stack.pop()
+            while not values or self.stream.tell() < self.end:
+                self.stack, self.marked, self.memo = [], [], self.memo if shared_memo else {}
+                self._run_to_stop()
+                values.append(self.stack.pop())
+        return values
 
-    def _spend(self, steps: int) -> None:
-        self.steps += steps
-        if self.steps > MAX_PICKLE_STEPS:
-            raise InputError(f"the pickle has more steps than the limit of {MAX_PICKLE_STEPS:,}")
+    def _run_to_stop(self) -> None:
+        while (code := self.stream.read(1)) != b".":
+            if code not in _OPCODES:
+                where = self.stream.tell() - 1
+                raise ValueError(f"byte {where} is no opcode" if code else "it ends too soon")
+            self.steps.spend(1)
+            name, read = _OPCODES[code]
+            self._execute(name, read(self.stream) if read else None)
 
     def _execute(self, opcode: str, argument: Any) -> None:
         stack = self.stack
@@ -118,9 +131,10 @@ class _Machine:
                     raise ValueError("a memo index is out of range")
                 self.memo[argument] = stack[-1]
             case "MEMOIZE":
-                self.memo[self.next_index] = stack[-1]
-                self.next_index += 1
+                self.memo[len(self.memo)] = stack[-1]
             case "GET" | "BINGET" | "LONG_BINGET":
+                if argument not in self.memo:
+                    raise _DanglingReference("it refers to a value that it lacks")
                 stack.append(self.memo[argument])
             case "MARK":
                 self.marked.append(stack)
@@ -165,7 +179,7 @@ class _Machine:
                 return Name(".".join(part[:256] for part in self._pop(2)))
             case "REDUCE" | "NEWOBJ" | "NEWOBJ_EX":
                 name, args, *keywords = self._pop(3 if opcode == "NEWOBJ_EX" else 2)
-                self._spend(len(args))
+                self.steps.spend(len(args))
                 return _call(name, (*args, *keywords))
             case "INST":
                 return _call(argument, self._pop_marked())
@@ -192,6 +206,8 @@ class _Machine:
 
 def _call(name: Any, args: Sequence[Any]) -> Placeholder:
     """Protocols 0 and 1 make an instance through a helper, which is given the class."""
+    if not isinstance(name, Name | Placeholder):
+        raise _DanglingReference("it calls a plain value")
     made = Placeholder(name, args)
     if made.name in ("copy_reg._reconstructor", "copyreg._reconstructor") and len(args) == 3:
         return Placeholder(args[0], () if args[2] is None else args[2:])

@@ -11,6 +11,9 @@ _RECURRENT_PATHS = {"W": "layer_input/W", "b": "layer_input/b", "U": "step_input
 
 def merge_parameters(checkpoint: Checkpoint) -> None:
     layers, merged = layer_fields(checkpoint), False
+    if layers and (rate := checkpoint.arrays.pop("optimizer/learning_rate", None)) is not None:
+        earlier = checkpoint.attributes.get("optimizer", {})
+        checkpoint.attributes["optimizer"] = earlier | {"learning_rate": rate[()]}
     for layer in layers:
         prefix = f"layers/{layer['name']}"
         if layer["type"] in ("lstm", "gru"):

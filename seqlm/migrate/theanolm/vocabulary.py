@@ -1,5 +1,6 @@
 """Give an early model the vocabulary that it kept in a file of its own."""
 
+import io
 from dataclasses import dataclass
 
 import numpy as np
@@ -65,10 +66,9 @@ def _listed(file: VocabularyFile) -> tuple[list[str], list[int], list[float]]:
     """The file's own words, without the tags that `Vocabulary` appends."""
     with open_text(file.path, file.encoding) as text:
         lines = list(text)
-    try:
-        vocabulary = Vocabulary.from_file(lines, file.format)
-    except InputError as error:
-        raise InputError(f"{file.path}: {error}") from None
+    copy = io.StringIO("\n".join(lines))  # a pipe cannot be read twice
+    copy.name = str(file.path)
+    vocabulary = Vocabulary.from_file(copy, file.format)
     count = len(vocabulary.id_to_word) - len(set(_TAGS) - set(" ".join(lines).split()))
     columns = vocabulary.id_to_word, vocabulary.word_id_to_class_id, vocabulary.membership_probs
     words, classes, probs = (list(column[:count]) for column in columns)
