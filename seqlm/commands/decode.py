@@ -13,6 +13,7 @@ from seqlm.backend.checks import check_integer
 from seqlm.backend.errors import ArgumentError, InputError
 from seqlm.commands import hypotheses
 from seqlm.commands.devices import add_device_arguments, default_device
+from seqlm.commands.textoptions import add_encoding_argument
 
 if TYPE_CHECKING:
     from seqlm.lattice import Decoding, DecodingOptions, Lattice
@@ -40,12 +41,13 @@ log = logging.getLogger(__name__)
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="the model file")
-    option = parser.add_argument_group("lattices").add_argument
+    inputs = parser.add_argument_group("lattices")
+    option = inputs.add_argument
     option("--lattices", metavar="FILE", nargs="*", default=[], help="default: standard input")
     option("--lattice-list", metavar="FILE", help="more lattice files, one path a line")
     option("--lattice-format", choices=_FORMATS, default="slf", help="default: slf")
     option("--kaldi-vocabulary", metavar="FILE", help="words.txt, to read or write Kaldi lattices")
-    option("--encoding", metavar="NAME", help="of the text files that are read (default: UTF-8)")
+    add_encoding_argument(inputs)
     option("--num-jobs", metavar="J", type=int, default=1, help="deal the files out to J jobs")
     option("--job", metavar="I", type=int, default=0, help="which job this is, from 0")
 

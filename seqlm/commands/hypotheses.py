@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 from seqlm.backend.checks import check_integer, check_positive
 from seqlm.backend.errors import ArgumentError
 from seqlm.commands.messages import describe
+from seqlm.commands.textoptions import add_output_argument
 
 if TYPE_CHECKING:
     from seqlm.lattice import Hypothesis
@@ -23,7 +24,7 @@ def add_result_arguments(parser: argparse.ArgumentParser) -> Any:
     """Add the options for results, and return their group, which still lacks `--output`."""
     group = parser.add_argument_group("results")
     option = group.add_argument
-    option("--output-file", metavar="FILE", default="-", help="write here; .gz compresses")
+    add_output_argument(group)
     option("--n-best", metavar="N", type=int, default=1, help="hypotheses to print (default: 1)")
     option("--no-sentence-tags", action="store_true", help="leave out <s> and </s>")
     option(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from seqlm.backend.errors import ArgumentError, InputError
 from seqlm.commands import hypotheses
 from seqlm.commands.devices import add_device_arguments, default_device
+from seqlm.commands.textoptions import add_encoding_argument
 
 if TYPE_CHECKING:
     from seqlm.lattice import Hypothesis
@@ -19,7 +20,8 @@ _HYPOTHESES_AT_ONCE = 5000
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="the model file")
     parser.add_argument("lists", metavar="FILE", nargs="*", help="default: standard input")
-    option = parser.add_argument_group("n-best lists").add_argument
+    inputs = parser.add_argument_group("n-best lists")
+    option = inputs.add_argument
     option("--nbest-list", metavar="FILE", help="more files, one path a line")
     option(
         "--nbest-format",
@@ -31,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     option("--ac-costs", metavar="FILE", help="Kaldi's table of acoustic costs")
     option("--lm-costs", metavar="FILE", help="Kaldi's table of graph costs")
     option("--kaldi-vocabulary", metavar="FILE", help="words.txt, if the words are given as ids")
-    option("--encoding", metavar="NAME", help="of the text files that are read (default: UTF-8)")
+    add_encoding_argument(inputs)
     hypotheses.add_result_arguments(parser).add_argument(
         "--output",
         choices=(*hypotheses.STYLES, "costs"),

@@ -36,7 +36,9 @@ def read_kaldi_vocabulary(source: Source, *, encoding: str | None = None) -> dic
         if id_to_word.setdefault(word_id, word) != word:
             raise InputError(f"the id {word_id} already belongs to {shown(id_to_word[word_id])}")
 
-    parse_lines(source, add, encoding)
+    name = parse_lines(source, add, encoding)
+    if not word_to_id:
+        raise InputError(f"{name}: the Kaldi vocabulary is empty")
     return word_to_id
 
 

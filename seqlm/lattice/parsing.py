@@ -151,7 +151,9 @@ def _results(
                 started = started or parser.line_count > 0
             if parser.line_count:
                 yield parser.result(file)
-            elif not started and not parser.may_be_absent:
+            elif not started and parser.may_be_absent:
+                warnings.warn(f"{file.name} holds no lattices", SeqlmWarning, stacklevel=2)
+            elif not started:
                 yield file.error("there is no lattice here")
     except InputError as error:
         yield error if started else InputError(f"{error}{parser.not_text_advice}")

@@ -57,3 +57,8 @@ def written(write, lattice, *arguments):
     file = io.StringIO()
     write(lattice, file, *arguments)
     return file.getvalue()
+
+
+def chain(*words):
+    links = [Link(at, at + 1, word, -1.0, -2.0) for at, word in enumerate(words)]
+    return Lattice(links, [None] * (len(words) + 1), 0, frozenset([len(words)]))

@@ -2,40 +2,18 @@ import math
 import random
 import tracemalloc
 from collections import defaultdict
-from functools import cache
 
 import numpy as np
 import pytest
 
 import seqlm
 from seqlm import ArgumentError, InputError, SeqlmWarning
-from seqlm.lattice import DecodingOptions, Lattice, LatticeDecoder, Link, histories
+from seqlm.lattice import DecodingOptions, LatticeDecoder, Link, histories
 from seqlm.network import Stepper
 from tests import models
-from tests.lattice.examples import all_paths, random_lattice, sausage
+from tests.lattice.examples import all_paths, chain, random_lattice, sausage
 
 WORDS = [*models.WORDS[:5], "zebra"]
-
-
-@pytest.fixture(scope="module")
-def decoder(network):
-    return LatticeDecoder(network)
-
-
-@pytest.fixture(scope="module")
-def decode(decoder):
-    def run(lattice, **options):
-        decoder.options = DecodingOptions(**options)
-        return decoder.decode(lattice)
-
-    return run
-
-
-@pytest.fixture(scope="module")
-def word_scores(network):
-    """The scorer's view of each word of a sentence, and of its end."""
-    scorer = seqlm.TextScorer(network, use_shortlist=False)
-    return cache(lambda words: scorer.score_sentences([["<s>", *words, "</s>"]])[0])
 
 
 def totals(decoding):
@@ -99,11 +77,6 @@ def test_pruning_equals_a_plain_search(decode, word_scores, seed):
     lattice = random_lattice(seed, WORDS, positions=6, width=3)
     found = decode(lattice, max_tokens_per_node=limit, beam=beam, recombination_order=order)
     assert totals(found) == pytest.approx(plain_search(lattice, word_scores, limit, beam, order))
-
-
-def chain(*words):
-    links = [Link(at, at + 1, word, -1.0, -2.0) for at, word in enumerate(words)]
-    return Lattice(links, [None] * (len(words) + 1), 0, frozenset([len(words)]))
 
 
 def test_unknown_words(decode, network, word_scores):
@@ -235,46 +208,3 @@ def test_lattices_before_a_faulty_one_get_their_results(decoder):
 def test_bad_options_are_named(options):
     with pytest.raises(ArgumentError, match=next(iter(options))):
         DecodingOptions(**options)
-
-
-@pytest.mark.parametrize("linear", [False, True])
-@pytest.mark.parametrize("seed", range(6))
-def test_word_scores_add_up_to_each_path_s_interpolated_score(decode, word_scores, seed, linear):
-    lattice = random_lattice(seed, WORDS, determinized=linear)
-    decoding = decode(lattice, nnlm_weight=0.5, linear_interpolation=linear)
-    found, originals = all_paths(decoding.rescored(word_scores=True)), all_paths(lattice)
-    for got, (words, acoustic, old) in zip(sorted(found), sorted(originals), strict=True):
-        new = word_scores(words).sum()
-        mixed = np.logaddexp(old, new) - math.log(2) if linear else (old + new) / 2
-        assert got == (words, pytest.approx(acoustic), pytest.approx(mixed))
-
-
-def test_each_word_has_its_own_score(decode, word_scores):
-    rescored = decode(chain("the", "cat"), nnlm_weight=0.5).rescored(word_scores=True)
-    expected = (word_scores(("the", "cat")) + np.array([-2, -2, 0])) / 2
-    assert [link.lm_logprob for link in rescored.links] == pytest.approx(expected)
-
-
-@pytest.mark.parametrize("seed", range(6))
-def test_theanolm_s_lattices_carry_the_sum_of_both_models(decode, word_scores, seed):
-    lattice = random_lattice(seed, WORDS, determinized=True)
-    found, originals = all_paths(decode(lattice).rescored()), all_paths(lattice)
-    for got, (words, acoustic, old) in zip(sorted(found), sorted(originals), strict=True):
-        assert got == (
-            words,
-            pytest.approx(acoustic),
-            pytest.approx(old + word_scores(words).sum()),
-        )
-
-
-@pytest.mark.parametrize("seed", range(40))
-def test_recombined_paths_stay_in_an_acyclic_lattice(decode, seed):
-    lattice = random_lattice(seed, WORDS[:2], positions=5, nulls=0.4)
-    decoding = decode(lattice, recombination_order=1)
-    rescored = decoding.rescored(word_scores=True)
-    assert sorted((w, round(a, 6)) for w, a, _ in all_paths(rescored)) == sorted(
-        (w, round(a, 6)) for w, a, _ in all_paths(lattice)
-    )
-    rescored = decoding.rescored()
-    assert len(rescored.sorted_nodes()) == len(rescored.times)
-    assert decoding.best()[0].words in {words for words, _, _ in all_paths(rescored)}

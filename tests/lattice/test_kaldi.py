@@ -84,6 +84,13 @@ def test_faulty_vocabularies(line):
         read_kaldi_vocabulary(["<eps> 0", "red 1", line])
 
 
+def test_empty_files_are_noticed():
+    with pytest.warns(SeqlmWarning, match="holds no lattices"):
+        assert not list(read_kaldi([""], SYMBOLS))
+    with pytest.raises(InputError, match="vocabulary is empty"):
+        read_kaldi_vocabulary([""])
+
+
 def test_what_kaldi_cannot_hold_is_refused():
     lattice = random_lattice(1, ["green"])
     with pytest.raises(InputError, match="'green' is not in the Kaldi vocabulary"):

@@ -1,0 +1,52 @@
+import math
+
+import numpy as np
+import pytest
+
+from tests import models
+from tests.lattice.examples import all_paths, chain, random_lattice
+
+WORDS = [*models.WORDS[:5], "zebra"]
+
+
+@pytest.mark.parametrize("linear", [False, True])
+@pytest.mark.parametrize("seed", range(6))
+def test_word_scores_add_up_to_each_path_s_interpolated_score(decode, word_scores, seed, linear):
+    lattice = random_lattice(seed, WORDS, determinized=linear)
+    decoding = decode(lattice, nnlm_weight=0.5, linear_interpolation=linear)
+    found, originals = all_paths(decoding.rescored(word_scores=True)), all_paths(lattice)
+    for got, (words, acoustic, old) in zip(sorted(found), sorted(originals), strict=True):
+        new = word_scores(words).sum()
+        mixed = np.logaddexp(old, new) - math.log(2) if linear else (old + new) / 2
+        assert got == (words, pytest.approx(acoustic), pytest.approx(mixed))
+
+
+def test_each_word_has_its_own_score(decode, word_scores):
+    rescored = decode(chain("the", "cat"), nnlm_weight=0.5).rescored(word_scores=True)
+    expected = (word_scores(("the", "cat")) + np.array([-2, -2, 0])) / 2
+    assert [link.lm_logprob for link in rescored.links] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_theanolm_s_lattices_carry_the_sum_of_both_models(decode, word_scores, seed):
+    lattice = random_lattice(seed, WORDS, determinized=True)
+    found, originals = all_paths(decode(lattice).rescored()), all_paths(lattice)
+    for got, (words, acoustic, old) in zip(sorted(found), sorted(originals), strict=True):
+        assert got == (
+            words,
+            pytest.approx(acoustic),
+            pytest.approx(old + word_scores(words).sum()),
+        )
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_recombined_paths_stay_in_an_acyclic_lattice(decode, seed):
+    lattice = random_lattice(seed, WORDS[:2], positions=5, nulls=0.4)
+    decoding = decode(lattice, recombination_order=1)
+    rescored = decoding.rescored(word_scores=True)
+    assert sorted((w, round(a, 6)) for w, a, _ in all_paths(rescored)) == sorted(
+        (w, round(a, 6)) for w, a, _ in all_paths(lattice)
+    )
+    rescored = decoding.rescored()
+    assert len(rescored.sorted_nodes()) == len(rescored.times)
+    assert decoding.best()[0].words in {words for words, _, _ in all_paths(rescored)}
