@@ -39,8 +39,8 @@ class Placement:
     def _choose(self, path: str, device: Device) -> tuple[Any, ...]:
         configured = contexts.configured_default()
         absent = None
-        for choice in (device, self.default, configured and Preferred((configured,)), CPU):
-            if not choice or not (names := _names(choice)):
+        for choice in (device, self.default, Preferred((configured,) if configured else ()), CPU):
+            if choice is None or not (names := _names(choice)):
                 continue
             try:
                 found = _find_all(names)

@@ -3,7 +3,9 @@
 Every rank must make the calls that communicate, and in the same order.
 """
 
+import atexit
 import os
+import socket
 import sys
 from collections.abc import Sequence
 from functools import cache
@@ -43,14 +45,52 @@ def _world() -> Any:
         )
     if MPI.COMM_WORLD.size == 1:
         return None
-    report = sys.excepthook
+    world = MPI.COMM_WORLD.Dup()
+    _share_cores(world)
+    _end_job_with_this_rank()
+    return world
+
+
+def _share_cores(world: Any) -> None:
+    """Threads that wait for each other are very slow when there are more of them than cores."""
+    every = range(os.cpu_count() or 1)
+    cores = set(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else every)
+    host = socket.gethostname()
+    rivals = sum(
+        name == host and bool(cores & used) for name, used in world.allgather((host, cores))
+    )
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, len(cores) // rivals)))
+
+
+def _end_job_with_this_rank() -> None:
+    from mpi4py import MPI
+
+    report, process = sys.excepthook, os.getpid()
 
     def report_and_abort(*exception: Any) -> None:
         report(*exception)
         abort()
 
+    def leave() -> None:
+        if os.getpid() == process and not MPI.Is_finalized() and _count_leaving(1) < size():
+            print(f"seqlm: rank {rank()} ended before the others; ending the job", file=sys.stderr)
+            abort()
+
     sys.excepthook = report_and_abort
-    return MPI.COMM_WORLD.Dup()
+    atexit.register(leave)
+
+
+def _count_leaving(own: int) -> int:
+    count = np.zeros(1, "int32")
+    _world().Allreduce(np.array([own], "int32"), count)
+    return int(count[0])
+
+
+def _everyone() -> Any:
+    """The communicator, after a roll call that a rank on its way out, as by `sys.exit`, answers."""
+    if _count_leaving(0):
+        _world().Barrier()  # that rank says why, and ends this one too
+    return _world()
 
 
 def size() -> int:
@@ -78,12 +118,12 @@ def abort(status: int = 1) -> None:
 
 def gather(item: Item) -> list[Item]:
     """Every rank's small Python object, in the order of the ranks."""
-    return [item] if _world() is None else _world().allgather(item)
+    return [item] if _world() is None else _everyone().allgather(item)
 
 
 def broadcast(item: Item) -> Item:
     """Rank 0's Python object."""
-    return item if _world() is None else _world().bcast(item)
+    return item if _world() is None else _everyone().bcast(item)
 
 
 def any_rank(flag: bool) -> bool:
@@ -101,7 +141,7 @@ def total(values: Any) -> np.ndarray:
 def broadcast_in_place(array: np.ndarray) -> None:
     """Give a contiguous array rank 0's contents."""
     if _world() is not None:
-        _world().Bcast(array)
+        _everyone().Bcast(array)
 
 
 def sum_in_place(arrays: Sequence[np.ndarray]) -> None:
@@ -110,15 +150,16 @@ def sum_in_place(arrays: Sequence[np.ndarray]) -> None:
         return
     from mpi4py.MPI import IN_PLACE
 
+    world = _everyone()
     small: dict[np.dtype, list[np.ndarray]] = {}
     for array in arrays:
         if array.nbytes < _SMALL:
             small.setdefault(array.dtype, []).append(array.reshape(-1))
         else:
-            _world().Allreduce(IN_PLACE, array)
+            world.Allreduce(IN_PLACE, array)
     for group in small.values():
         message, start = np.concatenate(group), 0
-        _world().Allreduce(IN_PLACE, message)
+        world.Allreduce(IN_PLACE, message)
         for array in group:
             array[:] = message[start : start + array.size]
             start += array.size
@@ -130,5 +171,5 @@ def concatenate(array: np.ndarray, lengths: Sequence[int]) -> np.ndarray:
         return array
     joined = np.empty((sum(lengths), *array.shape[1:]), array.dtype)
     width = int(np.prod(array.shape[1:]))
-    _world().Allgatherv(np.ascontiguousarray(array), [joined, [n * width for n in lengths]])
+    _everyone().Allgatherv(np.ascontiguousarray(array), [joined, [n * width for n in lengths]])
     return joined

@@ -86,6 +86,9 @@ def _reduce(node: Apply, x: Value) -> Value:
     elif isinstance(node.op, math.All | math.Any):
         every = isinstance(node.op, math.All)
         result = (jnp.all if every else jnp.any)(x.filled(every, along), along)
+    elif kind is math.MulWithoutZeros:
+        array = x.filled(0, along)
+        result = jnp.where(array == 0, 1, array).prod(along) * (array != 0).any(along)
     else:
         function, neutral = {aes.Add: (jnp.sum, 0), aes.Mul: (jnp.prod, 1)}[kind]
         result = function(x.filled(neutral, along), along, dtype=node.out.dtype)

@@ -190,7 +190,7 @@ def conform(pattern: str, *values: Any) -> list[Any]:
 
 
 def checked_indices(indices: Value, axis: Axis, negative: bool = True) -> Any:
-    """The indices into `axis`, all counted from its start. Those in the padding are past its end."""
+    """The indices into `axis`, counted from its start. Those in the padding are past its end."""
     array = jnp.asarray(indices.array, "int64")
     if negative:
         array = jnp.where(array < 0, array + axis.size, array)
