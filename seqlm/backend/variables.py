@@ -66,6 +66,8 @@ def load_variables(state: Any, variables: Mapping[str, Shared]) -> None:
 class Unfed:
     """Stands in a shared variable for a value that is to come, and objects to any use."""
 
+    size = 6  # Aesara prints any smaller input when it reports an error
+
     def __init__(self, path: str, shape: tuple[int, ...]) -> None:
         self.path, self.shape = path, shape
 

@@ -1,14 +1,18 @@
-"""The grouped products' lowerings to JAX. Importing this registers them."""
+"""The lowerings to JAX of this package's Ops. Importing this registers them."""
 
 from typing import Any
 
 import jax.numpy as jnp
 from aesara.graph import Apply
 
+from seqlm.backend.xla.arithmetic import dot
 from seqlm.backend.xla.tracing import lowers
 from seqlm.backend.xla.values import Value, checked_indices, conform, lengths
 from seqlm.network.grouped import GroupedOuter, GroupedProduct
+from seqlm.network.noise import StackedProduct
 from seqlm.ops.xla.blocks import by_blocks
+
+lowers(StackedProduct)(dot)
 
 
 @lowers(GroupedProduct)

@@ -139,8 +139,9 @@ def _search(node: Apply, ordered: Value, wanted: Value) -> Value:
 
 
 @lowers(math.Dot, BatchedDot)
-def _dot(node: Apply, a: Value, b: Value) -> Value:
-    batch = "b" * isinstance(node.op, BatchedDot)
+def dot(node: Apply, a: Value, b: Value) -> Value:
+    """The product of vectors and matrices or, for any Op but `Dot`, of stacks of them."""
+    batch = "" if isinstance(node.op, math.Dot) else "b"
     left = batch + "i" * (len(a.axes) - len(batch) - 1) + "k"
     right = batch + "k" + "j" * (len(b.axes) - len(batch) - 1)
     a, b = conform(f"{left} {right}", a, b)

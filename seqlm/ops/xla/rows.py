@@ -10,7 +10,8 @@ from seqlm.backend.xla.tracing import lowers
 from seqlm.backend.xla.values import Axis, Value, checked_indices, common_axis, conform
 from seqlm.ops.affine import Affine, SummedOuter
 from seqlm.ops.kernels.portable import evaluate
-from seqlm.ops.lookup import DistinctRows, Lookup, Scatter
+from seqlm.ops.lookup import AddRows, DistinctRows, Lookup, Scatter
+from seqlm.ops.penalty import SquaredNorm
 from seqlm.ops.update import SumOfSquares, Update
 
 _NO_ID = jnp.iinfo("int64").max
@@ -49,6 +50,13 @@ def _scatter(node: Apply, count: Value, ids: Value, values: Value) -> Value:
     return _add_rows(axis, checked_indices(ids, axis, negative=False), values)
 
 
+@lowers(AddRows)
+def _add_to_table(node: Apply, table: Value, ids: Value, values: Value) -> Value:
+    table, ids, values = conform("no * *o", table, ids, values)
+    rows = checked_indices(ids, table.axes[0], negative=False)
+    return table.with_array(jnp.asarray(table.array).at[rows].add(values.array, mode="drop"))
+
+
 @lowers(DistinctRows)
 def _distinct_rows(node: Apply, *inputs: Value) -> list[Value]:
     pairs = [conform("* *o", *pair) for pair in zip(inputs[::2], inputs[1::2], strict=True)]
@@ -85,6 +93,11 @@ def _sum_of_squares(node: Apply, *inputs: Any) -> Value:
     count = node.op.program.arrays
     *_, (result,) = _run(node, inputs[:count], inputs[count], inputs[count + 1 :])
     return Value(jnp.square(result.filled().astype("float64")).sum(), ())
+
+
+@lowers(SquaredNorm)
+def _squared_norm(node: Apply, x: Value) -> Value:
+    return Value(jnp.square(x.filled()).sum(), ())
 
 
 @lowers(Update)

@@ -20,11 +20,15 @@ CASES = {
         TWO,
         ["--cost=nce", "--num-noise-samples=3"],
     ),
-    "hsoftmax": (models.describe(*CAUSAL, "add input=p size=4", output="hsoftmax"), ONE, []),
+    "hsoftmax": (
+        models.describe(*CAUSAL, "add input=p size=4", output="hsoftmax"),
+        ONE,
+        ["--l2-regularization=0.01"],
+    ),
     "bidirectional": (
         models.describe("blstm size=4", "bgru size=4 activation=relu"),
         ONE,
-        ["--cost=blackout", "--num-noise-samples=3"],
+        ["--cost=blackout", "--num-noise-samples=3", "--noise-sharing=seq"],
     ),
 }
 TRAIN = (

@@ -9,8 +9,14 @@ from aesara.ifelse import ifelse
 from aesara.scan.utils import until
 
 import seqlm
+from seqlm import ops
 from seqlm.backend.compilation import fast_mode
 from seqlm.backend.streams import RandomStreams
+from seqlm.network.grouped import GroupedProduct
+from seqlm.network.noise import StackedProduct
+from seqlm.ops.base import FusedOp
+from seqlm.ops.lookup import AddRows
+from seqlm.ops.penalty import squared_norm
 from tests.backend.xla.support import compilations, strict
 
 pytestmark = [strict, pytest.mark.usefixtures("no_fallback")]
@@ -73,10 +79,33 @@ def choices(x, ids):
     random = RandomStreams(1).held()
     yield random.mask("mask", ids.shape[1], at.arange(5), "float32", 0.3)
     yield random.uniform("noise", ids.shape[1], ids[:, :, None] + at.arange(2))
+    yield AddRows(inplace=False)(x[:, 0], ids, x)
     yield random.uniform("common", None, ids.flatten())
 
 
-@pytest.mark.parametrize("graphs", [arithmetic, reductions, shapes, indexing, loops, choices])
+def fused(x, ids):
+    yield squared_norm(x)
+    yield StackedProduct()(x.swapaxes(1, 2), x)
+    yield GroupedProduct()(x[:, 0], x[:, :1].swapaxes(1, 2) * x[:, :1], ids[:, 0])
+    yield ops.log_normalizer(x, x[:3, 0], x[0, 0])
+
+
+def test_every_fused_op_has_a_lowering():
+    from seqlm.backend.xla import linker, tracing
+
+    linker.xla_mode()
+    kinds = FusedOp.__subclasses__()
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+    concrete = [k for k in kinds if not k.__subclasses__() and not hasattr(k, "runs_on_host")]
+    assert len(concrete) > 10
+    assert [k for k in concrete if k not in tracing._lowerings] == []
+
+
+SLOW = [pytest.param(g, marks=pytest.mark.slow) for g in (reductions, indexing, loops, fused)]
+
+
+@pytest.mark.parametrize("graphs", [arithmetic, shapes, choices, *SLOW])
 def test_ragged_inputs_give_the_numbers_of_the_cpu_without_compiling_again(graphs):
     x = at.TensorType("float64", (None, None, 3))("x")
     ids = at.lmatrix("ids")

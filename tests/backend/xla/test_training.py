@@ -57,7 +57,7 @@ def adam():
     [
         (fused, adagrad, "xla:1", {}),
         (fused, adam, BOTH, {"tied": True, "recompute": True}),
-        (scanned, optim.SGD, "xla:1", {}),
+        pytest.param(scanned, optim.SGD, "xla:1", {}, marks=pytest.mark.slow),
     ],
 )
 def test_training_matches_the_cpu(make_cell, make_optimizer, device, options, no_fallback):
@@ -77,6 +77,7 @@ def test_training_matches_the_cpu(make_cell, make_optimizer, device, options, no
             assert kept.get_value(borrow=True, return_internal_type=True).devices() == home
 
 
+@pytest.mark.slow
 def test_logits_in_blocks_give_the_same_numbers(monkeypatch):
     monkeypatch.setattr("seqlm.ops.xla.blocks.BLOCK_BYTES", 4 * 4 * WORDS)
 
