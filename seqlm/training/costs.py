@@ -6,6 +6,7 @@ from typing import Any
 import aesara.tensor as at
 import numpy as np
 
+from seqlm import ops
 from seqlm.backend.checks import check_integer, check_number
 from seqlm.backend.variables import Tensor
 from seqlm.network.noise import Noise, sampled_logits
@@ -39,9 +40,9 @@ class CrossEntropyCost:
         return self.network.output_layer.loss(features, classes, weights=weights)
 
     def penalized(self, loss: Tensor) -> Tensor:
-        for weight, size in ((self._l1, at.abs), (self._l2, at.square)):
+        for weight, size in ((self._l1, lambda x: at.abs(x).sum()), (self._l2, ops.squared_norm)):
             if weight:
-                total = at.add(*(size(variable).sum() for variable in self.network.params.values()))
+                total = at.add(*map(size, self.network.params.values()))
                 loss = loss + total * self._number(weight)
         return loss
 

@@ -1,0 +1,123 @@
+"""Target columns: what the outputs of an estimator mean, and what they cost."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import aesara.tensor as at
+import numpy as np
+
+from seqlm.backend.checks import check_integer
+from seqlm.backend.errors import InputError
+from seqlm.backend.variables import Tensor
+
+
+class TargetColumn:
+    """Made by `regression_target` or `multi_class_target`.
+
+    Targets come under `label_name` if they are a dict. Example weights are the feature named
+    `weight_column_name`.
+    """
+
+    def __init__(
+        self, num_label_columns: int, label_name: str | None, weight_column_name: str | None
+    ) -> None:
+        self.num_label_columns = num_label_columns
+        self.label_name, self.weight_column_name = label_name, weight_column_name
+
+    @property
+    def target_size(self) -> int:
+        """How many numbers make one target."""
+        return 1
+
+    def select(self, targets: Any) -> Any:
+        if not isinstance(targets, Mapping):
+            return targets
+        if self.label_name not in targets:
+            raise InputError(
+                f"the targets have the keys {list(targets)}, but the target column's "
+                f"label_name is {self.label_name!r}"
+            )
+        return targets[self.label_name]
+
+    def check(self, targets: np.ndarray) -> None:
+        """Refuse values that this column cannot predict."""
+
+    def losses(self, activations: Tensor, targets: Tensor) -> Tensor:
+        """From (examples, num_label_columns) and (examples, target_size) to (examples,)."""
+        raise NotImplementedError
+
+    def metrics(self, activations: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        """Values for each example, whose weighted means `evaluate` reports."""
+        return {"loss": self.losses(activations, targets)}
+
+    def predictions(self, activations: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+
+class RegressionColumn(TargetColumn):
+    @property
+    def target_size(self) -> int:
+        return self.num_label_columns
+
+    def losses(self, activations: Tensor, targets: Tensor) -> Tensor:
+        return at.square(activations - targets).mean(axis=1)
+
+    def predictions(self, activations: np.ndarray) -> np.ndarray:
+        return activations[..., 0] if self.num_label_columns == 1 else activations
+
+
+class ClassColumn(TargetColumn):
+    """Two classes have one logit between them, and more have one each."""
+
+    def __init__(
+        self, n_classes: int, label_name: str | None, weight_column_name: str | None
+    ) -> None:
+        self.n_classes = check_integer("the number of classes", n_classes, 2)
+        super().__init__(1 if n_classes == 2 else n_classes, label_name, weight_column_name)
+
+    def check(self, targets: np.ndarray) -> None:
+        wrong = targets[(targets < 0) | (targets >= self.n_classes) | (targets % 1 != 0)]
+        if wrong.size:
+            raise InputError(
+                f"the targets: expected classes from 0 to {self.n_classes - 1}, found {wrong[0]:g}"
+            )
+
+    def losses(self, activations: Tensor, targets: Tensor) -> Tensor:
+        logprobs = at.special.log_softmax(self._logits(activations, at), axis=-1)
+        return -(logprobs * at.eq(targets, np.arange(self.n_classes))).sum(axis=1)
+
+    def metrics(self, activations: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        correct = at.eq(self._logits(activations, at).argmax(axis=1), targets[:, 0])
+        return super().metrics(activations, targets) | {"accuracy": correct}
+
+    def predictions(self, activations: np.ndarray) -> np.ndarray:
+        return self._logits(activations, np).argmax(axis=-1)
+
+    def probabilities(self, activations: np.ndarray) -> np.ndarray:
+        logits = self._logits(activations, np)
+        odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
+        return odds / odds.sum(axis=-1, keepdims=True)
+
+    def _logits(self, activations: Any, xp: Any) -> Any:
+        if self.n_classes > 2:
+            return activations
+        return xp.concatenate([xp.zeros_like(activations), activations], axis=activations.ndim - 1)
+
+
+def regression_target(
+    label_name: str | None = None,
+    weight_column_name: str | None = None,
+    label_dimension: int = 1,
+    *,
+    target_dimension: int | None = None,
+) -> TargetColumn:
+    """Real targets, with squared error. `target_dimension` is the earlier name of the size."""
+    size = label_dimension if target_dimension is None else target_dimension
+    return RegressionColumn(check_integer("label_dimension", size), label_name, weight_column_name)
+
+
+def multi_class_target(
+    n_classes: int, label_name: str | None = None, weight_column_name: str | None = None
+) -> TargetColumn:
+    """Targets from 0 to `n_classes - 1`, with cross-entropy. Two classes make it binary."""
+    return ClassColumn(n_classes, label_name, weight_column_name)

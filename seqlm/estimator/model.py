@@ -1,0 +1,118 @@
+"""An unrolled cell and a linear map, with the compiled functions that an estimator calls."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import aesara.tensor as at
+import numpy as np
+
+from seqlm import nn, ops
+from seqlm.backend.compilation import function
+from seqlm.backend.errors import IncompatibleStateError, InputError
+from seqlm.backend.state import file_name
+from seqlm.backend.variables import Tensor
+from seqlm.estimator.columns import TargetColumn
+from seqlm.estimator.examples import Batch
+from seqlm.nn.states import flatten, unflatten
+from seqlm.optim import Optimizer
+from seqlm.training.history import Outcome
+
+_GROUP = "seqlm/estimator"
+
+
+def stored_form(state: Any) -> tuple[int, bool]:
+    """The size of the inputs of a saved model, and whether it predicts at every step."""
+    if _GROUP not in state:
+        raise IncompatibleStateError(f"{file_name(state)} is not an estimator's checkpoint")
+    return int(state[_GROUP].attrs["input_size"]), bool(state[_GROUP].attrs["multi_value"])
+
+
+class Model:
+    """Each function is compiled when it is first used, with or without an initial state."""
+
+    def __init__(
+        self,
+        cell: nn.Cell,
+        column: TargetColumn,
+        optimizer: Optimizer,
+        path: str,
+        multi_value: bool,
+        recompute: bool,
+    ) -> None:
+        self.cell, self.params, self.multi_value = cell, cell.params, multi_value
+        self._column, self._optimizer, self._recompute = column, optimizer, recompute
+        self._output = nn.Dense(cell.params, path, cell.output_size, column.num_label_columns)
+        self._compiled = cache(self._compile)
+
+    def update(self, batch: Batch) -> Outcome:
+        loss, gradient_norm = self._call("update", batch)
+        return Outcome(float(loss), len(batch.rows), float(gradient_norm))
+
+    def metric_sums(self, batch: Batch) -> dict[str, Any]:
+        """Each metric's weighted sum, and under "weight" that of the weights."""
+        return self._call("evaluate", batch)
+
+    def activations(self, batch: Batch) -> tuple[np.ndarray, list[np.ndarray]]:
+        """A row for each prediction, and the leaves of the final state."""
+        activations, *state = self._call("predict", batch)
+        return activations, state
+
+    def get_state(self, state: Any) -> None:
+        self.params.get_state(state)
+        form = {"input_size": self.cell.input_size, "multi_value": int(self.multi_value)}
+        state.require_group(_GROUP).attrs.update(form, parameters=len(self.params))
+
+    def check_state(self, state: Any) -> None:
+        """What `Parameters.set_state` would not notice."""
+        kinds = ("single-value", "multi-value")
+        found = kinds[stored_form(state)[1]], state[_GROUP].attrs["parameters"]
+        if found != (expected := (kinds[self.multi_value], len(self.params))):
+            raise IncompatibleStateError(
+                f"{file_name(state)} has a {found[0]} model with {found[1]} weight arrays, "
+                f"not a {expected[0]} one with {expected[1]}"
+            )
+
+    def _call(self, purpose: str, batch: Batch) -> Any:
+        found, sizes = [leaf.shape[1] for leaf in batch.state], flatten(self.cell.state_sizes)
+        if found and found != sizes:
+            raise InputError(f"the initial state: expected arrays of sizes {sizes}, found {found}")
+        if (width := batch.inputs.shape[2]) != self.cell.input_size:
+            raise InputError(
+                f"the inputs: expected {self.cell.input_size} features in a step, found {width}"
+            )
+        labels = () if purpose == "predict" else (batch.targets, batch.weights)
+        run = self._compiled(purpose, bool(found))
+        return run(batch.inputs, batch.mask, batch.times, batch.rows, *batch.state, *labels)
+
+    def _compile(self, purpose: str, has_state: bool) -> Callable[..., Any]:
+        arguments, activations, final = self._graph(has_state, training=purpose == "update")
+        if purpose == "predict":
+            return function(arguments, [activations, *final])
+        targets, weights = at.matrix(dtype=self.params.dtype), at.vector(dtype=self.params.dtype)
+        arguments, total = [*arguments, targets, weights], weights.sum()
+        if purpose == "evaluate":
+            metrics = self._column.metrics(activations, targets)
+            sums = {name: (values * weights).sum() for name, values in metrics.items()}
+            return function(arguments, sums | {"weight": total})
+        losses = self._column.losses(activations, targets)
+        loss = (losses * weights).sum() / at.switch(at.eq(total, 0), 1, total)
+        updates = self._optimizer.updates(loss, self.params)
+        return function(arguments, [loss, self._optimizer.gradient_norm], updates=updates)
+
+    def _graph(self, has_state: bool, training: bool) -> tuple[list[Tensor], Tensor, list[Tensor]]:
+        cell, dtype = self.cell, self.params.dtype
+        inputs, mask = at.tensor3("inputs", dtype), at.matrix("mask", "bool")
+        times, rows = at.lvector("times"), at.lvector("rows")
+        leaves = [at.matrix("state", dtype) for _ in flatten(cell.state_sizes) if has_state]
+        outputs, final = nn.unroll(
+            cell,
+            inputs,
+            mask=mask,
+            initial_state=unflatten(cell.state_sizes, leaves) if has_state else None,
+            training=training,
+            recompute=self._recompute,
+        )
+        steps = outputs.reshape((outputs.shape[0] * outputs.shape[1], cell.output_size))
+        chosen = ops.lookup(steps, times * outputs.shape[1] + rows)
+        return [inputs, mask, times, rows, *leaves], self._output(chosen), flatten(final)

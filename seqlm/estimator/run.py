@@ -1,0 +1,129 @@
+"""An estimator's model over time: built on the first data, trained, and kept in `model_dir`."""
+
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from seqlm import nn
+from seqlm.backend.atomic import StrPath
+from seqlm.backend.errors import ArgumentError, NumberError, SeqlmError
+from seqlm.backend.parameters import Parameters
+from seqlm.backend.streams import RandomStreams
+from seqlm.estimator.config import RunConfig
+from seqlm.estimator.feeding import Feed
+from seqlm.estimator.model import Model, stored_form
+from seqlm.optim import Optimizer
+from seqlm.training.checkpoints import Checkpoints
+from seqlm.training.divergence import DivergenceWatch
+from seqlm.training.locking import training_lock
+from seqlm.training.loop import TrainingLoop
+from seqlm.training.stopping import Stopping
+from seqlm.training.storage import StateFile
+
+CellMaker = Callable[[Parameters, int], nn.Cell]
+
+
+def cell_for(cell: nn.Cell | CellMaker, dtype: Any, seed: int | None) -> Callable[[int], nn.Cell]:
+    """A function from the size of the inputs to the cell."""
+    wanted = Parameters(dtype=dtype).dtype
+    if not isinstance(cell, nn.Cell):
+        if not callable(cell) or isinstance(cell, type):
+            raise ArgumentError(
+                f"cell must be an nn.Cell or a function that makes one, not {cell!r}"
+            )
+        return lambda input_size: cell(Parameters(seed=seed, dtype=wanted), input_size)
+    if dtype is not None and wanted != cell.params.dtype:
+        raise ArgumentError(
+            f"dtype is {wanted}, but the cell's Parameters have {cell.params.dtype}"
+        )
+    if seed is not None:
+        cell.params.random.key.set_value(RandomStreams(seed).key.get_value())
+    return lambda _: cell
+
+
+class Run:
+    """`build` makes the model from the size of the inputs, and whether it is multi-value."""
+
+    def __init__(
+        self,
+        build: Callable[[int, bool], Model],
+        optimizer: Optimizer,
+        config: RunConfig,
+        model_dir: StrPath | None,
+        name: str,
+    ) -> None:
+        self._build, self._optimizer, self._config = build, optimizer, config
+        self._file = None if model_dir is None else StateFile(Path(model_dir, f"{name}.h5"))
+        self._model: Model | None = None
+        self._loop: Any = None
+        self._version_seen: Any = None
+
+    @property
+    def global_step(self) -> int:
+        return 0 if self._model is None else self._loop.record.updates
+
+    def model_for(self, input_size: int, multi_value: bool) -> Model:
+        if self._model is None:
+            self._model = model = self._build(input_size, multi_value)
+            file, optimizer = self._file, self._optimizer
+            self._loop = TrainingLoop(
+                model.update,
+                Feed(iter(())),
+                optimizer,
+                stopping=Stopping(),
+                watch=DivergenceWatch(model.params),
+                checkpoints=file and Checkpoints(file, model, model.params, optimizer),
+            )
+        return self._model
+
+    def fitted_model(self) -> Model:
+        self._catch_up()
+        if self._model is None:
+            where = "" if self._file is None else f", and there is no {self._file.path}"
+            raise SeqlmError(f"the estimator has not been fitted{where}")
+        return self._model
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """Keep other trainers from the checkpoint, and start from what it holds."""
+        if self._file is not None:
+            self._file.path.parent.mkdir(parents=True, exist_ok=True)
+        with nullcontext() if self._file is None else training_lock(self._file.path):
+            self._catch_up()
+            yield
+
+    def train(self, feed: Feed, steps: int | None) -> None:
+        """Make `steps` updates, or fewer if the feed ends."""
+        loop = self._loop
+        loop.batches = feed
+        loop.stopping = Stopping("epoch-count", max_epochs=loop.position.coming_epoch)
+        try:
+            received = loop.run(
+                None if steps is None else self.global_step + steps,
+                save_seconds=self._config.save_checkpoints_secs,
+                save_updates=self._config.save_checkpoints_steps,
+            )
+        except NumberError:
+            self._version_seen = None  # so the next call goes back to the checkpoint
+            raise
+        self._version_seen = self._version()
+        if received:
+            signal.raise_signal(received)
+
+    def _catch_up(self) -> None:
+        """Load the checkpoint if another estimator has written it."""
+        version = self._version()
+        if self._file is None or version in (None, self._version_seen):
+            return
+        with self._file.reading() as state:
+            self.model_for(*stored_form(state)).check_state(state)
+            self._loop.resume(state)
+        self._version_seen = version
+
+    def _version(self) -> Any:
+        if self._file is None or not self._file.exists():
+            return None
+        status = self._file.path.stat()
+        return status.st_ino, status.st_mtime_ns, status.st_size
