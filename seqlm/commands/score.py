@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 _HIGH_UNKNOWN_SHARE = 0.1
 _SECONDS_BETWEEN_NEWS = 10
+_CHARACTERS_AT_ONCE = 1 << 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -127,7 +128,7 @@ def _score_text(scorer: Any, text: Any, report: Any, keep_empty: bool) -> None:
     from seqlm.text.sentences import END, START, utterance_from_line
 
     last_news = time.monotonic()
-    for lines in text.blocks():
+    for lines in text.blocks(_CHARACTERS_AT_ONCE):
         sentences = [utterance_from_line(line) or [START, END] * keep_empty for line in lines]
         for words, logprobs in zip(sentences, scorer.score_sentences(sentences), strict=True):
             if words:

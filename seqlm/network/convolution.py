@@ -8,7 +8,7 @@ import numpy as np
 from seqlm import ops
 from seqlm.backend.errors import InputError
 from seqlm.backend.variables import Tensor
-from seqlm.network.layers import Layer, State, joined
+from seqlm.network.layers import Layer, State, joined, steps_of
 from seqlm.network.plan import Plan
 
 
@@ -37,18 +37,12 @@ class GatedConvolution(Layer):
         if self.history:
             before = state[0].reshape((batch, self.history, self.input_size))
             x = at.concatenate([before.transpose(1, 0, 2), x])
-            state = (self._last_inputs(x, time if mask is None else at.neq(mask, 0).sum(0)),)
-        windows = joined([x[tap : tap + time] for tap in range(self.taps)])
+            lengths = time if mask is None else at.neq(mask, 0).sum(0)[:, None]
+            state = (steps_of(x, lengths + np.arange(self.history)[None]),)
+        windows = steps_of(x, at.arange(time)[:, None, None] + np.arange(self.taps))
         filters = self.filters.reshape((self.taps * self.input_size, 2 * self.size))
         both = ops.affine(windows, filters, self.bias)
         return both[..., : self.size] * at.sigmoid(both[..., self.size :]), state
-
-    def _last_inputs(self, x: Tensor, lengths: Tensor) -> Tensor:
-        batch = x.shape[1]
-        ends = lengths * batch + at.arange(batch)
-        rows = ends[:, None] + np.arange(self.history) * batch
-        found = ops.lookup(x.reshape((x.shape[0] * batch, self.input_size)), rows)
-        return found.reshape((batch, self.history * self.input_size))
 
     def _create_weights(self, plan: Plan) -> tuple[Tensor, Tensor]:
         filters = plan.weights("input/W", (self.taps, self.input_size, 2 * self.size), blocks=2)

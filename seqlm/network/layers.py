@@ -52,6 +52,17 @@ def joined(inputs: Sequence[Tensor]) -> Tensor:
     return inputs[0] if len(inputs) == 1 else at.concatenate(inputs, axis=-1)
 
 
+def steps_of(x: Tensor, times: Tensor) -> Tensor:
+    """For `times` of (..., batch or 1, count), those steps of each sequence, side by side.
+
+    Slices would do, but Aesara takes seconds to work out the shapes of symbolic ones.
+    """
+    time, batch, width = x.shape
+    rows = times * batch + at.arange(batch)[:, None]
+    *leading, count = rows.shape
+    return ops.lookup(x.reshape((time * batch, width)), rows).reshape((*leading, count * width))
+
+
 def require_same_size(plan: Plan) -> None:
     if plan.size != plan.input_size:
         raise InputError(

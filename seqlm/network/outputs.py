@@ -79,7 +79,7 @@ class HierarchicalSoftmax:
         both = (
             at.special.log_softmax(logits, axis=-1) + self.groups.all_logprobs(outputs)[..., None]
         )
-        return both.flatten(outputs.ndim)[..., : self.size]
+        return both.reshape((*leading, self.groups.size * self.group_size))[..., : self.size]
 
     def log_normalizer(self, outputs: Any) -> Tensor:
         """That of the groups."""

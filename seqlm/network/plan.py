@@ -43,7 +43,8 @@ class Plan:
         return self.options["size"] or self.input_size
 
     def weight_initializer(self) -> Initializer:
-        return self._initializer(*self.options["init"], _small_or_orthogonal)
+        kind, scale = self.options["init"]
+        return self._initializer(kind, scale, _small_or_orthogonal)
 
     def bias_initializer(self, default: Any = 0.0) -> Initializer:
         """Uniform initialization covers the biases too, as in the papers that use it."""

@@ -11,7 +11,7 @@ from seqlm import nn
 from seqlm.backend.errors import InputError
 from seqlm.backend.variables import Tensor
 from seqlm.network.fields import LSTMS
-from seqlm.network.layers import Layer, State, joined
+from seqlm.network.layers import Layer, State, joined, steps_of
 from seqlm.network.plan import Plan
 
 _DROPOUT_OPTIONS = ("drop_inputs", "drop_states", "drop_outputs", "per_gate")
@@ -40,10 +40,13 @@ class Recurrent(Layer):
 
     def _backwards(self, x: Tensor, mask: Tensor | None, training: bool) -> Tensor:
         """Step t predicts word t + 1, so it may see the words from t + 2 on."""
-        mask = None if mask is None else mask[:1:-1]
-        outputs, _ = nn.unroll(self.cell, x[:1:-1], mask=mask, training=training)
-        nothing_ahead = at.zeros((2, x.shape[1], self.size), outputs.dtype)
-        return at.concatenate([outputs[::-1], nothing_ahead])[: x.shape[0]]
+        time = x.shape[0]
+        mirrored = (time - 1 - at.arange(time))[:, None, None]
+        lengths = at.alloc(time, x.shape[1]) if mask is None else at.neq(mask, 0).sum(0)
+        ahead = steps_of(x, at.minimum(mirrored + 2, time - 1))
+        real = mirrored[:, 0] + 2 < lengths
+        outputs, _ = nn.unroll(self.cell, ahead, mask=real, training=training)
+        return steps_of(outputs, mirrored)
 
 
 class Bidirectional(Layer):

@@ -9,8 +9,9 @@ import aesara.tensor as at
 import numpy as np
 from aesara.compile.profiling import ProfileStats
 
-from seqlm.backend.compilation import function
+from seqlm.backend.compilation import function, mode_for
 from seqlm.backend.errors import InputError
+from seqlm.backend.linker import NumpyLinker
 from seqlm.network.network import Network
 from seqlm.ops.base import expect_ids, expect_shape
 
@@ -78,10 +79,10 @@ class Predictor:
 
     @cached_property
     def _run(self) -> Any:
-        inputs = [at.lmatrix("words"), at.lmatrix("classes"), at.matrix("mask", "bool")]
+        words, classes, mask = at.lmatrix("words"), at.lmatrix("classes"), at.matrix("mask", "bool")
         state = [at.matrix("state", self.dtype) for _ in self.network.recurrent_state_size]
-        features, final = self.network.forward(*inputs, state, self._dropout)
-        return self._compile("run", [*inputs, *state], [features, *final])
+        features, final = self.network.forward(words, classes, mask, state, self._dropout)
+        return self._compile("run", [words, classes, mask, *state], [features, *final])
 
     @cached_property
     def _normalize(self) -> Any:
@@ -97,7 +98,10 @@ class Predictor:
         profile = None
         if self.profiles is not None:
             self.profiles.append(profile := ProfileStats(atexit_print=False, message=name))
-        return function(inputs, outputs, name=name, on_unused_input="ignore", profile=profile)
+        mode = mode_for(outputs)
+        if isinstance(mode.linker, NumpyLinker):
+            mode = mode.excluding("ShapeOpt")  # which takes seconds, and spares no work here
+        return function(inputs, outputs, mode, name=name, on_unused_input="ignore", profile=profile)
 
 
 class Stepper(Predictor):

@@ -4,18 +4,21 @@ In sorted order, a sentence shares the most with the one before it. What follows
 its branch of the prefix tree. All branches advance together, from one fork's depth to the next.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from seqlm.network.stepper import Predictor
 from seqlm.scoring.columns import token_budget
 
+_RUNS_AT_ONCE = 8
+
 
 def score_sharing_prefixes(predictor: Predictor, sentences: Sequence[np.ndarray]) -> np.ndarray:
     """The log-probabilities of the classes of all the sentences' targets, in a row."""
     order = sorted(range(len(sentences)), key=lambda index: sentences[index][:-1].tobytes())
-    budget, scores = token_budget(predictor), {}
+    budget = token_budget(predictor)
+    scores: dict[int, np.ndarray] = {}
     for first in range(0, len(order), budget):
         group = order[first : first + budget]
         tree = _PrefixTree([sentences[index] for index in group])
@@ -46,28 +49,45 @@ class _PrefixTree:
             self.first = earlier
 
     def score(self, predictor: Predictor, budget: int) -> np.ndarray:
-        states = np.zeros((len(self.lengths), predictor.state_size), predictor.dtype)
+        """The output layer takes several depths at once, as it is quickest on many rows."""
         classes = predictor.vocabulary.to_classes(self.targets)
         logprobs, row_of = np.empty(len(self.words)), np.empty(len(self.words), "int64")
         by_depth = np.argsort(self.depth, kind="stable")
         shallower = np.append(0, np.bincount(self.depth).cumsum())
+        capacity = min(_RUNS_AT_ONCE * budget, len(self.words))
+        rows = np.empty((capacity + budget, predictor.feature_size), predictor.dtype)
+        filled = scored = 0
+        for depth, positions, features in self._read(predictor, budget):
+            rows[filled : filled + len(features)] = features
+            row_of[positions] = np.arange(filled, filled + len(features))
+            filled += len(features)
+            if filled >= capacity or depth == len(shallower) - 1:
+                due, normalizers = (
+                    by_depth[scored : shallower[depth]],
+                    predictor.normalizers(rows[:filled]),
+                )
+                logprobs[due] = predictor.score(
+                    rows, normalizers, row_of[self.first[due]], classes[due]
+                )
+                filled, scored = 0, shallower[depth]
+        return logprobs
+
+    def _read(
+        self, predictor: Predictor, budget: int
+    ) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        """After each run, the depth reached, and the new positions with their features."""
+        states = np.zeros((len(self.lengths), predictor.state_size), predictor.dtype)
         depth = 0
         while len(active := np.flatnonzero((self.shared <= depth) & (depth < self.lengths))):
             if depth:
                 forks = active[self.shared[active] == depth]
                 states[forks] = states[self.sentence[self.first[self.starts[forks] + depth - 1]]]
-            end = self._next_stop(depth, active, budget)
-            depths = np.arange(depth, end)[:, None]
+            depths = np.arange(depth, self._next_stop(depth, active, budget))[:, None]
             mask = depths < self.lengths[active]
             positions = np.where(mask, self.starts[active] + depths, 0)
             features, states[active] = predictor.run(states[active], self.words[positions], mask)
-            features = features[mask]
-            row_of[positions[mask]] = np.arange(len(features))
-            due = by_depth[shallower[depth] : shallower[end]]
-            rows, normalizers = row_of[self.first[due]], predictor.normalizers(features)
-            logprobs[due] = predictor.score(features, normalizers, rows, classes[due])
-            depth = end
-        return logprobs
+            depth += len(depths)
+            yield depth, positions[mask], features[mask]
 
     def _next_stop(self, depth: int, active: np.ndarray, budget: int) -> int:
         """The next fork, or sooner if memory or padding would grow."""

@@ -161,9 +161,9 @@ class TextScorer:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Every dropout sample has a state of its own, and so a column of its own."""
         samples = self.mc_samples or 1
-        arrays = (np.repeat(array, samples, axis=1) for array in (inputs, targets, mask))
-        logprobs, states = score_columns(self.predictor, *arrays, states=states)
-        logprobs = logprobs.reshape(*inputs.shape, samples)
+        inputs, targets, mask = (np.repeat(a, samples, axis=1) for a in (inputs, targets, mask))
+        logprobs, states = score_columns(self.predictor, inputs, targets, mask, states)
+        logprobs = logprobs.reshape(len(inputs), -1, samples)
         return np.logaddexp.reduce(logprobs, axis=2) - np.log(samples), states
 
     def _word_logprobs(

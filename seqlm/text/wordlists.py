@@ -43,9 +43,9 @@ def read_word_list(
             word = entry["word"]
             if lines.setdefault(word, file.line_number) != file.line_number:
                 raise file.error(f"{word!r} is already on line {lines[word]}")
-            label = entry.get("class", word)
+            label: int | str = entry.get("class", word)
             if input_format == "classes":
-                label = _class_label(label)
+                label = _class_label(entry["class"])
             classes.append(class_ids.setdefault(label, len(class_ids)))
             weights.append(_probability(file, entry.get("probability", "1")))
         if not lines:
