@@ -1,12 +1,13 @@
 """Let old scripts import `theano` and `theanolm`."""
 
+import pickle
 import sys
 import warnings
 from importlib.util import find_spec
 
 from seqlm.backend.errors import SeqlmError, SeqlmWarning
-from seqlm.compat import python2, theano, theanolm
-from seqlm.compat.facades import FacadeFinder
+from seqlm.compat import theano, theanolm
+from seqlm.compat.theano.pickles import load_pickle, load_pickled_bytes
 
 __all__ = ["install"]
 
@@ -31,8 +32,8 @@ def install(*, replace: bool = False) -> None:
             raise SeqlmError(f"{finder.package} is already imported; call install() before that")
         else:
             sys.meta_path.insert(0, finder)
-    if any(isinstance(finder, FacadeFinder) for finder in sys.meta_path):
-        python2.read_old_pickles()
+    if theano.FINDER in sys.meta_path:
+        vars(pickle).update(load=load_pickle, loads=load_pickled_bytes)
 
 
 def _real_package(name: str) -> str | None:

@@ -114,7 +114,9 @@ def _public_names(facade: _Facade) -> Iterator[str]:
         if parent == facade.__name__:
             yield name
     for source in contents.sources:
-        for name, value in list(vars(import_quietly(source)).items()):
+        names = dict(vars(import_quietly(source)))
+        names.update((name, value) for name, _, value in names.get("DEPRECATED_NAMES", ()))
+        for name, value in names.items():
             home = str(getattr(value, "__module__", ""))
             # Aesara's `abs` is new, and a star import of it would hide the built-in one.
             public = not name.startswith("_") and name != "abs" and _offers(source, name)

@@ -25,21 +25,6 @@ _RENAMED_MODULES = {
 }
 
 
-def read_old_pickles() -> None:
-    """Make Latin-1 the default of `pickle.load`, for the arrays in Python 2's pickles.
-
-    Whatever the usual default, ASCII, can read is read as before.
-    """
-    for name in ("load", "loads"):
-        read = getattr(pickle, name)
-        if not isinstance(read, functools.partial):
-            setattr(
-                pickle,
-                name,
-                functools.update_wrapper(functools.partial(read, encoding="latin1"), read),
-            )
-
-
 def restore_names() -> None:
     """Put back the removed modules, built-ins and attributes that have a plain equivalent."""
     import numpy as np

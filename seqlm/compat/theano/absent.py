@@ -18,7 +18,7 @@ _ADVICE = {
     "*.Module *.Method *.Member": "use shared variables and theano.function",
     "*.test theano.tests.*": "Theano's tests are not included; use pytest and numpy.testing",
     "*.Tile": "use theano.tensor.tile",
-    "*[Bb]oolean* *.BaseAdvanced*": "index with the mask itself: x[mask], set_subtensor(x[mask], y)",
+    "*[Bb]oolean* *.BaseAdvanced*": "index with the mask itself, as in x[mask]",
     "*.QRIncomplete": "use theano.tensor.nlinalg.qr(a, mode='r')",
     "*.CholeskyGrad": "use theano.grad of theano.tensor.slinalg.cholesky",
     "*.psd *.hint* *.Hint*": "hints are gone; use theano.tensor.slinalg.cholesky and solve",

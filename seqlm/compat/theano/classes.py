@@ -2,13 +2,14 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import wraps
 from typing import Any
 
 import aesara.tensor as at
 import numpy as np
 from aesara.compile.function.types import Function
-from aesara.graph import Variable
+from aesara.graph import Apply, Variable
 from aesara.graph import op as graph_op
 from aesara.graph.utils import MetaType, MethodNotDefined
 from aesara.link.c.op import COp
@@ -60,7 +61,7 @@ class TensorType(at.TensorType, metaclass=_StandIn):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "shape" in state:
-            vars(self).update(state)
+            self.__dict__.update(state)
         else:  # a CudaNdarrayType has no dtype
             TensorType.__init__(self, state.get("dtype", "float32"), state["broadcastable"])
 
@@ -112,6 +113,25 @@ def _set_variable_state(variable: Any, state: dict[str, Any]) -> None:
         vars(variable)[f"_{name}" if hidden else name] = value
 
 
+def _set_node_state(node: Any, state: dict[str, Any]) -> None:
+    """An Op from an old pickle lacks the attributes that its constructor has since learnt."""
+    vars(node).update(state)
+    op = node.op
+    if isinstance(op, at.math.MaxAndArgmax) and len(node.inputs) == 2:  # before Theano 0.9
+        axis = node.inputs.pop().data
+        ndim = len(node.inputs[0].type.shape) if axis is None else 0
+        op = node.op = type(op)(list(range(ndim)) if axis is None else np.ravel(axis).tolist())
+    needed = (
+        ("transposition",)
+        if isinstance(op, at.elemwise.DimShuffle)
+        else getattr(op, "__props__", ())
+    )
+    if not all(hasattr(op, name) for name in needed):
+        parameters = inspect.signature(op.__init__).parameters
+        with suppress(TypeError):  # the shared variables must load even if this graph cannot run
+            op.__init__(**{name: value for name, value in vars(op).items() if name in parameters})
+
+
 def _switch_gradient(op: Any, inputs: Any, outputs: Any, gradients: Any) -> list[Any]:
     """Between integers, Aesara gives Python's zeros where variables are due."""
     terms = _aesaras_switch_gradient(op, inputs, outputs, gradients)
@@ -121,6 +141,7 @@ def _switch_gradient(op: Any, inputs: Any, outputs: Any, gradients: Any) -> list
 def mend_classes() -> None:
     """Give Aesara's own classes what Theano's had."""
     Switch.L_op = _switch_gradient
+    Apply.__setstate__ = _set_node_state
     Variable.__setstate__ = _set_variable_state
     Function.fn = property(lambda self: self.vm)
     at.TensorType.value_zeros = lambda self, shape: np.zeros(shape, self.dtype)

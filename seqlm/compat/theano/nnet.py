@@ -51,16 +51,28 @@ def sigmoid_binary_crossentropy(output: Any, target: Any) -> Any:
     return at.softplus(output) - output * target
 
 
-def Softmax() -> Callable[[Any], Any]:
-    return softmax
+class _OverRows:
+    """Theano's softmax Ops took no axis."""
+
+    axis = -1
+
+    def __init__(self) -> None:
+        pass
+
+    def make_node(self: Any, *inputs: Any) -> Any:
+        return super().make_node(*map(_rows, inputs))  # type: ignore[misc]
 
 
-def LogSoftmax() -> Callable[[Any], Any]:
-    return logsoftmax
+class Softmax(_OverRows, special.Softmax):
+    pass
 
 
-def SoftmaxGrad() -> Any:
-    return special.SoftmaxGrad(axis=-1)
+class LogSoftmax(_OverRows, special.LogSoftmax):
+    pass
+
+
+class SoftmaxGrad(_OverRows, special.SoftmaxGrad):
+    pass
 
 
 softmax_op = softmax

@@ -1,13 +1,129 @@
-"""`theano.misc.pkl_utils`, and the functions that pickles of GPU arrays call."""
+"""Unpickle what Theano pickled. This is pickle, so a file must be trusted.
+
+A pickled model often holds graphs and compiled functions beside its shared variables. No part of
+those may stop it from loading, so what cannot be revived becomes a `Remnant`.
+"""
 
 import io
 import pickle
 import zipfile
+from functools import cache, cached_property
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
+from seqlm.compat.facades import FacadeFinder
+
 __all__ = ["CompatUnpickler", "PersistentNdarrayLoad", "load"]
+
+# Aesara has these classes, but with other attributes.
+_MACHINERY = (
+    *(f"theano.compile.{m}." for m in ("builders", "function_module", "io", "mode", "profiling")),
+    *(f"theano.gof.{m}." for m in ("cc", "destroyhandler", "fg", "opt", "optdb", "toolbox", "vm")),
+    "theano.scan_module.",
+    "theano.tensor.opt.ShapeFeature",
+)
+
+
+class Remnant:
+    """Keeps the arguments and attributes of an object, and can do nothing."""
+
+    def __init__(self, *arguments: Any) -> None:
+        self.arguments = arguments
+
+    def __setstate__(self, state: Any) -> None:
+        vars(self).update(state if isinstance(state, dict) else {"state": state})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _new_remnant, (type(self).__name__,), vars(self)
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(
+            f"the pickle's {type(self).__name__} cannot run here; build the graph again from the "
+            "shared variables, which have loaded"
+        )
+
+
+@cache
+def _remnant_class(name: str) -> type:
+    return type(name, (Remnant,), {})
+
+
+def _new_remnant(name: str) -> Any:
+    return _remnant_class(name)()
+
+
+class OldFunction:
+    """A compiled function, which is compiled anew from its graph when it is first called."""
+
+    def __init__(self, maker: Any, *storage: Any) -> None:
+        self.maker = maker
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._function(*args, **kwargs)
+
+    @cached_property
+    def _function(self) -> Any:
+        theano, made = import_module("theano"), vars(self.maker)
+        made = made["arguments"][0] if "arguments" in made else made  # before Theano 0.9
+        inputs, updates = [], []
+        for i in made["inputs"]:
+            if not isinstance(i.variable, theano.compile.SharedVariable):
+                options = {"allow_downcast": i.allow_downcast, "strict": i.strict}
+                inputs.append(theano.In(i.variable, i.name, i.value, i.update, **options))
+            elif i.update is not None:
+                updates.append((i.variable, i.update))
+        outputs = made["outputs"]
+        if made.get("unpack_single"):
+            [outputs] = outputs
+        elif made.get("return_none"):
+            outputs = None
+        if isinstance(outputs, list | tuple):
+            outputs = [output.variable for output in outputs]
+            if keys := made.get("output_keys"):
+                outputs = dict(zip(keys, outputs, strict=True))
+        elif outputs is not None:
+            outputs = outputs.variable
+        return theano.function(
+            inputs, outputs, updates=updates, no_default_updates=True, on_unused_input="ignore"
+        )
+
+
+class CompatUnpickler(pickle.Unpickler):
+    """Reads Python 2's arrays too: Latin-1 reads whatever ASCII, the usual default, does."""
+
+    def __init__(self, file: Any, *, encoding: str = "latin1", **options: Any) -> None:
+        super().__init__(file, encoding=encoding, **options)
+
+    def find_class(self, module: str, name: str) -> Any:
+        if not module.startswith("theano.") or not _theano_is_ours():
+            return super().find_class(module, name)
+        if name == "_constructor_Function":
+            return OldFunction
+        if not f"{module}.{name}".startswith(_MACHINERY):
+            try:
+                found = super().find_class(module, name)
+            except (AttributeError, ImportError):
+                return _remnant_class(name)
+            # Some classes of Ops are functions now.
+            if isinstance(found, type) or not name[0].isupper() or name.endswith("_unpickler"):
+                return found
+        return _remnant_class(name)
+
+
+def _theano_is_ours() -> bool:
+    return isinstance(import_module("theano").__loader__, FacadeFinder)
+
+
+def load_pickle(file: Any, **options: Any) -> Any:
+    """Takes the place of `pickle.load`."""
+    return CompatUnpickler(file, **options).load()
+
+
+def load_pickled_bytes(data: bytes, /, **options: Any) -> Any:
+    """Takes the place of `pickle.loads`."""
+    return load_pickle(io.BytesIO(data), **options)
 
 
 def unpickle_gpu_array(array: np.ndarray, context: str | None = None) -> np.ndarray:
@@ -15,15 +131,8 @@ def unpickle_gpu_array(array: np.ndarray, context: str | None = None) -> np.ndar
     return array
 
 
-class CompatUnpickler(pickle.Unpickler):
-    """Reads Python 2's pickles too."""
-
-    def __init__(self, file: Any, *, encoding: str = "latin1", **options: Any) -> None:
-        super().__init__(file, encoding=encoding, **options)
-
-
 class PersistentNdarrayLoad:
-    """Finds the arrays that `dump` put beside the pickle, GPU ones included."""
+    """Finds the arrays that `pkl_utils.dump` put beside the pickle, GPU ones included."""
 
     def __init__(self, zip_file: zipfile.ZipFile) -> None:
         self.zip_file = zip_file
@@ -34,13 +143,13 @@ class PersistentNdarrayLoad:
         if name not in self.cache:
             member = io.BytesIO(self.zip_file.read(name))
             if kind == "gpuarray":
-                CompatUnpickler(member).load()  # the name of its context comes first
+                load_pickle(member)  # the name of its context comes first
             self.cache[name] = np.lib.format.read_array(member)
         return self.cache[name]
 
 
 def load(f: Any, persistent_load: Any = PersistentNdarrayLoad) -> Any:
-    """Read what `dump` wrote. This unpickles, so the file must be trusted."""
+    """Read what `pkl_utils.dump` wrote."""
     with zipfile.ZipFile(f) as archive:
         unpickler: Any = CompatUnpickler(io.BytesIO(archive.read("pkl")))
         unpickler.persistent_load = persistent_load(archive)

@@ -93,7 +93,8 @@ class Trainer:
 
     def get_state(self, state: Any) -> None:
         state.pop("trainer", None)
-        for part in (self._position, self._batches, *self._parts):
+        parts: list[Any] = [self._position, self._batches, *self._parts]
+        for part in parts:
             part.get_state(state)
 
     @property

@@ -1,0 +1,84 @@
+import subprocess
+
+import pytest
+
+import seqlm
+
+
+def test_a_script_gets_its_arguments_its_folder_and_its_status(python, tmp_path):
+    (tmp_path / "my code").mkdir()
+    (tmp_path / "my code/sibling.py").write_text("STATUS = 3")
+    (tmp_path / "my code/main.py").write_text(
+        "import sys, sibling; print(__name__, sys.argv[1:]); sys.exit(sibling.STATUS)"
+    )
+    run = python("-m", "seqlm.compat", "my code/main.py", "--help", "--", "--replace")
+    assert (run.returncode, run.stdout) == (3, "__main__ ['--help', '--', '--replace']\n")
+
+
+def test_removed_names_are_supplied(script):
+    run = script("""
+        import cPickle, collections, inspect, itertools, numpy, pkg_resources
+        with open("model.pkl", "w") as file:
+            cPickle.dump(list(itertools.izip(xrange(2), unicode("ab"))), file, -1)
+        print(cPickle.load(open("model.pkl")), reduce(max, [1, long(2)]), numpy.float(1))
+        print(isinstance([], collections.Iterable), inspect.getargspec(lambda a, **k: 0).keywords)
+        print(pkg_resources.get_distribution("numpy").version == numpy.__version__)
+    """)
+    assert run.stdout == "[(0, 'a'), (1, 'b')] 2 1.0\nTrue k\nTrue\n", run.stderr
+
+
+@pytest.mark.parametrize(
+    ("source", "culprit"),
+    [("print 'a'", "old.py"), ("import older", "older.py"), ("{}.iteritems()", "old.py")],
+)
+def test_python_2_gets_advice(script, tmp_path, source, culprit):
+    (tmp_path / "older.py").write_text("try: pass\nexcept Exception, error: pass")
+    run = script(source)
+    assert run.returncode == 1
+    assert "lib2to3 -w" in run.stderr and run.stderr.rstrip().endswith(culprit)
+
+
+def test_a_traceback_shows_only_the_script(script):
+    run = script("1 / 0")
+    assert run.returncode == 1 and "ZeroDivisionError" in run.stderr
+    assert run.stderr.count('File "') == 1 and "2to3" not in run.stderr
+
+
+def test_a_missing_script_is_one_line(python):
+    run = python("-m", "seqlm.compat", "gone.py")
+    assert (run.returncode, run.stderr.count("\n")) == (1, 1) and "gone.py" in run.stderr
+
+
+def test_nothing_is_offered_before_install(python):
+    run = python(
+        "-c",
+        "import sys, seqlm.compat; from importlib.util import find_spec as find\n"
+        "print(find('theano')); seqlm.compat.install(); seqlm.compat.install()\n"
+        "print(find('theano').origin, 'aesara' in sys.modules)",
+    )
+    assert (run.stdout, run.stderr) == ("None\nseqlm.compat False\n", "")
+
+
+def test_a_real_package_is_replaced_only_on_request(python, script, tmp_path):
+    (tmp_path / "theano.py").write_text("")
+    (tmp_path / "theanolm").mkdir()  # a mere folder
+    run = script("""
+        from importlib.util import find_spec
+        print(*(find_spec(name).origin == "seqlm.compat" for name in ("theano", "theanolm")))
+    """)
+    assert run.stdout == "False True\n" and "--replace" in run.stderr
+    run = python("-m", "seqlm.compat", "--replace", "old.py")
+    assert (run.stdout, run.stderr) == ("True True\n", "")
+    run = python("-c", "import theano, seqlm.compat; seqlm.compat.install(replace=True)")
+    assert "theano is already imported" in run.stderr
+
+
+def test_the_executable_runs_seqlm_and_overwrites_nothing_else(python, tmp_path):
+    for _ in range(2):
+        assert python("-m", "seqlm.compat", "--executable", "my bin").returncode == 0
+    path = tmp_path / "my bin/theanolm"
+    assert seqlm.__version__ in subprocess.check_output([path, "version"], text=True)
+    path.write_text("the real one")
+    run = python("-m", "seqlm.compat", "--executable", "my bin")
+    assert run.returncode == 1 and "exists" in run.stderr
+    assert path.read_text() == "the real one"
