@@ -14,9 +14,11 @@ from seqlm.migrate.theanolm.devices import join_devices, split_devices
 from seqlm.migrate.theanolm.vocabulary import VocabularyFile
 from seqlm.migrate.writers.theanolm import to_theanolm_layout
 from seqlm.migrate.writers.torch import to_torch_layout
+from seqlm.text import open_output
 
 log = logging.getLogger(__name__)
 
+_KINDS = {"O": "text", "U": "text", "V": "records"}
 _NEEDS = {
     "vocabulary_format": "vocabulary",
     "encoding": "vocabulary",
@@ -43,9 +45,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     patterns("--exclude", help="leave out the paths that match; may be repeated")
     patterns("--rename", nargs=2, metavar=("REGEX", "NEW"), help="as re.sub; may be repeated")
 
-    add = parser.add_argument_group("the target's layout").add_argument
-    add("--theanolm", action="store_true", help="write a .h5 that TheanoLM 1.3 loads")
-    add("--torch", action="store_true", help="use the names and gate order of torch.nn")
+    group = parser.add_argument_group("the target's layout")
+    layout = partial(group.add_mutually_exclusive_group().add_argument, action="store_true")
+    layout("--theanolm", help="write a .h5 that TheanoLM 1.3 loads")
+    layout("--torch", help="use the names and gate order of torch.nn")
+    add = group.add_argument
     add(
         "--gate-activation",
         choices=["sigmoid", "hard_sigmoid"],
@@ -79,7 +83,8 @@ def run(arguments: argparse.Namespace) -> None:
         return
     if not checkpoint.arrays:
         raise ArgumentError(f"{source}: there are no arrays to write")
-    contents = saving.encode(checkpoint, target, for_theanolm=arguments.theanolm)
+    layout = "theanolm" if arguments.theanolm else "torch" if arguments.torch else None
+    contents = saving.encode(checkpoint, target, layout)
     if not arguments.dry_run:
         saving.save(checkpoint, target, contents)
     _report(checkpoint, source)
@@ -92,8 +97,6 @@ def _check_arguments(arguments: argparse.Namespace) -> None:
     for name, needed in _NEEDS.items():
         if getattr(arguments, name) and not getattr(arguments, needed):
             raise ArgumentError(f"--{name.replace('_', '-')} applies only with --{needed}")
-    if arguments.torch and arguments.theanolm:
-        raise ArgumentError("give --torch or --theanolm, not both")
     if arguments.split_devices and (arguments.join_devices or arguments.torch):
         raise ArgumentError("--split-devices contradicts --join-devices and --torch")
     if (target := arguments.target) is None:
@@ -144,12 +147,13 @@ def _edit(checkpoint: Checkpoint, arguments: argparse.Namespace) -> None:
 
 def _print_arrays(checkpoint: Checkpoint) -> None:
     rows = [
-        (path, str(array.shape), "text" if array.dtype.kind in "OU" else array.dtype.name)
+        (path, str(array.shape), _KINDS.get(array.dtype.kind, array.dtype.name))
         for path, array in checkpoint.arrays.items()
     ]
     path_width, shape_width = (max((len(row[i]) for row in rows), default=0) for i in (0, 1))
-    for path, shape, dtype in rows:
-        print(f"{path:{path_width}}  {shape:{shape_width}}  {dtype}")
+    with open_output("-") as output:
+        for path, shape, dtype in rows:
+            output.write(f"{path:{path_width}}  {shape:{shape_width}}  {dtype}\n")
 
 
 def _report(checkpoint: Checkpoint, source: Path) -> None:

@@ -80,6 +80,13 @@ def ancestors(paths: Iterable[str]) -> set[str]:
     return {group for path in paths for group in accumulate(path.split("/")[:-1], "{}/{}".format)}
 
 
+def is_plain(dtype: np.dtype) -> bool:
+    """Numbers, fixed-width text, or flat records of numbers, such as a training history."""
+    if dtype.names:
+        return all(dtype[name].kind in "biufc" for name in dtype.names)
+    return dtype.kind in "biufcSU"
+
+
 def as_text(value: Any) -> str:
     """Python 2 and old h5py give bytes, which are nearly always UTF-8."""
     if not isinstance(value, bytes):

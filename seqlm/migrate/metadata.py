@@ -4,8 +4,9 @@ import json
 from typing import Any
 
 import numpy as np
+from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
-from seqlm.migrate.checkpoint import Checkpoint, text_array
+from seqlm.migrate.checkpoint import Checkpoint, array_from_bytes, is_plain, text_array
 from seqlm.migrate.limits import Allowance
 
 KEY = "seqlm_metadata"
@@ -34,12 +35,15 @@ def _describe(value: Any) -> dict[str, Any]:
     array = np.asarray(value)
     if array.dtype.kind in "OU":
         return {"text": text_array(array).tolist()}
-    return {"dtype": array.dtype.str, "shape": array.shape, "hex": array.tobytes().hex()}
+    dtype = dtype_to_descr(array.dtype) if array.dtype.names else array.dtype.str
+    return {"dtype": dtype, "shape": array.shape, "hex": array.tobytes().hex()}
 
 
 def _restore(described: dict[str, Any], allowance: Allowance) -> np.ndarray:
     if "text" in described:
         return text_array(described["text"])
-    dtype, shape = np.dtype(described["dtype"]), described["shape"]
+    dtype, shape = descr_to_dtype(described["dtype"]), described["shape"]
+    if not is_plain(dtype):
+        raise ValueError(f"its metadata holds {dtype}")
     allowance.spend_array(shape, dtype, "an attribute")
-    return np.frombuffer(bytearray.fromhex(described["hex"]), dtype).reshape(shape)
+    return array_from_bytes(bytes.fromhex(described["hex"]), shape, dtype)

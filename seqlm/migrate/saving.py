@@ -35,16 +35,16 @@ def files_of(target: Path) -> list[Path]:
     return [target, *beside]
 
 
-def encode(checkpoint: Checkpoint, target: Path, *, for_theanolm: bool = False) -> list[bytes]:
-    """The contents of `files_of(target)`."""
+def encode(checkpoint: Checkpoint, target: Path, layout: str | None = None) -> list[bytes]:
+    """The contents of `files_of(target)`, for a `layout` of "theanolm", "torch" or none."""
     match format_of(target):
         case "onnx":
             return encode_onnx(checkpoint)
         case "npz":
             return [encode_npz(checkpoint)]
         case "safetensors":
-            return [encode_safetensors(checkpoint)]
-    return [encode_hdf5(checkpoint, stamped=not for_theanolm)]
+            return [encode_safetensors(checkpoint, weights_only=layout == "torch")]
+    return [encode_hdf5(checkpoint, stamped=layout != "theanolm")]
 
 
 def save(checkpoint: Checkpoint, target: Path, contents: list[bytes]) -> None:

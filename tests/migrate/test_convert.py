@@ -40,6 +40,7 @@ def trained(tmp_path):
             for path, variable in network.params.items():
                 group[f"{path}_velocity"] = variable.get_value() / 2
         state["trainer/cost_history"] = [9.0, 8.0]
+        state.create_group("optimizer").attrs["learning_rate"] = 0.1
     return tmp_path / "model.h5"
 
 
@@ -48,6 +49,7 @@ def test_every_kind_of_array_passes_through(tmp_path, converted, name):
     pytest.importorskip("safetensors")
     odd = {"file_": np.array([True]), "é/x": np.zeros((0, 2), "f2"), "z": np.array(1j)}
     odd |= {"nan": np.array([np.nan, -0.0]), "bytes": np.array([b"ab"]), "T": ARRAYS["enc_W"].T}
+    odd["history"] = np.array([(1, 2.5)], [("update", "i8"), ("loss", "f8")])
     assert_same(converted(saved_npz(tmp_path / "odd.npz", odd), name=name)[0], odd)
 
 
@@ -134,6 +136,12 @@ def test_splitting_and_joining_a_model(tmp_path, trained, converted):
     assert_same(converted(tmp_path / "split.h5", "--join-devices")[0], read_arrays(trained))
     with h5py.File(tmp_path / "new.h5") as state:
         assert state["trainer/cost_history"].maxshape == (None,)
+
+
+def test_theanolm_gets_a_learning_rate_as_narrow_as_the_weights(tmp_path, trained, converted):
+    assert "layers/p/W_velocity" in converted(trained, "--theanolm")[0]
+    with h5py.File(tmp_path / "new.h5") as state:
+        assert state["optimizer"].attrs["learning_rate"].dtype == "float32"
 
 
 def test_splitting_and_joining_plain_arrays(tmp_path, source, converted):

@@ -85,7 +85,7 @@ def test_pytorch_gives_the_same_scores(tmp_path, command, kind):
     size = vocabulary.num_classes()
     modules = {"p": torch.nn.Embedding(size, 6), "h0": getattr(torch.nn, kind)(6, 6)}
     model = torch.nn.ModuleDict(modules | {"out": torch.nn.Linear(6, size)})
-    model.load_state_dict({k: v for k, v in load_file(target).items() if "vocabulary" not in k})
+    model.load_state_dict(load_file(target))
     ids = torch.tensor(vocabulary.words_to_ids(f"<s> {SENTENCES[0]} </s>".split()))
     logprobs = model["out"](model["h0"](model["p"](ids[:-1]))[0]).log_softmax(1).detach()
     found = logprobs[torch.arange(len(ids) - 1), ids[1:]]

@@ -92,7 +92,7 @@ def _configs(model_config: Any) -> dict[str, dict[str, Any]]:
         pending: list[tuple[Any, list[str]]] = [(json.loads(as_text(model_config)), [])]
     except (ValueError, RecursionError):
         return {}
-    configs = {}
+    configs: dict[str, dict[str, Any]] = {}
     while pending:
         node, wrappers = pending.pop()
         if isinstance(node, list):

@@ -28,6 +28,14 @@ from seqlm.migrate.readers.safetensors import read_safetensors
 
 Reader = Callable[[BinaryIO, Checkpoint, Allowance], None]
 
+# Protocols 0 and 1 have no signature, only usual beginnings.
+_PICKLE_STARTS = [
+    rb"\x80[\x02-\x05]",
+    rb"\(*([]}]q|\([ldi]p?\d)",  # a list or a dict
+    rb"\(*[ci][\w.]+\r?\n\w+\r?\n[p(q]",  # an instance
+    rb"\(*([IF][-+.e\d]+\r?\n[.(a-zA-Z]|[SV][^\n]*\np\d)",  # a number or a string
+    rb".*cnumpy[\w.]*\r?\n",
+]
 _FORMATS: list[tuple[bytes, str, Reader]] = [
     (rb"(.{512}|.{1024}|.{2048})?\x89HDF", "HDF5 file", read_hdf5),
     (rb"PK(\x03\x04|\x05\x06)", "zip archive", read_zip),
@@ -35,13 +43,7 @@ _FORMATS: list[tuple[bytes, str, Reader]] = [
     (rb"\x12\x01\0{6}\0", "MXNet parameter file", read_mxnet),
     (rb".{4}\0{4}\{", "safetensors file", read_safetensors),
     (rb".{257}ustar", "tar archive", read_tar),
-    # Protocols 0 and 1 have no signature, only a usual first opcode or a mention of NumPy.
-    (
-        rb"\x80[\x02-\x05]|\(*([]}]q|\([ldi]p?\d|[ci][\w.]+\r?\n\w+\r?\n[p(q])",
-        "pickle",
-        read_pickles,
-    ),
-    (rb".*cnumpy[\w.]*\r?\n", "pickle", read_pickles),
+    (b"|".join(_PICKLE_STARTS), "pickle", read_pickles),
 ]
 _COMPRESSIONS: dict[bytes, Callable[[BinaryIO], Any]] = {
     b"\x1f\x8b\x08": gzip.open,

@@ -7,7 +7,7 @@ import numpy as np
 
 from seqlm.backend.errors import IncompatibleStateError, InputError
 from seqlm.backend.state import FORMAT_VERSION, VERSION_ATTRIBUTE
-from seqlm.migrate.checkpoint import Checkpoint, as_text, text_array
+from seqlm.migrate.checkpoint import Checkpoint, as_text, is_plain, text_array
 from seqlm.migrate.limits import MAX_ARRAYS, Allowance, check_nesting
 
 
@@ -43,7 +43,9 @@ def _read_members(
             checkpoint.leave_out("links", path)
         elif isinstance(item := group[name], h5py.Group):
             subgroups.append((path, item))
-        elif not isinstance(item, h5py.Dataset) or item.shape is None or not _is_plain(item.dtype):
+        elif (
+            not isinstance(item, h5py.Dataset) or item.shape is None or not _is_readable(item.dtype)
+        ):
             checkpoint.leave_out("neither numbers nor text", path)
         elif item.external or item.is_virtual:
             checkpoint.leave_out("stored in another file", path)
@@ -60,7 +62,7 @@ def _attributes(item: h5py.HLObject, path: str, checkpoint: Checkpoint) -> dict[
     attributes = {}
     for name in item.attrs:
         stored = item.attrs.get_id(name)
-        if stored.shape is None or not _is_plain(stored.dtype):
+        if stored.shape is None or not _is_readable(stored.dtype):
             checkpoint.leave_out("neither numbers nor text", f"{path}@{name}")
         elif name != VERSION_ATTRIBUTE:
             value = item.attrs[name]
@@ -68,5 +70,5 @@ def _attributes(item: h5py.HLObject, path: str, checkpoint: Checkpoint) -> dict[
     return attributes
 
 
-def _is_plain(dtype: np.dtype) -> bool:
-    return dtype.kind in "biufcS" or h5py.check_string_dtype(dtype) is not None
+def _is_readable(dtype: np.dtype) -> bool:
+    return is_plain(dtype) or h5py.check_string_dtype(dtype) is not None

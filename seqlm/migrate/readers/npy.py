@@ -7,7 +7,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy_format
 
-from seqlm.migrate.checkpoint import Checkpoint, array_from_bytes
+from seqlm.migrate.checkpoint import Checkpoint, array_from_bytes, is_plain
 from seqlm.migrate.limits import Allowance
 from seqlm.migrate.readers.pickles import read_pickles
 
@@ -26,15 +26,15 @@ def add_npy(file: Any, name: str, checkpoint: Checkpoint, allowance: Allowance) 
         read_pickles(file, checkpoint, allowance, name=name)
         return
     array = _data(file, name, shape, fortran, dtype, allowance)
-    if dtype.kind in "biufcSU":
+    if is_plain(dtype):
         checkpoint.add(name, array)
     else:
-        checkpoint.leave_out("records or dates", name)
+        checkpoint.leave_out("neither numbers nor text", name)
 
 
 def plain_npy(file: IO[bytes], name: str, allowance: Allowance) -> np.ndarray:
     shape, fortran, dtype = _header(file)
-    if dtype.kind not in "biufcSU":
+    if not is_plain(dtype):
         raise ValueError(f"{name} holds {dtype}, not numbers")
     return _data(file, name, shape, fortran, dtype, allowance)
 

@@ -72,7 +72,7 @@ def _quoted_bytes(stream: io.BytesIO) -> bytes:
     line = _line(stream)
     if len(line) < 2 or line[0] != line[-1] or line[0] not in b"'\"":
         raise ValueError("a string has no quotes")
-    return codecs.escape_decode(line[1:-1])[0]  # type: ignore[return-value]
+    return codecs.escape_decode(line[1:-1])[0]
 
 
 def _name(stream: io.BytesIO) -> Name:

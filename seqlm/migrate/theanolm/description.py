@@ -15,7 +15,8 @@ _LISTS = ("inputs", "devices")
 
 def layer_fields(checkpoint: Checkpoint, group: str = "architecture/layers") -> list[Fields]:
     """The fields of each layer, or of each input, in order. Empty if this is no model."""
-    attributes, entries = checkpoint.attributes, []
+    attributes = checkpoint.attributes
+    entries: list[Fields] = []
     while (path := f"{group}/{len(entries)}") in attributes:
         fields = {k: as_text(v) if isinstance(v, bytes) else v for k, v in attributes[path].items()}
         for name in _LISTS:

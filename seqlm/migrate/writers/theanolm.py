@@ -36,9 +36,13 @@ def to_theanolm_layout(checkpoint: Checkpoint) -> None:
     inputs = layer_fields(checkpoint, "architecture/inputs")
     if max(len(inputs), *(len(layer["inputs"]) for layer in layers)) > _MOST_INPUTS:
         checkpoint.notes.append("TheanoLM 1.3.2 fails to load a model with more than ten inputs")
-    for path, array in checkpoint.arrays.items():
-        if array.dtype == np.float16:
-            raise InputError(f"TheanoLM cannot compute with {path} in float16; add --dtype float32")
+    widths = {array.dtype for p, array in checkpoint.arrays.items() if p.startswith("layers/")}
+    if np.dtype("float16") in widths:
+        raise InputError("TheanoLM cannot compute in float16; add --dtype float32")
+    optimizer = checkpoint.attributes.get("optimizer", {})
+    if "learning_rate" in optimizer and widths == {np.dtype("float32")}:
+        # Theano refuses to round a wider one.
+        optimizer["learning_rate"] = np.float32(optimizer["learning_rate"])
 
 
 def untie(checkpoint: Checkpoint) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from seqlm.backend.compilation import function
 from seqlm.migrate.cells.layer import BIAS, GATES, INPUT_WEIGHTS, STEP_WEIGHTS, reorder
-from seqlm.migrate.writers.onnx.graph import Graph
+from seqlm.migrate.writers.onnx.graph import Graph, Operand
 from seqlm.network import Network, fields
 
 _ACTIVATIONS = {"tanh": "Tanh", "relu": "Relu", "sigmoid": "Sigmoid", "leakyrelu": "LeakyRelu"}
@@ -26,11 +26,8 @@ class Translation:
         self.lengths = "" if self.stateful else graph.input("lengths", "int64", ["batch"])
 
     def run(self) -> None:
-        graph, architecture, vocabulary = (
-            self.graph,
-            self.network.architecture,
-            self.network.vocabulary,
-        )
+        graph, architecture = self.graph, self.network.architecture
+        vocabulary = self.network.vocabulary
         every_word = np.arange(vocabulary.num_words())
         tables = {"word": vocabulary.to_shortlist, "class": vocabulary.to_classes}
         values = {
@@ -41,7 +38,7 @@ class Translation:
             inputs = [values[name] for name in element["inputs"]]
             options = fields.options_of(element)
             values[element["name"]] = self._layer(element["type"], element["name"], inputs, options)
-        shape = ["time", "batch", vocabulary.num_classes()]
+        shape: list[int | str] = ["time", "batch", vocabulary.num_classes()]
         graph.output("logprobs", values[architecture.output_layer], shape, first=True)
 
     def _layer(self, kind: str, name: str, inputs: list[str], options: dict[str, Any]) -> str:
@@ -123,10 +120,11 @@ class Translation:
             graph("Unsqueeze", graph.input(f"{name}/{state}", "float32", ["batch", units]), [0])
             for state in states
         ]
+        operands: list[Operand] = [x, input_weights, step_weights, biases, lengths, *initial]
         outputs, *final = graph.several(
             1 + len(states),
             kind.upper(),
-            *(x, input_weights, step_weights, biases, lengths, *initial),
+            *operands,
             hidden_size=units,
             direction="reverse" if backwards else "forward",
             **_cell_attributes(kind, options),
