@@ -68,13 +68,14 @@ class Run:
         if self._model is None:
             self._model = model = self._build(input_size, multi_value)
             file, optimizer = self._file, self._optimizer
+            checkpoints = Checkpoints(file, model, model.params, optimizer) if file else None
             self._loop = TrainingLoop(
                 model.update,
                 Feed(iter(())),
                 optimizer,
                 stopping=Stopping(),
                 watch=DivergenceWatch(model.params),
-                checkpoints=file and Checkpoints(file, model, model.params, optimizer),
+                checkpoints=checkpoints,
             )
         return self._model
 

@@ -23,13 +23,14 @@ class Stateful(Protocol):
 class Checkpoints:
     """Saves and restores a `model`, its optimizer, and the `others` that move on with the data.
 
-    `weights` is the part of the model that training changes. `constants` are written once.
+    `weights` is the part of the model that training changes. The model itself and the
+    `constants` are only written, and only at the root.
     """
 
     def __init__(
         self,
         storage: Storage,
-        model: Stateful,
+        model: Any,
         weights: Stateful,
         optimizer: Optimizer,
         others: Sequence[Stateful] = (),
@@ -90,7 +91,8 @@ class Checkpoints:
             history.get_state(new)
 
     def _write_beside_weights(self, snapshot: Any, position: Position) -> None:
-        for part in (self._optimizer, position, *self._others):
+        parts: list[Any] = [self._optimizer, position, *self._others]
+        for part in parts:
             part.get_state(snapshot)
 
 

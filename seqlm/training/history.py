@@ -31,8 +31,8 @@ class History:
     """
 
     def __init__(self) -> None:
-        self.training = np.zeros(0, _TRAINING)
-        self.validation = np.zeros(0, _VALIDATION)
+        self.training: np.ndarray = np.zeros(0, _TRAINING)
+        self.validation: np.ndarray = np.zeros(0, _VALIDATION)
 
     def add_update(
         self, update: int, epoch: float, outcome: Outcome, rate: float, seconds: float, span: int

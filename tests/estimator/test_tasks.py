@@ -1,5 +1,7 @@
 """The four tasks of TensorFlow's tests, with thresholds that a model without memory fails."""
 
+from pathlib import Path
+
 import numpy as np
 
 from seqlm import estimator
@@ -49,3 +51,10 @@ def test_the_majority_of_three_symbols():
     model.fit(counts[100:], winners[100:], steps=200, batch_size=32)
     assert model.evaluate(counts[:100], winners[:100])["accuracy"] > 0.95
     assert (counts[:100, -1].argmax(1) == winners[:100]).mean() < 0.7
+
+
+def test_the_example_in_the_docs():
+    page = (Path(__file__).parents[2] / "docs/estimator.md").read_text()
+    names = {}
+    exec(page.split("```python")[1].split("```")[0], names)
+    assert names["model"].evaluate(names["x"], names["y"])["accuracy"] > 0.9

@@ -1,0 +1,113 @@
+import shutil
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+
+import seqlm
+from tests import models
+from tests.training.project import (
+    DROPOUT,
+    arrays,
+    assert_same_run,
+    history,
+    record,
+    sentences,
+    write,
+)
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+ENDLESS = "--max-epochs", 1000, "--patience", -1
+
+
+@pytest.mark.parametrize("mode", ["--sequence-length 4", "--stream --sequence-length 6"])
+@pytest.mark.parametrize("half", [45, pytest.param(500, marks=pytest.mark.slow)])
+def test_a_new_process_goes_on_bit_for_bit(project, mode, half):
+    write(project.text, sentences(half))
+    unbroken, options = project.folder / "unbroken.h5", (*ENDLESS, *mode.split())
+    project.train(*options, "--max-updates", 2 * half, model=unbroken)
+    project.train(*options, "--max-updates", half)
+    project.finish(*options, "--max-updates", 2 * half)
+    assert record(project.model).updates == 2 * half
+    assert_same_run(project.model, unbroken)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--optimization-method adam --learning-rate 1 --ema-momentum 0.5 --cost nce",
+        "--optimization-method sgd --learning-rate 4 --stream --sequence-length 5",
+    ],
+)
+def test_pauses_change_nothing_across_annealing(project, options):
+    options = *options.split(), "--patience", 0, "--max-annealing-count", 9
+    unbroken = project.folder / "unbroken.h5"
+    project.train(*options, "--max-updates", 60, model=unbroken)
+    assert record(unbroken).annealings > 0
+    for updates in (3, 20, 37, 60):
+        project.train(*options, "--max-updates", updates)
+    assert_same_run(project.model, unbroken)
+
+
+def test_a_learning_rate_is_kept_unless_another_is_given(project):
+    project.train("--learning-rate", 0.7, "--max-updates", 1)
+    project.train("--max-updates", 2)
+    result = project.train("--learning-rate", 0.2, "--max-updates", 3)
+    assert "--learning-rate was 0.7, and is now 0.2" in result.err
+    assert history(project.model).training["learning_rate"].tolist() == [0.7, 0.7, 0.2]
+
+
+def test_what_differs_is_named_and_nothing_is_overwritten(project):
+    project.train("--max-updates", 7)
+    folder, before = project.folder, project.model.read_bytes()
+    wider = write(folder / "wider.arch", [DROPOUT.replace("size=8", "size=9")])
+    for options, message in [
+        (("--architecture", wider), "size"),
+        (("--vocabulary", write(folder / "words.txt", ["the"])), "another vocabulary"),
+        (("--num-classes", 2), "another vocabulary"),
+        (("--training-set", project.valid), "40 lines, not 12"),
+        (("--validation-file", project.text), "validated on another text"),
+        (("--optimization-method", "adam"), "another optimization method"),
+        (("--sampling", 0.5), "other sampling"),
+        (("--stream",), "without --stream"),
+    ]:
+        result = project.attempt(*options)
+        assert result.status == 1
+        assert message in result.err.splitlines()[-1]
+        assert project.model.read_bytes() == before
+
+
+def test_a_model_without_training_state_is_the_starting_point(project):
+    network = models.build(DROPOUT)
+    models.save(network, project.model)
+    project.train("--max-updates", 1, "--learning-rate", 1e-4, validate=False)
+    found, start = arrays(project.model)["out/input/W"], network.output_layer.weights.get_value()
+    assert 0 < np.abs(found - start).max() < 1e-3
+
+
+def test_an_empty_file_is_a_new_model_but_another_file_is_left_alone(project):
+    with h5py.File(project.model, "w") as state:
+        state["results"] = [1, 2]
+    for path in (project.model, project.valid):
+        before = path.read_bytes()
+        assert project.attempt(model=path).status == 1
+        assert path.read_bytes() == before
+    project.model.write_bytes(b"")
+    project.train("--max-updates", 1)
+    assert record(project.model).updates == 1
+
+
+def test_a_file_of_format_version_1_opens_scores_and_resumes(project, command):
+    shutil.copy(FIXTURES / "trained-v1.h5", project.model)
+    scores = seqlm.load(project.model).score(["the cat purrs", "the fox often often barks"])
+    np.testing.assert_allclose(scores, [-9.58024, -12.50482], 1e-5)
+    assert "resumes from update 3 of epoch 3" in command("info", project.model).out
+    texts = (
+        "--training-set",
+        FIXTURES / "trained-v1.txt",
+        "--validation-file",
+        FIXTURES / "trained-v1.txt",
+    )
+    project.train(*texts, "--optimization-method=adam", "--ema-momentum=0.5", "--max-updates=30")
+    np.testing.assert_allclose(history(project.model).validation["cost"][-1], 7.74279, 1e-4)
