@@ -138,7 +138,7 @@ def _copy_from_first_rank(variables: dict[str, Shared]) -> None:
                 )
     for variable in variables.values():
         if not isinstance(variable.container.data, Unfed):
-            value = np.require(variable.get_value(borrow=True), requirements="CW")
+            value = np.require(variable.get_value(borrow=True), requirements=["C", "W"])
             ranks.broadcast_in_place(value)
             variable.set_value(value, borrow=True)
 

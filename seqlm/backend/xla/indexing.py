@@ -54,8 +54,8 @@ def _stretch(index: slice, axis: Axis) -> _Stretch:
     traced = [limit for limit in (start, stop) if isinstance(limit, Value)]
     widest = range(axis.length)
     if all(limit.bound is not None for limit in traced):
-        limits = (int(n.bound) if isinstance(n, Value) else n for n in (start, stop))  # type: ignore[arg-type]
-        widest = widest[slice(*limits, step)]
+        first, last = (getattr(limit, "bound", limit) for limit in (start, stop))
+        widest = widest[first:last:step]
     if not traced and not axis.is_padded:
         return _Stretch(widest.start, step, Axis.fixed(len(widest)))
     ends = (0, axis.size) if step > 0 else (-1, axis.size - 1)
@@ -134,7 +134,7 @@ def _lower_nonzero(node: Apply, x: Value) -> list[Value]:
 
 def _advanced(x: Value, indices: Sequence[Any]) -> tuple[tuple[Any, ...], tuple[Axis, ...]]:
     """An index for the padded array, and the axes of what it selects."""
-    expanded = []
+    expanded: list[Any] = []
     for index in indices:
         is_mask = isinstance(index, Value) and index.array.dtype == bool
         expanded += _nonzero(index) if is_mask else [index]

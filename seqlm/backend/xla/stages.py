@@ -9,11 +9,11 @@ import jax
 import numpy as np
 from aesara.compile.mode import Mode
 from aesara.graph import Apply, Variable
-from aesara.graph.basic import ancestors, clone_get_equiv
+from aesara.graph.basic import ancestors
 from aesara.tensor.shape import Shape, Shape_i
 
 from seqlm.backend.linker import NumpyLinker
-from seqlm.backend.xla.tracing import LoweringError, trace
+from seqlm.backend.xla.tracing import LoweringError, nodes_between, trace
 from seqlm.backend.xla.values import Axis, UnboundedError, Value, all_hold, collecting_conditions
 from seqlm.backend.xla.variables import full_precision, sharding
 
@@ -36,10 +36,15 @@ class HostStage:
     @cached_property
     def _function(self) -> Any:
         fresh = {variable: variable.type() for variable in self.inputs}
-        copies = clone_get_equiv(self.inputs, self.outputs, memo=dict(fresh))
+        copies = dict(fresh)
+        for node in nodes_between(self.inputs, self.outputs):
+            twin = node.clone_with_new_inputs([copies.get(v, v) for v in node.inputs])
+            copies = dict(zip(node.outputs, twin.outputs, strict=True)) | copies
         outputs = [copies[variable] for variable in self.outputs]
         mode = Mode(NumpyLinker(), None)
-        function = aesara.function([*fresh.values()], outputs, mode, accept_inplace=True)
+        function = aesara.function(
+            [*fresh.values()], outputs, mode, accept_inplace=True, on_unused_input="ignore"
+        )
         function.trust_input = True
         return function
 

@@ -9,7 +9,6 @@ import aesara.scalar as aes
 import aesara.tensor as at
 import numpy as np
 from aesara.graph import Apply, Constant, Variable
-from aesara.graph.basic import io_toposort
 from aesara.tensor.basic import Join, MakeVector, ScalarFromTensor, TensorFromScalar
 from aesara.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from aesara.tensor.subtensor import Subtensor
@@ -72,6 +71,21 @@ def lowering_of(node: Apply) -> Lowering | None:
     return lower_unpadded
 
 
+def nodes_between(inputs: Iterable[Variable], outputs: Iterable[Variable]) -> list[Apply]:
+    """In order. Aesara's `io_toposort` runs past inputs that are only some of a node's outputs."""
+    ready, pending, order = set(inputs), list(outputs), []
+    while pending:
+        node = pending[-1].owner
+        if node is None or pending[-1] in ready:
+            pending.pop()
+        elif waiting := [v for v in node.inputs if v.owner and v not in ready]:
+            pending += waiting
+        else:
+            ready.update(node.outputs)
+            order.append(node)
+    return order
+
+
 def trace(inputs: Sequence[Variable], outputs: Sequence[Variable], given: Iterable[Any]) -> Any:
     """The values of `outputs`, from those of `inputs`."""
     values = dict(zip(inputs, given, strict=True))
@@ -82,7 +96,7 @@ def trace(inputs: Sequence[Variable], outputs: Sequence[Variable], given: Iterab
             return Value.whole(np.asarray(data, variable.dtype)) if is_array(variable) else data
         return values[variable]
 
-    for node in io_toposort(inputs, outputs):
+    for node in nodes_between(inputs, outputs):
         try:
             results = _lower(node, [*map(value_of, node.inputs)])
         except Exception as error:

@@ -24,7 +24,7 @@ def scanned(params, device):
     return nn.BidirectionalCell(nn.ZoneoutCell(ahead, zoneout_states=0.2), back)
 
 
-def compile_model(make_cell, optimizer, device, tied=False, recompute=False):
+def compile_model(make_cell, optimizer, device, mode=None, tied=False, recompute=False):
     params = seqlm.Parameters(seed=3)
     embed = nn.Embedding(params, "embedding", WORDS, 6, drop_words=0.1, device=device)
     cell = make_cell(params, device)
@@ -34,7 +34,9 @@ def compile_model(make_cell, optimizer, device, tied=False, recompute=False):
     outputs, _ = nn.unroll(cell, x, mask=mask, training=True, recompute=recompute)
     cost = head.loss(outputs, words[1:], weights=mask)
     results = [cost, head.logprobs(outputs, words[1:], mask=mask)]
-    return params, seqlm.function([words, mask], results, updates=optimizer.updates(cost, params))
+    return params, seqlm.function(
+        [words, mask], results, mode, updates=optimizer.updates(cost, params)
+    )
 
 
 def ragged_batches(shapes):
@@ -63,7 +65,8 @@ def adam():
 def test_training_matches_the_cpu(make_cell, make_optimizer, device, options, no_fallback):
     optimizer = make_optimizer()
     params, train = compile_model(make_cell, optimizer, device, **options)
-    reference, train_on_cpu = compile_model(make_cell, make_optimizer(), None, **options)
+    mode = "FAST_COMPILE" if make_cell is scanned else None  # rewriting a scan takes long
+    reference, train_on_cpu = compile_model(make_cell, make_optimizer(), None, mode, **options)
     with compilations() as compiled:
         for batch in ragged_batches([(5, 3), (7, 2), (2, 4), (6, 1), (8, 5), (1, 3), (4, 4)]):
             for found, expected in zip(train(*batch), train_on_cpu(*batch), strict=True):
