@@ -115,7 +115,8 @@ def _public_names(facade: _Facade) -> Iterator[str]:
             yield name
     for source in contents.sources:
         names = dict(vars(import_quietly(source)))
-        names.update((name, value) for name, _, value in names.get("DEPRECATED_NAMES", ()))
+        if isinstance(deprecated := names.get("DEPRECATED_NAMES"), list):
+            names.update((name, value) for name, _, value in deprecated)
         for name, value in names.items():
             home = str(getattr(value, "__module__", ""))
             # Aesara's `abs` is new, and a star import of it would hide the built-in one.

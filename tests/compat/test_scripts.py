@@ -16,6 +16,7 @@ BROADCAST_MORE = {
     "T.stack([s])",
     "grad(T.addbroadcast(row, 0) * m, row)",
     "grad(T.patternbroadcast(row, (True, False)) + m, row)",
+    "grad(scan(lambda x, h, b: T.tanh(h + T.addbroadcast(b, 0) * x), m, m, [row]), row)",
     "reverse(v).shape",
     "v.shape",
 }

@@ -41,7 +41,8 @@ def test_training_with_noise_validates_resumes_and_follows_numpys_seed(script, t
         assert resumed.candidate_cost() == whole.candidate_cost() < first.candidate_cost()
         network = Network.from_file("a.h5")
         held_out = LinearBatchIterator(open("text"), network.vocabulary)
-        assert numpy.isclose(TextScorer(network).compute_perplexity(held_out), whole.candidate_cost())
+        found = TextScorer(network).compute_perplexity(held_out)
+        assert numpy.isclose(found, whole.candidate_cost())
         print(resumed.num_validations(), resumed.epoch_number, network.params.dtype)
 
         network.set_sampling("uniform", 0, None)

@@ -10,32 +10,31 @@ from aesara.graph.basic import clone_replace
 from aesara.printing import debugprint as print_graph
 
 from seqlm.backend import compilation
-from seqlm.compat.facades import import_quietly
 from seqlm.compat.theano import flags
+from seqlm.compat.theano.convolution import REWRITES_TO_C
 
 __all__ = ["Param", "as_op", "clone", "debugprint", "function", "shared"]
-
-_CONVOLUTIONS_IN_C = ("conv_opts", "AbstractConvCheck")
 
 
 def choose_default_mode() -> None:
     """Make seqlm's mode the default, for `eval` and `scan` too, unless a linker is configured."""
-    import_quietly("aesara.tensor.nnet")  # it cannot register rewrites once a mode has named them
     modes.instantiated_default_mode = None
     mode = modes.get_default_mode()
-    if aesara.config.linker == aesara.config._config_var_dict["linker"].default:
+    if not _linker_is_configured():
         mode = compilation.fast_mode()
-    if not aesara.config.cxx or aesara.config.mode == "FAST_COMPILE":
-        mode = mode.excluding(*_CONVOLUTIONS_IN_C)
-    modes.instantiated_default_mode = mode
+    modes.instantiated_default_mode = mode.excluding(*REWRITES_TO_C)
+
+
+def _linker_is_configured() -> bool:
+    return aesara.config.linker != aesara.config._config_var_dict["linker"].default
 
 
 def function(inputs: Any, outputs: Any = None, mode: Any = None, *args: Any, **kwargs: Any) -> Any:
     """Compile a graph."""
     if mode is None or (mode == "FAST_RUN" and aesara.config.mode in ("Mode", "FAST_RUN")):
-        mode = modes.get_default_mode()
+        mode = modes.get_default_mode() if _linker_is_configured() else None
     elif mode == "FAST_COMPILE":
-        mode = modes.get_mode(mode).excluding(*_CONVOLUTIONS_IN_C)
+        mode = modes.get_mode(mode).excluding(*REWRITES_TO_C)
     return compilation.function(inputs, outputs, mode, *args, **kwargs)
 
 

@@ -1,6 +1,8 @@
 """`theano.config`: Aesara's settings under their dotted names, and those that it dropped."""
 
 import warnings
+from collections.abc import Container
+from importlib import import_module
 from typing import Any
 
 import aesara
@@ -9,7 +11,6 @@ from aesara.configparser import BoolParam
 
 from seqlm.backend.errors import SeqlmWarning
 from seqlm.compat.theano import flags
-from seqlm.compat.theano.compiling import choose_default_mode
 
 __all__ = ["AddConfigVar", "change_flags", "config"]
 
@@ -67,7 +68,7 @@ def _set(name: str, value: Any) -> None:
     else:
         setattr(aesara.config, flags.aesara_name(name), value)
         if name in ("mode", "linker", "optimizer"):
-            choose_default_mode()
+            import_module("seqlm.compat.theano.compiling").choose_default_mode()
 
 
 def change_flags(args: Any = (), **kwargs: Any) -> Any:
@@ -85,12 +86,13 @@ def AddConfigVar(
     aesara.config.add(flags.aesara_name(name), doc, configparam, in_c_key)
 
 
-def configure() -> None:
+def configure(skipped: Container[str] = ()) -> None:
     """Apply whatever `THEANO_FLAGS` and `.theanorc` say that Aesara did not get as it loaded."""
     for name, value in flags.read_flags().items():
-        if flags.is_retired(name):
+        if flags.is_retired(name) and name not in skipped:
             _set(name, value)
     for name, value in flags.aesara_flags().items() - flags.handed_over.items():
+        flags.handed_over[name] = value
         setting = aesara.config._config_var_dict.get(name)
         if setting is None:
             warnings.warn(f"there is no setting {name}", SeqlmWarning, stacklevel=1)

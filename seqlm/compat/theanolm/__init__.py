@@ -1,6 +1,6 @@
 """TheanoLM 1.3's importable interface, as adapters over seqlm."""
 
-from importlib import import_module
+import os
 
 from seqlm.compat.facades import Contents, FacadeFinder
 
@@ -67,7 +67,11 @@ def _advice(name: str) -> str:
 
 
 def _prepare() -> None:
-    import_module("seqlm.compat.theano.settings").configure()
+    from seqlm.compat.theano import flags, settings
+
+    # A network finds the devices in THEANO_FLAGS itself, and warns if they are absent.
+    given = flags.parse_flags(os.environ.get("THEANO_FLAGS", ""))
+    settings.configure(skipped=given.keys() & {"device", "contexts"})
 
 
 FINDER = FacadeFinder("theanolm", MODULES, _advice, _prepare)

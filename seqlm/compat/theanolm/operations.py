@@ -1,6 +1,7 @@
 """`theanolm.backend`: the functions and distributions that build graphs."""
 
 from collections.abc import Iterable
+from importlib import import_module
 from typing import Any
 
 import aesara
@@ -8,7 +9,6 @@ import aesara.tensor as at
 import numpy as np
 
 from seqlm.backend.checks import choose
-from seqlm.compat.facades import import_quietly
 from seqlm.network.noise import Noise
 
 __all__ = [
@@ -34,7 +34,7 @@ def conv2d(input_matrix: Any, filters: Any, strides: Any = (1, 1), padding: str 
     """Correlate (batch, rows, columns, in) with (rows, columns, in, out)."""
     border = choose("padding", padding, {"valid": "valid", "same": "half", "full": "full"})
     output = (
-        import_quietly("aesara.tensor.nnet")
+        import_module("theano.tensor.nnet")
         .conv2d(
             input_matrix.transpose(0, 3, 1, 2),
             filters.transpose(3, 2, 0, 1),

@@ -65,6 +65,12 @@ class _NetworksNoise(Cost):
 class NCECost(_NetworksNoise, costs.NCECost):
     """Noise-contrastive estimation."""
 
+    def token_losses(self, target: Any, noise: Any) -> Any:
+        """The number of samples, which may be symbolic here, only shifts the log-odds."""
+        shift = at.log(at.as_tensor_variable(self.num_samples).astype(target.dtype))
+        single = costs.NCECost(self.network, num_samples=1)
+        return single.token_losses(target - shift, noise - shift)
+
 
 class BlackoutCost(_NetworksNoise, costs.BlackoutCost):
     """BlackOut."""

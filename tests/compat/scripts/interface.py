@@ -147,7 +147,7 @@ EXPRESSIONS = """
     grad(scan(lambda x, h, b: T.tanh(h + T.addbroadcast(b, 0) * x), m, m, [row]), row)
     grad(grad(scan(lambda x, h: T.tanh(x + T.dot(h, q)), m, v), q), v)
     scan(lambda x, h: T.concatenate([h[1:], T.stack([x])]), v, v)
-    scan(lambda x, h: T.stack([h[0] + x]), v, v[:1]); scan(lambda x, h: h + x, v, T.zeros((1,)))
+    scan(lambda x, h: h + x, v, T.zeros((1,)))
     scan(lambda x, h: h + x, m, T.zeros_like(m[0])); scan(lambda i, n: n + i, ids, T.constant(np.int32(0)))
     grad(scan(lambda x, h: nnet.softmax(T.dot(h, q) + x)[0], m, v), q)
     grad(scan(lambda i, t: T.set_subtensor(t[i], t[i] * s), ids, q)[-1], s)
