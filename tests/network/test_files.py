@@ -91,7 +91,7 @@ def test_the_state_of_another_architecture_is_refused(tmp_path):
 @pytest.mark.skipif(not THEANOLM, reason="set SEQLM_TEST_THEANOLM to the theanolm program")
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_theanolm_scores_a_model_that_seqlm_saved(name, tmp_path):
-    network = build(ARCHITECTURES[name], make_vocabulary(num_classes=5))
+    network = build(ARCHITECTURES[name], make_vocabulary(num_classes=None if name == "tied" else 5))
     text, output = tmp_path / "text", tmp_path / "scores"
     text.write_text("\n".join(SENTENCES))
     flags = "floatX=float32,cxx=,optimizer=fast_compile,optimizer_excluding=AbstractConvCheck"
