@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Collection
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeAlias
 
 import aesara.tensor as at
 import numpy as np
@@ -18,7 +18,7 @@ from seqlm.optim import schedules
 from seqlm.optim.schedules import LearningRateSchedule
 from seqlm.optim.schedules.base import evaluate
 
-Value = float | Variable | Callable[..., Any] | None
+Value: TypeAlias = float | Variable | Callable[..., Any] | None
 
 
 def check_nonnegative(name: str, value: Any) -> float:
@@ -89,7 +89,7 @@ class Hyperparameters:
             return self.latest.get(name, 0.0)  # it is an input of the training function
         if callable(value):
             return kind.number(value())
-        return kind.off if value is None else value
+        return (kind.off or 0.0) if value is None else value
 
     def serialized(self, name: str) -> Any:
         value = self.values[name]

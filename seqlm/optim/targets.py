@@ -3,19 +3,19 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, TypeAlias
 
 from aesara.compile import SharedVariable
 
 from seqlm.backend.errors import ArgumentError
 from seqlm.backend.variables import Shared
 
-Trainable = Mapping[str, Shared] | Iterable[Shared]
+Trainable: TypeAlias = Mapping[str, Shared] | Iterable[Shared]
 
 
 def by_path(params: Trainable) -> dict[str, Shared]:
     """A variable in a list goes by its name or, unless that is its alone, by its position."""
-    variables = list(params.values() if isinstance(params, Mapping) else params)
+    variables: list[Shared] = list(params.values() if isinstance(params, Mapping) else params)
     for variable in variables:
         if not isinstance(variable, SharedVariable):
             raise ArgumentError(f"only shared variables can be trained, not {variable!r}")

@@ -51,7 +51,7 @@ def command_rows(folder: Path, theanolm_python: str | None, rounds: int) -> Iter
     for work, goal, command in _JOBS:
         seconds = _race(programs, [*command.split(), "--output-file"], folder, rounds, None)
         if theanolm_python:
-            _require_same(*((folder / name).read_text() for name in programs), work)
+            _require_same((folder / "seqlm").read_text(), (folder / "TheanoLM").read_text(), work)
         yield _row(work, goal, seconds)
 
 
