@@ -221,7 +221,8 @@ class Optimizer:
             skipped_steps=self.skipped_steps.get_value(),
         )
         rate = self.hyperparameters.number("learning_rate", int(self.iterations.get_value()))
-        state.require_group(storage.THEANOLM_GROUP).attrs["learning_rate"] = rate
+        is_double = any(variable.dtype == "float64" for variable in self._paths)
+        storage.write_rate(state, rate, "float64" if is_double else "float32")
         stamp_version(state)
 
     def set_state(self, state: Any) -> None:
@@ -236,7 +237,7 @@ class Optimizer:
         values[self.iterations] = np.array(storage.stored_iterations(state))
         skipped = storage.stored_number(state, storage.GROUP, "skipped_steps")
         values[self.skipped_steps] = np.array(int(skipped or 0))
-        rate = storage.stored_number(state, storage.THEANOLM_GROUP, "learning_rate")
+        rate = storage.stored_rate(state)
         if not self._saved and self.all_slots():  # kept until `updates` names the variables
             suffixes = [slot.suffix for slot in self.all_slots().values()]
             self._stored_slots = storage.StoredSlots(state, suffixes)

@@ -34,6 +34,18 @@ def stored_iterations(state: h5py.Group) -> int:
     return int(iterations or 0)
 
 
+def write_rate(state: h5py.Group, rate: float, dtype: str) -> None:
+    """TheanoLM resumes only from a rate in the weights' precision, so the exact one goes apart."""
+    state.require_group(THEANOLM_GROUP).attrs["learning_rate"] = np.array(rate, dtype)
+    state.require_group(GROUP).attrs["learning_rate"] = rate
+
+
+def stored_rate(state: h5py.Group) -> Any:
+    """The exact rate, unless TheanoLM has changed its own since."""
+    rate, exact = (stored_number(state, g, "learning_rate") for g in (THEANOLM_GROUP, GROUP))
+    return exact if None not in (rate, exact) and type(rate)(exact) == rate else rate
+
+
 class StoredSlots:
     """The datasets that end in one of `suffixes`, kept until their variables are known."""
 
