@@ -33,7 +33,7 @@ def test_faulty_flags_are_named():
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_later_files_and_then_the_flags_win(tmp_path, monkeypatch, encoding):
     (tmp_path / "first").write_text(RC, encoding, newline="\r\n")
-    (tmp_path / "second").write_text("[global]\ndevice = cpu\n[scan]\nallow_gc = 0")
+    (tmp_path / "second").write_text("[global]\ndevice = 'cpu'\n[scan]\nallow_gc = 0")
     monkeypatch.setenv("THEANORC", ":".join(str(tmp_path / n) for n in ("first", "no", "second")))
     monkeypatch.setenv("THEANO_FLAGS", "scan.allow_gc=1")
     assert read_flags() == {

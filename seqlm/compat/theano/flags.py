@@ -2,6 +2,7 @@
 
 import configparser
 import os
+import re
 import shlex
 import warnings
 from functools import cache
@@ -69,6 +70,7 @@ RETIRED: dict[str, Any] = {
 }
 DEVICE_SETTINGS = ("device", "init_gpu_device", "contexts")
 _GPU_SECTIONS = ("cuda.", "dnn.", "gpuarray.", "magma.", "nvcc.", "pycuda.")
+_QUOTED = re.compile(r"""^(["'])([^"']*)\1$""")
 _RENAMED = {"lib.amdlibm": "lib__amblibm"}
 
 handed_over: dict[str, str] = {}
@@ -114,6 +116,7 @@ def _read_files() -> dict[str, str]:
                 value = parser.get(section, key, vars=variables)
             except configparser.InterpolationError:  # as in compiledir_format
                 value = parser.get(section, key, raw=True)
+            value = _QUOTED.sub(r"\2", value)
             name = key if section == "global" else f"{section}.{key}"
             flags["floatX" if name == "floatx" else name] = value  # the parser lowers the case
     return flags
