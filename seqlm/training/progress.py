@@ -88,6 +88,7 @@ class Progress:
                 desc=f"Epoch {position.epoch}",
                 total=length,
                 initial=min(position.update, length) - 1,
+                postfix=self._figures(),
                 leave=False,
                 dynamic_ncols=True,
                 bar_format="{desc} {percentage:3.0f}%|{bar}| {remaining} left{postfix}",

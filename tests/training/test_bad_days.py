@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import random
 import resource
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 import seqlm
+from seqlm.commands import main
 from seqlm.training.locking import training_lock
 from tests.training.project import arrays, assert_same_run, record, wait_for, write
 
@@ -118,18 +120,22 @@ def test_a_line_of_a_million_words(project, mode):
 
 @pytest.mark.slow
 def test_fifty_kills_change_nothing(project):
-    options, moments = (*ENDLESS, *RESTLESS), random.Random(0)
+    arguments = [str(argument) for argument in project.arguments(*ENDLESS, *RESTLESS)]
+    project.train(*ENDLESS, "--max-updates", 1)
+    moments = random.Random(0)
     for _ in range(50):
-        before = record(project.model).updates if project.model.exists() else -1
-        with project.start(*options) as process:
-            try:
-                wait_for(
-                    lambda n=before: project.model.exists() and record(project.model).updates > n,
-                    process,
-                )
-                time.sleep(moments.uniform(0, 0.1))
-            finally:
-                process.kill()
+        before, deadline = record(project.model).updates, time.monotonic() + 200
+        process = multiprocessing.get_context("fork").Process(target=main, args=[arguments])
+        process.start()  # a fork has no need to import Aesara again
+        try:
+            while record(project.model).updates == before:
+                assert process.is_alive()
+                assert time.monotonic() < deadline
+                time.sleep(0.05)
+            time.sleep(moments.uniform(0, 0.1))
+        finally:
+            process.kill()
+            process.join()
         seqlm.Network.from_file(project.model)
         assert len(leftovers(project)) <= 2  # the lock, and one unfinished save
     unbroken, end = project.folder / "unbroken.h5", record(project.model).updates + 5
