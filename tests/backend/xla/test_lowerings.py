@@ -86,7 +86,7 @@ def choices(x, ids):
 def fused(x, ids):
     yield squared_norm(x)
     yield StackedProduct()(x.swapaxes(1, 2), x)
-    yield GroupedProduct()(x[:, 0], x[:, :1].swapaxes(1, 2) * x[:, :1], ids[:, 0])
+    yield GroupedProduct()(x[:, 0], x[:, 0, :, None] * x[:, -1, None], ids[:, 0])
     yield ops.log_normalizer(x, x[:3, 0], x[0, 0])
 
 
