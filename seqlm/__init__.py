@@ -50,7 +50,7 @@ _HOMES = {
     "load": "scoring",
     "open_state": "backend.state",
 }
-_SUBPACKAGES = (
+_SUBMODULES = (
     "compat",
     "estimator",
     "lattice",
@@ -59,6 +59,7 @@ _SUBPACKAGES = (
     "nn",
     "ops",
     "optim",
+    "ranks",
     "scoring",
     "text",
     "training",
@@ -68,13 +69,13 @@ _SUBPACKAGES = (
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(import_module(f"seqlm.{_HOMES[name]}"), name)
-    if name in _SUBPACKAGES:
+    if name in _SUBMODULES:
         return import_module(f"seqlm.{name}")
     raise AttributeError(f"module 'seqlm' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return sorted([*__all__, *_SUBPACKAGES, "__version__"])
+    return sorted([*__all__, *_SUBMODULES, "__version__"])
 
 
 startup.mend_aesara_on_import()

@@ -113,7 +113,7 @@ class _AbsentError(Exception):
         if name == target and not contexts.is_device_name(name):
             what += ", and no context has that name"
         if find_spec("jax") is None:
-            return f"{what} (present: cpu; for others, pip install 'seqlm[jax]')"
+            return f"{what} (present: cpu; others need JAX, which is seqlm's extra jax)"
         if not start_jax and "jax" not in sys.modules:
             return f"{what} (present: cpu, and JAX's devices from xla:0 on)"
         from seqlm.backend.xla.variables import device_names

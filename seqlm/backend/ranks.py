@@ -36,7 +36,7 @@ def _world() -> Any:
     except (ImportError, RuntimeError) as error:
         raise DeviceError(
             "started by an MPI launcher, but mpi4py or its MPI library is missing "
-            f"(pip install 'seqlm[mpi]'): {str(error).splitlines()[0]}"
+            f"(pip install mpi4py): {str(error).splitlines()[0]}"
         ) from None
     if launched not in (None, MPI.COMM_WORLD.size):
         raise DeviceError(

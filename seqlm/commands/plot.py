@@ -65,7 +65,7 @@ def _figure(title: str, x_label: str, curves: Curves) -> Any:
         from matplotlib.figure import Figure
         from matplotlib.ticker import LogFormatter
     except ImportError:
-        raise SeqlmError("plotting needs matplotlib: pip install 'seqlm[plot]'") from None
+        raise SeqlmError("plotting needs matplotlib: pip install matplotlib") from None
     figure = Figure(figsize=(7, 1 + 1.8 * len(curves)), layout="constrained")
     figure.suptitle(title, parse_math=False)
     panels = figure.subplots(len(curves), sharex=True, squeeze=False)[:, 0]

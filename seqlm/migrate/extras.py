@@ -12,6 +12,4 @@ def import_extra(module: str) -> Any:
     try:
         return import_module(module)
     except ImportError:
-        raise SeqlmError(
-            f"this format needs the {extra} extra: pip install 'seqlm[{extra}]'"
-        ) from None
+        raise SeqlmError(f"this format needs the {extra} extra: pip install {extra}") from None

@@ -198,7 +198,9 @@ class GRUCell(_GatedCell):
         if self.reset_after:
             h_n = reset * h_n
         else:
-            h_n = self._by_gate(self._product(reset * dropped, self.step_weights, self.step_bias))[2]
+            h_n = self._by_gate(self._product(reset * dropped, self.step_weights, self.step_bias))[
+                2
+            ]
         hidden = hidden + update * (self.activation(x_n + h_n) - hidden)
         return hidden, (hidden,)
 

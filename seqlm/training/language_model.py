@@ -4,7 +4,7 @@ import logging
 from typing import Any
 
 from seqlm.training.checkpoints import Checkpoints
-from seqlm.training.costs import CrossEntropyCost
+from seqlm.training.costs import BlackoutCost, NCECost
 from seqlm.training.divergence import DivergenceWatch
 from seqlm.training.loop import TrainingLoop
 from seqlm.training.progress import Progress, as_loss, as_perplexity
@@ -33,7 +33,7 @@ def language_model_loop(
     checkpoints = Checkpoints(
         storage, network, network.params, optimizer, (batches, update), (batches.corpus,)
     )
-    describe = as_perplexity if type(cost) is CrossEntropyCost else as_loss
+    describe = as_loss if isinstance(cost, NCECost | BlackoutCost) else as_perplexity
     return TrainingLoop(
         update,
         batches,

@@ -149,4 +149,4 @@ def test_a_missing_extra_is_named(tmp_path, command, monkeypatch, extra, module)
     source = models.save(models.build(), tmp_path / "model.h5")
     result = command("convert", source, tmp_path / f"m.{extra}")
     assert (result.status, result.err.count("\n")) == (1, 1)
-    assert f"seqlm[{extra}]" in result.err
+    assert f"pip install {extra}" in result.err

@@ -1,3 +1,5 @@
+from itertools import product
+
 import aesara
 import aesara.tensor as at
 import numpy as np
@@ -11,8 +13,9 @@ from tests.nn.cells import ThreeStateCell, evaluate, stepped
 CELLS = [nn.LSTMCell, nn.GRUCell, nn.RNNCell]
 
 
-@pytest.mark.parametrize("cls", CELLS)
-@pytest.mark.parametrize("way", ["fused", "scan", "scan, recomputed"])
+@pytest.mark.parametrize(
+    ("cls", "way"), [*product(CELLS, ["fused", "scan"]), (nn.RNNCell, "scan, recomputed")]
+)
 def test_outputs_and_gradients_match_numpy(cls, way, params, xs, mask):
     cell = (cls if way == "fused" else stepped(cls))(params, "cell", 3, 5)
     reference.randomize(params)

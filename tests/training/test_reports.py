@@ -40,7 +40,7 @@ def test_plot_names_what_is_missing(project, command, monkeypatch):
     assert "Training" not in command("info", untrained).out
     project.train("--max-updates", 1)
     monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
-    assert "seqlm[plot]" in command("plot", project.model).err
+    assert "pip install matplotlib" in command("plot", project.model).err
 
 
 def test_the_demo_beats_the_unigram_baseline(command, tmp_path):
