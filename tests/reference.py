@@ -65,7 +65,7 @@ def randomize(params, seed=0, scale=0.4):
 
 
 def assert_gradients(function, arrays, gradients, rtol=1e-6):
-    """Compare each gradient with central differences of `function(*arrays)`, in a random direction."""
+    """Compare each gradient with central differences of `function`, in a random direction."""
     random = np.random.default_rng(1)
     arrays = [np.array(array, "float64") for array in arrays]
     for index, gradient in enumerate(gradients):

@@ -42,7 +42,9 @@ def test_results_and_gradients_match_numpy(gates, recompute, dtype, tolerance):
 
         def expected(x, w, b, u, *state, mask=mask, drops=drops):
             step = reference.STEPS[gates]
-            outputs, final = reference.run(lambda x, s: step(x, s, w, b, u, drops), x, state, mask)
+            outputs, final = reference.run(
+                lambda *at_t: step(*at_t, w, b, u, drops), x, state, mask
+            )
             return outputs, *final
 
         found = function(*arrays, mask, *drops)
