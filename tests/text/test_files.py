@@ -76,7 +76,7 @@ def test_an_unknown_encoding_is_refused(name):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (gzip.compress(TEXT.encode())[:-9], "cut off"),
+        (gzip.compress(TEXT.encode(), mtime=0)[:-9], "cut off"),
         (b"one\ntwo\0\0\0", "line 2: expected text, found a NUL"),
         (b"\x89HDF\r\n\x1a\n", "found an HDF5 file"),
         (b"one\n" + b"x" * 200, "line 2: a line may have 100 characters"),
