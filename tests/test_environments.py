@@ -78,7 +78,11 @@ def test_without_openmp_and_without_writable_caches(usual, tmp_path):
         TRAINING, 5, CXX=compiler, SEQLM_CACHE=nowhere, AESARA_FLAGS=f"base_compiledir={nowhere}"
     )
     assert loss(done) == usual
-    assert done.stderr.count("no OpenMP") == done.stderr.count("Warning") == 1
+    assert (
+        done.stderr.count("Warning: the C++ compiler has no OpenMP")
+        == done.stderr.count("Warning")
+        == 1
+    )
 
 
 def test_jobs_share_an_empty_cache_and_mend_a_damaged_one(usual, tmp_path):
