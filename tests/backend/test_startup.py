@@ -45,3 +45,9 @@ def test_inferred_shapes_broadcast_as_numpy_does(rows, other_rows):
     x, y = at.matrix(), at.col()
     found = seqlm.function([x, y], (x + y).shape)(np.ones((rows, 4)), np.ones((other_rows, 1)))
     assert tuple(found) == np.broadcast_shapes((rows, 4), (other_rows, 1))
+
+
+def test_an_integer_switch_has_a_gradient():
+    x, n = at.vector(), at.ivector()
+    gradient = aesara.grad((x * at.switch(x > 0, n, at.cast(x, "int32"))).sum(), x)
+    assert seqlm.function([x, n], gradient)([1, -2], [3, 4]).tolist() == [3, -2]

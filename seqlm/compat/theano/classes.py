@@ -13,7 +13,6 @@ from aesara.graph import Apply, Variable
 from aesara.graph import op as graph_op
 from aesara.graph.utils import MetaType, MethodNotDefined
 from aesara.link.c.op import COp
-from aesara.scalar import Switch
 
 __all__ = ["Op", "TensorType"]
 
@@ -29,7 +28,6 @@ _GIVEN_THE_COMPILER = (
     "c_no_compile_args",
     "c_support_code",
 )
-_aesaras_switch_gradient = Switch.L_op
 
 
 class _StandIn(MetaType):
@@ -132,15 +130,8 @@ def _set_node_state(node: Any, state: dict[str, Any]) -> None:
             op.__init__(**{name: value for name, value in vars(op).items() if name in parameters})
 
 
-def _switch_gradient(op: Any, inputs: Any, outputs: Any, gradients: Any) -> list[Any]:
-    """Between integers, Aesara gives Python's zeros where variables are due."""
-    terms = _aesaras_switch_gradient(op, inputs, outputs, gradients)
-    return [terms[0] if isinstance(term, float) else term for term in terms]
-
-
 def mend_classes() -> None:
     """Give Aesara's own classes what Theano's had."""
-    Switch.L_op = _switch_gradient
     Apply.__setstate__ = _set_node_state
     Variable.__setstate__ = _set_variable_state
     Function.fn = property(lambda self: self.vm)
