@@ -25,10 +25,12 @@ def _sigmoid(x: Any) -> Any:
 
 
 _FUNCTIONS: dict[type, ArrayFunction] = {
+    aes.Abs: np.abs,
     aes.Add: lambda *terms: reduce(np.add, terms),
     aes.Mul: lambda *factors: reduce(np.multiply, factors),
     aes.Cast: np.array,
     aes.Identity: np.array,
+    aes.Imag: lambda x: x.imag.copy(),
     aes.Second: lambda shaped, value: np.broadcast_arrays(shaped, value)[1].copy(),
     aes.Clip: lambda x, low, high: np.where(x < low, low, np.where(x > high, high, x)),
     aes.Reciprocal: lambda x: 1 / x,
@@ -37,23 +39,29 @@ _FUNCTIONS: dict[type, ArrayFunction] = {
 }
 
 
-def array_function(op: aes.ScalarOp, dtype: str) -> ArrayFunction | None:
-    """A function that applies a scalar Op with one output to whole arrays, if NumPy has one."""
+def array_function(op: aes.ScalarOp, node: Apply) -> ArrayFunction | None:
+    """A function that applies a node's scalar Op to whole arrays, if NumPy has one."""
+    if len(node.outputs) > 1:
+        return None
     if isinstance(op, aes.Composite):
         return _composite(op)
     function = _FUNCTIONS.get(type(op)) or _named_function(op)
     if function is None:
         return None
-    if np.dtype(dtype).kind != "f" or isinstance(op, aes.Switch | aes.Second | aes.Cast):
+    dtype = node.out.dtype
+    if isinstance(op, aes.Second | aes.Cast):
         return lambda *arrays: np.asarray(function(*arrays), dtype)
-    # NumPy would compute the exp of an int8, say, in half precision.
-    return lambda *arrays: np.asarray(function(*[np.asarray(a, dtype) for a in arrays]), dtype)
+    if isinstance(op, aes.Switch):
+        return lambda test, *sides: np.where(test, *[np.asarray(side, dtype) for side in sides])
+    # NumPy would compute the exp of an int8 in half precision, and narrow a constant to its array.
+    widest = np.result_type(dtype, *(variable.dtype for variable in node.inputs))
+    return lambda *arrays: np.asarray(function(*[np.asarray(a, widest) for a in arrays]), dtype)
 
 
 def _named_function(op: aes.ScalarOp) -> ArrayFunction | None:
     name, _, outputs = getattr(op, "nfunc_spec", None) or ("", 0, 0)
-    if outputs != 1 or isinstance(op, aes.Abs | aes.Angle):  # complex in, real out
-        return np.abs if isinstance(op, aes.Abs) else None
+    if outputs != 1:
+        return None
     return pkgutil.resolve_name(name) if "." in name else getattr(np, name, None)
 
 
@@ -62,12 +70,12 @@ def _composite(op: aes.Composite) -> ArrayFunction | None:
     constants = {v: v.data for node in nodes for v in node.inputs if isinstance(v, Constant)}
     steps = []
     for node in nodes:
-        function = array_function(node.op, node.outputs[0].dtype)
-        if function is None or len(node.outputs) > 1:
+        function = array_function(node.op, node)
+        if function is None:
             return None
         steps.append((function, node.inputs, node.outputs[0]))
     result = op.outputs[0]
-    if len(op.outputs) > 1 or result.owner is None:
+    if result.owner is None:
         return None
 
     def evaluate(*arrays: Any) -> Any:

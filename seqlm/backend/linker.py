@@ -98,8 +98,8 @@ def _is_quick_in_python(op: Any) -> bool:
 
 def _numpy_function(node: Apply) -> Callable[..., Any] | None:
     op = node.op
-    if isinstance(op, Elemwise) and len(node.outputs) == 1:
-        return array_function(op.scalar_op, node.out.dtype)
+    if isinstance(op, Elemwise):
+        return array_function(op.scalar_op, node)
     if isinstance(op, DimShuffle):
         dropped = [axis for axis in range(node.inputs[0].ndim) if axis not in op.shuffle]
         order = (*op.shuffle, *dropped)

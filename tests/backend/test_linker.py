@@ -37,3 +37,11 @@ def test_large_fused_expressions_are_evaluated_in_pieces():
     values = np.random.default_rng(0).normal(size=(701, 203))
     found = seqlm.function([x, row], at.exp(x) * row + x)(values, values[:1])
     np.testing.assert_allclose(found, np.exp(values) * values[:1] + values)
+
+
+def test_no_operand_is_narrowed():
+    z, n, x = at.zvector(), at.bvector(), at.fvector()
+    tenth = np.float64(0.1)
+    outputs = [abs(z), at.add(n, n, at.cast(n, "int64")), at.switch(x > 1, x, tenth), x > tenth]
+    found = seqlm.function([z, n, x], outputs)([3 + 4j], [100], np.float32([0.1]))
+    assert [array.item() for array in found] == [5, 300, 0.1, True]
