@@ -37,6 +37,11 @@ class Deferred:
         raise NotImplementedError
 
 
+def or_default(given: Any, default: Initializer) -> Any:
+    """Only None asks for the default, so that a mistaken 0 or array is reported."""
+    return default if given is None else given
+
+
 @dataclass(frozen=True)
 class Blocks:
     """A variable's shape, cut into `count` nearly equal blocks along `axis`."""

@@ -1,6 +1,7 @@
 """The dictionary of a model's shared variables."""
 
 import math
+import reprlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -97,6 +98,11 @@ class Parameters(Mapping[str, Shared]):
             -len(shape) <= axis < len(shape) and blocks <= shape[axis]
         ):
             raise ArgumentError(f"{path}: axis {axis} of {shape} cannot make {blocks} blocks")
+        if isinstance(initializer, type) or not callable(initializer):
+            raise ArgumentError(
+                f"{path}: expected an initializer, such as nn.initializers.Normal() or "
+                f"Constant(value), found {reprlib.repr(initializer)}"
+            )
         layout = Blocks(path, shape, blocks, axis, (self.random.seed, name_hash(path)))
         if not isinstance(initializer, Deferred):
             return self._own(path, layout.fill(initializer, self.dtype), device)

@@ -9,7 +9,7 @@ from seqlm.backend.checks import check_integer
 from seqlm.backend.errors import ArgumentError
 from seqlm.backend.parameters import Parameters
 from seqlm.backend.variables import Tensor, as_tensor
-from seqlm.nn.runner import Masks, Runner, StepRunner
+from seqlm.nn.runner import Masks, Runner, StepRunner, is_training
 from seqlm.nn.states import State, as_state, flatten, unflatten
 
 
@@ -66,7 +66,7 @@ class Cell:
         self.require_causal("stepping by hand")
         x = as_tensor("x", x, self.params.dtype, ndim=2)
         runner = self._by_hand or StepRunner(batch=None, training=False, random=self.params.random)
-        if training and runner.random is self.params.random:
+        if is_training(training) and runner.random is self.params.random:
             runner = replace(runner, random=self.params.random.held())
         if state is None:
             state = self.initial_state(x.shape[0])

@@ -5,13 +5,14 @@ from typing import Any
 import aesara.tensor as at
 
 from seqlm import ops
-from seqlm.backend.blocks import Deferred, Initializer
+from seqlm.backend.blocks import Deferred, Initializer, or_default
 from seqlm.backend.checks import check_rate
 from seqlm.backend.errors import ArgumentError
 from seqlm.backend.parameters import Parameters
 from seqlm.backend.variables import Tensor, as_ids, as_tensor
 from seqlm.nn.activations import Activation, as_activation
 from seqlm.nn.initializers import Constant, GlorotUniform, Uniform
+from seqlm.nn.runner import is_training
 
 
 class Embedding:
@@ -36,14 +37,14 @@ class Embedding:
         self.params, self.path = params, path
         self.vocabulary_size, self.size = vocabulary_size, size
         self.drop_words = check_rate("drop_words", drop_words)
-        shape, initializer = (vocabulary_size, size), initializer or Uniform(-0.1, 0.1)
+        shape, initializer = (vocabulary_size, size), or_default(initializer, Uniform(-0.1, 0.1))
         self.weights = params.create(f"{path}/W", shape, initializer, blocks=blocks, device=device)
 
     def __call__(self, words: Any, *, training: bool = False) -> Tensor:
         """From ids (..., batch) to vectors (..., batch, size)."""
         words = as_ids("words", words)
         vectors = ops.lookup(self.weights, words)
-        if not training or self.drop_words == 0:
+        if not is_training(training) or self.drop_words == 0:
             return vectors
         if words.ndim == 0:
             raise ArgumentError("word dropout needs words with an axis for the batch")
@@ -71,10 +72,13 @@ class Dense:
         self.params, self.path, self.input_size, self.size = params, path, input_size, size
         self.activation = as_activation("activation", activation)
         self.weights = params.create(
-            f"{path}/input/W", (input_size, size), initializer or GlorotUniform(), device=device
+            f"{path}/input/W",
+            (input_size, size),
+            or_default(initializer, GlorotUniform()),
+            device=device,
         )
         self.bias = params.create(
-            f"{path}/input/b", (size,), bias_initializer or Constant(0), device=device
+            f"{path}/input/b", (size,), or_default(bias_initializer, Constant(0)), device=device
         )
 
     def __call__(self, x: Any) -> Tensor:
@@ -95,7 +99,7 @@ class Dropout:
         x = as_tensor("x", x, self.params.dtype)
         if x.ndim not in (2, 3):
             raise ArgumentError(f"{self.path}: x must have 2 or 3 axes, not {x.ndim}")
-        if not training or self.rate == 0:
+        if not is_training(training) or self.rate == 0:
             return x
         positions = at.arange(x.shape[-1])
         if x.ndim == 3 and not self.variational:

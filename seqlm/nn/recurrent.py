@@ -5,7 +5,7 @@ from typing import Any
 import aesara.tensor as at
 import numpy as np
 
-from seqlm.backend.blocks import Initializer
+from seqlm.backend.blocks import Initializer, or_default
 from seqlm.backend.checks import check_number, choose
 from seqlm.backend.errors import ArgumentError
 from seqlm.backend.parameters import Parameters
@@ -41,12 +41,13 @@ class _GatedCell(Cell):
         self.units, self.device = self.output_size, device
         self.activation = as_activation("activation", activation)
         self.input_weights = self._gate_blocks(
-            "layer_input/W", [input_size], initializer or GlorotUniform()
+            "layer_input/W", [input_size], or_default(initializer, GlorotUniform())
         )
-        self.bias = self._gate_blocks("layer_input/b", [], bias_initializer or self._default_bias())
-        self.step_weights = self._gate_blocks(
-            "step_input/W", [units], recurrent_initializer or initializer or Orthogonal()
+        self.bias = self._gate_blocks(
+            "layer_input/b", [], or_default(bias_initializer, self._default_bias())
         )
+        recurrent = or_default(recurrent_initializer, or_default(initializer, Orthogonal()))
+        self.step_weights = self._gate_blocks("step_input/W", [units], recurrent)
         self.step_bias = (
             self._gate_blocks("step_input/b", [], Constant(0)) if recurrent_bias else None
         )
@@ -59,7 +60,7 @@ class _GatedCell(Cell):
 
     def fused_weights(self) -> tuple[Tensor, Tensor, Tensor] | None:
         overridden = getattr(self.step, "__module__", None) != __name__
-        if overridden or self.activation is not at.tanh or not self._is_standard():
+        if overridden or self.activation != at.tanh or not self._is_standard():
             return None
         bias = self.bias if self.step_bias is None else self.bias + self.step_bias
         return self.input_weights, bias, self.step_weights
@@ -129,7 +130,7 @@ class LSTMCell(_GatedCell):
         peepholes: bool | str = False,
         **options: Any,
     ) -> None:
-        if forget_bias is not None and options.get("bias_initializer"):
+        if forget_bias is not None and options.get("bias_initializer") is not None:
             raise ArgumentError(f"{path}: give forget_bias or bias_initializer, not both")
         self.forget_bias = 1.0 if forget_bias is None else check_number("forget_bias", forget_bias)
         self.gate_activation = as_activation("gate_activation", gate_activation)
@@ -159,7 +160,7 @@ class LSTMCell(_GatedCell):
         return hidden, (hidden, memory)
 
     def _is_standard(self) -> bool:
-        usual_functions = self.gate_activation is at.sigmoid and self.output_activation is at.tanh
+        usual_functions = self.gate_activation == at.sigmoid and self.output_activation == at.tanh
         return usual_functions and not self.peepholes
 
     def _default_bias(self) -> Initializer:
@@ -198,11 +199,10 @@ class GRUCell(_GatedCell):
         if self.reset_after:
             h_n = reset * h_n
         else:
-            h_n = self._by_gate(self._product(reset * dropped, self.step_weights, self.step_bias))[
-                2
-            ]
+            product = self._product(reset * dropped, self.step_weights, self.step_bias)
+            _, _, h_n = self._by_gate(product)
         hidden = hidden + update * (self.activation(x_n + h_n) - hidden)
         return hidden, (hidden,)
 
     def _is_standard(self) -> bool:
-        return self.gate_activation is at.sigmoid and self.reset_after and self.step_bias is None
+        return self.gate_activation == at.sigmoid and self.reset_after and self.step_bias is None

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import aesara.tensor as at
+from aesara.graph import Variable
 
+from seqlm.backend.errors import ArgumentError
 from seqlm.backend.streams import RandomStreams
 from seqlm.backend.variables import Tensor
 from seqlm.nn.states import State
@@ -49,6 +51,9 @@ class Runner:
     rates: Mapping[Cell, Rates] = field(default_factory=dict)
     sequence: int = 0
     previous_outputs: dict[Cell, Tensor] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        is_training(self.training)
 
     def run(self, cell: Cell, x: Tensor, state: State) -> tuple[Tensor, State]:
         """Run one layer, with its dropout."""
@@ -109,3 +114,13 @@ class StepRunner(Runner):
 
 def masked(x: Tensor, mask: Tensor | None) -> Tensor:
     return x if mask is None else x * mask
+
+
+def is_training(training: Any) -> bool:
+    """Theano's scripts often switch dropout with a variable, which Python always takes as true."""
+    if isinstance(training, Variable):
+        raise ArgumentError(
+            "training must be True or False, not an Aesara variable; "
+            "build one graph to train and another to evaluate"
+        )
+    return bool(training)

@@ -7,7 +7,7 @@ import aesara.tensor as at
 import numpy as np
 
 from seqlm import ops
-from seqlm.backend.blocks import Initializer
+from seqlm.backend.blocks import Initializer, or_default
 from seqlm.backend.errors import ArgumentError
 from seqlm.backend.parameters import Parameters
 from seqlm.backend.variables import Tensor, as_ids, as_tensor
@@ -37,7 +37,10 @@ class Softmax:
         self.params, self.path, self.input_size, self.size = params, path, input_size, size
         if tied_to is None:
             self.weights = params.create(
-                f"{path}/input/W", (input_size, size), initializer or GlorotUniform(), device=device
+                f"{path}/input/W",
+                (input_size, size),
+                or_default(initializer, GlorotUniform()),
+                device=device,
             )
         elif initializer is not None:
             raise ArgumentError(f"{path}: a tied softmax has no weights for an initializer")
@@ -49,7 +52,7 @@ class Softmax:
         else:
             self.weights = tied_to.weights.T
         self.bias = params.create(
-            f"{path}/input/b", (size,), bias_initializer or Constant(0), device=device
+            f"{path}/input/b", (size,), or_default(bias_initializer, Constant(0)), device=device
         )
 
     def loss(self, outputs: Any, targets: Any, *, weights: Any = None) -> Tensor:

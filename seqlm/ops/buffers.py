@@ -5,6 +5,7 @@ cost a fifth of the step.
 """
 
 import math
+import os
 import sys
 import threading
 from bisect import bisect_left
@@ -18,6 +19,10 @@ _ALIGNMENT = 64
 
 _blocks: list[np.ndarray] = []  # by size
 _lock = threading.Lock()
+# A child would wait for ever on a lock that another thread held at the fork.
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
 
 
 def _references(blocks: list[np.ndarray], index: int) -> int:

@@ -75,3 +75,10 @@ def test_the_random_state_is_saved_but_is_no_variable(tmp_path):
     assert len(other) == 0
     assert (redraw() == (second := draw())).all()
     assert (first != second).all()
+
+
+def test_a_dict_of_plain_numbers_and_lists_loads():
+    params = seqlm.Parameters()
+    params.add("scale", 1.0), params.add("bias", [0.0, 0.0])
+    params.set_state({"scale": 2.0, "bias": [3.0, 4.0]})
+    assert [variable.get_value().tolist() for variable in params.values()] == [2, [3, 4]]

@@ -1,3 +1,5 @@
+import copy
+
 import aesara
 import numpy as np
 import pytest
@@ -58,3 +60,26 @@ def test_misuse_is_named(params):
         nn.Softmax(params, "o", 4, 7, tied_to=embed)
     with pytest.raises(seqlm.ArgumentError, match="words must be integers"):
         embed(np.ones(2))
+
+
+def test_a_variable_cannot_switch_dropout(params):
+    x, switch, cell = np.ones((2, 3, 4)), aesara.shared(0), nn.GRUCell(params, "gru", 4, 4)
+    for build in (
+        lambda: nn.unroll(cell, x, training=switch),
+        lambda: cell(x[0], training=switch),
+        lambda: nn.Dropout(params, "dropout", 0.5)(x, training=switch),
+        lambda: nn.Embedding(params, "e", 7, 3)(WORDS, training=switch),
+    ):
+        with pytest.raises(seqlm.ArgumentError, match="training must be True or False"):
+            build()
+
+
+@pytest.mark.parametrize("mistake", [0, np.zeros(8), "zeros", nn.initializers.Constant])
+def test_what_is_no_initializer_is_refused(params, mistake):
+    with pytest.raises(seqlm.ArgumentError, match="layer_input/b: expected an initializer"):
+        nn.LSTMCell(params, "lstm", 2, 2, bias_initializer=mistake)
+
+
+@pytest.mark.parametrize("kind", [nn.LSTMCell, nn.GRUCell, nn.RNNCell])
+def test_a_copied_cell_is_still_fused(params, kind):
+    assert copy.deepcopy(kind(params, "cell", 2, 2)).fused_weights() is not None
