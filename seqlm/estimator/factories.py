@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from seqlm import nn, optim
@@ -83,15 +84,15 @@ def single_value_rnn_classifier(
 def _cell_maker(cell_type: Any, units: int, layers: int) -> Callable[[Parameters, int], nn.Cell]:
     kind = _class_of("cell_type", cell_type, nn.Cell, _CELLS)
     units, layers = check_integer("num_units", units), check_integer("num_rnn_layers", layers)
+    return partial(_stack, kind, units, layers)
 
-    def make(params: Parameters, input_size: int) -> nn.Cell:
-        cells: list[nn.Cell] = []
-        for number in range(1, layers + 1):
-            size = cells[-1].output_size if cells else input_size
-            cells.append(kind(params, f"layers/rnn_{number}", size, units))
-        return nn.StackedCell(cells) if layers > 1 else cells[0]
 
-    return make
+def _stack(kind: Any, units: int, layers: int, params: Parameters, input_size: int) -> nn.Cell:
+    cells: list[nn.Cell] = []
+    for number in range(1, layers + 1):
+        size = cells[-1].output_size if cells else input_size
+        cells.append(kind(params, f"layers/rnn_{number}", size, units))
+    return nn.StackedCell(cells) if layers > 1 else cells[0]
 
 
 def _optimizer(optimizer_type: Any, learning_rate: Any, momentum: float | None) -> optim.Optimizer:

@@ -1,7 +1,6 @@
 """An unrolled cell and a linear map, with the compiled functions that an estimator calls."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import aesara.tensor as at
@@ -43,7 +42,11 @@ class Model:
         self.cell, self.params, self.multi_value = cell, cell.params, multi_value
         self._column, self._optimizer, self._recompute = column, optimizer, recompute
         self._output = nn.Dense(cell.params, path, cell.output_size, column.num_label_columns)
-        self._compiled = cache(self._compile)
+        optimizer.build(self.params)  # a model that only predicts needs its averages too
+        self._compiled: dict[tuple[str, bool], Callable[..., Any]] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_compiled": {}}
 
     def update(self, batch: Batch) -> Outcome:
         loss, gradient_norm = self._call("update", batch)
@@ -82,7 +85,9 @@ class Model:
                 f"the inputs: expected {self.cell.input_size} features in a step, found {width}"
             )
         labels = () if purpose == "predict" else (batch.targets, batch.weights)
-        run = self._compiled(purpose, bool(found))
+        if (key := (purpose, bool(found))) not in self._compiled:
+            self._compiled[key] = self._compile(*key)
+        run = self._compiled[key]
         return run(batch.inputs, batch.mask, batch.times, batch.rows, *batch.state, *labels)
 
     def _compile(self, purpose: str, has_state: bool) -> Callable[..., Any]:

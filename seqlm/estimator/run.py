@@ -3,6 +3,7 @@
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -33,14 +34,25 @@ def cell_for(cell: nn.Cell | CellMaker, dtype: Any, seed: int | None) -> Callabl
             raise ArgumentError(
                 f"cell must be an nn.Cell or a function that makes one, not {cell!r}"
             )
-        return lambda input_size: cell(Parameters(seed=seed, dtype=wanted), input_size)
+        return partial(_new_cell, cell, seed, wanted)
     if dtype is not None and wanted != cell.params.dtype:
         raise ArgumentError(
             f"dtype is {wanted}, but the cell's Parameters have {cell.params.dtype}"
         )
     if seed is not None:
         cell.params.random.key.set_value(RandomStreams(seed).key.get_value())
-    return lambda _: cell
+    return partial(_finished_cell, cell)
+
+
+def _new_cell(make: CellMaker, seed: int | None, dtype: str, input_size: int) -> nn.Cell:
+    cell = make(Parameters(seed=seed, dtype=dtype), input_size)
+    if not isinstance(cell, nn.Cell):
+        raise ArgumentError(f"the function given as cell must return an nn.Cell, not {cell!r}")
+    return cell
+
+
+def _finished_cell(cell: nn.Cell, input_size: int) -> nn.Cell:
+    return cell
 
 
 class Run:
@@ -60,23 +72,25 @@ class Run:
         self._loop: Any = None
         self._version_seen: Any = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy takes the loop's progress, and leaves its data behind."""
+        loop = self._loop
+        return vars(self) | {"_loop": loop and (loop.position, loop.record, loop.history)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self._model is not None:
+            self._loop = loop = self._new_loop(self._model)
+            loop.position, loop.record, loop.history = state["_loop"]
+
     @property
     def global_step(self) -> int:
         return 0 if self._model is None else self._loop.record.updates
 
     def model_for(self, input_size: int, multi_value: bool) -> Model:
         if self._model is None:
-            self._model = model = self._build(input_size, multi_value)
-            file, optimizer = self._file, self._optimizer
-            checkpoints = Checkpoints(file, model, model.params, optimizer) if file else None
-            self._loop = TrainingLoop(
-                model.update,
-                Feed(iter(())),
-                optimizer,
-                stopping=Stopping(),
-                watch=DivergenceWatch(model.params),
-                checkpoints=checkpoints,
-            )
+            self._model = self._build(input_size, multi_value)
+            self._loop = self._new_loop(self._model)
         return self._model
 
     def fitted_model(self) -> Model:
@@ -112,6 +126,17 @@ class Run:
         self._version_seen = self._version()
         if received:
             signal.raise_signal(received)
+
+    def _new_loop(self, model: Model) -> TrainingLoop:
+        file, optimizer = self._file, self._optimizer
+        return TrainingLoop(
+            model.update,
+            Feed(iter(())),
+            optimizer,
+            stopping=Stopping(),
+            watch=DivergenceWatch(model.params),
+            checkpoints=Checkpoints(file, model, model.params, optimizer) if file else None,
+        )
 
     def _catch_up(self) -> None:
         """Load the checkpoint if another estimator has written it."""

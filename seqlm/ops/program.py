@@ -1,12 +1,13 @@
 """Translate an element-wise Aesara expression into a program for the update kernel."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import aesara.scalar as aes
 import aesara.tensor as at
-from aesara.tensor.elemwise import DimShuffle
+from aesara.tensor.elemwise import DimShuffle, Elemwise
 
+from seqlm.backend.errors import ArgumentError
 from seqlm.backend.variables import Tensor
 from seqlm.ops.kernels.portable import OPERATIONS
 
@@ -20,6 +21,11 @@ _NAMES = {
     aes.scalar_maximum: "maximum",
     aes.scalar_minimum: "minimum",
     aes.sqrt: "sqrt",
+}
+_SPELLED_OUT: dict[Any, Callable[[Tensor], Tensor]] = {
+    aes.neg: lambda x: x * -1,
+    aes.square: lambda x: x * x,
+    aes.abs: lambda x: at.maximum(x, x * -1),
 }
 
 
@@ -46,6 +52,14 @@ def translate(rule: Rule, arrays: int, dtype: str) -> tuple[Program, list[Tensor
             scalar = variable[0] if node is None else node.inputs[0]
             scalars[scalar] = None
             return scalar
+        operation = node.op.scalar_op if isinstance(node.op, Elemwise) else None
+        if operation in _SPELLED_OUT:
+            return visit(_SPELLED_OUT[operation](node.inputs[0]))
+        if operation not in _NAMES or len(node.inputs) > 2:
+            raise ArgumentError(
+                f"an update rule cannot apply {operation or node.op} to arrays; it may use "
+                "+, -, *, /, abs, square, sqrt, maximum and minimum"
+            )
         computed[variable] = [visit(operand) for operand in node.inputs]
         return variable
 

@@ -107,7 +107,7 @@ def update(
 ) -> list[Tensor]:
     """`rule(gradient, *arrays)`, which gives the arrays' new values, or the old if not `enabled`.
 
-    The rule may add, subtract, multiply, divide, and take a maximum, a minimum or a square root.
+    The rule may use +, -, *, /, abs, square, sqrt, maximum and minimum.
     With `rows`, the gradient has only those rows, and only they change.
     """
     program, scalars = translate(rule, 1 + len(arrays), gradient.dtype)

@@ -3,6 +3,7 @@
 from seqlm.optim import schedules
 from seqlm.optim.optimizer import Optimizer, deserialize, load, register, serialize
 from seqlm.optim.rules import SGD, Adadelta, Adagrad, Adam, RMSprop
+from seqlm.optim.slots import Slot
 
 __all__ = [
     "SGD",
@@ -11,6 +12,7 @@ __all__ = [
     "Adam",
     "Optimizer",
     "RMSprop",
+    "Slot",
     "deserialize",
     "load",
     "register",

@@ -28,13 +28,15 @@ def check_nonnegative(name: str, value: Any) -> float:
 class Hyperparameter:
     """An attribute of an optimizer. One that has an `off` value may also be None, to mean that."""
 
+    name: str
+
     def __init__(
         self, check: Callable[[str, Any], float] = check_nonnegative, off: float | None = None
     ) -> None:
         self.check, self.off = check, off
 
     def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
+        vars(self).setdefault("name", name)  # any later name is another spelling
 
     def __get__(self, optimizer: Any, owner: type) -> Any:
         return self if optimizer is None else optimizer.hyperparameters.values[self.name]

@@ -2,8 +2,8 @@
 
 import json
 import math
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from types import SimpleNamespace
 from typing import Any
 
@@ -14,23 +14,16 @@ from aesara.compile import SharedVariable
 
 from seqlm.backend import ranks
 from seqlm.backend.checks import check_positive, check_rate
-from seqlm.backend.devices import place_beside
 from seqlm.backend.errors import ArgumentError, IncompatibleStateError
 from seqlm.backend.state import file_name, stamp_version
-from seqlm.backend.variables import (
-    Shared,
-    Tensor,
-    as_tensor,
-    read_variables,
-    save_variables,
-    shape_of,
-)
+from seqlm.backend.variables import Shared, Tensor, as_tensor, read_variables, save_variables
 from seqlm.optim import parallel, schedules, storage
 from seqlm.optim.clipping import Gradient
 from seqlm.optim.hyperparameters import Hyperparameter, Hyperparameters, Value
 from seqlm.optim.registry import Registry
 from seqlm.optim.schedules.base import check_flag
-from seqlm.optim.step import Slot, Step
+from seqlm.optim.slots import Slot, SlotStore
+from seqlm.optim.step import Step
 from seqlm.optim.targets import Trainable, by_path, without_frozen
 
 _registry = Registry("optimizer")
@@ -52,7 +45,7 @@ class Optimizer:
     With `data_parallel`, the ranks of an MPI job each take a share of the batch.
     """
 
-    learning_rate = Hyperparameter()
+    learning_rate = lr = Hyperparameter()
     decay = Hyperparameter(off=0)
     clipvalue = Hyperparameter(check_positive, off=math.inf)
     clipnorm = Hyperparameter(check_positive, off=math.inf)
@@ -67,6 +60,7 @@ class Optimizer:
         learning_rate: Value,
         name: str | None = None,
         *,
+        lr: Value = None,
         decay: Value = 0.0,
         clipvalue: Value = None,
         clipnorm: Value = None,
@@ -83,7 +77,8 @@ class Optimizer:
             raise ArgumentError("give use_ema or average_from, not both")
         self.hyperparameters = Hyperparameters()
         self.name = name or type(self).__name__
-        self.learning_rate, self.decay, self.weight_decay = learning_rate, decay, weight_decay
+        self.learning_rate = learning_rate if lr is None else lr  # Keras's older name
+        self.decay, self.weight_decay = decay, weight_decay
         self.clipvalue, self.clipnorm = clipvalue, clipnorm
         self.global_clipnorm, self.update_clipnorm = global_clipnorm, update_clipnorm
         self.use_ema, self.ema_momentum, self.average_from = use_ema, ema_momentum, average_from
@@ -93,13 +88,10 @@ class Optimizer:
         self.skipped_steps = aesara.shared(np.array(0), "skipped_steps")
         self.gradient_norm: Tensor | None = None  # before clipping; `updates` makes its graph
         self.batch_cost: Tensor | None = None  # the mean over all ranks; likewise
-        self._paths: dict[Shared, str] = {}
-        self._slots: dict[tuple[Shared, str], Shared] = {}
-        self._saved: dict[str, Shared] = {}
-        self._stored_slots: storage.StoredSlots | None = None
+        self._store = SlotStore()
 
     # The rule. `hyper` has the hyperparameters and `step`; assign to `slots` to change one.
-    # On arrays it may add, subtract, multiply, divide, and take a maximum, a minimum or a root.
+    # On arrays it may use +, -, *, /, abs, square, sqrt, maximum and minimum.
 
     def slots(self) -> dict[str, Slot]:
         """The state that the rule keeps for each variable, by name."""
@@ -116,6 +108,15 @@ class Optimizer:
     def ignores_zero_gradients(self) -> bool:
         """Whether a zero gradient changes nothing, so that unused embeddings can be skipped."""
         return False
+
+    def build(self, params: Trainable) -> dict[str, Shared]:
+        """Make the slots, as `updates` does, and give the variables that are trained, by path."""
+        variables = self._trained(params)
+        for variable in variables.values():
+            for name, slot in self.all_slots().items():
+                self._store.add(variable, name, slot)
+        self._store.unclaimed.required = False
+        return variables
 
     def updates(
         self, cost: Tensor, params: Trainable, *, tokens: Any = 1
@@ -136,54 +137,36 @@ class Optimizer:
     def apply_gradients(
         self, pairs: Iterable[tuple[Tensor, Shared]], *, tokens: Any = 1
     ) -> list[tuple[Shared, Tensor]]:
-        """The updates for one step, from pairs of a gradient and its variable."""
-        gradients = {variable: gradient for gradient, variable in pairs}
+        """The updates for one step, from pairs of a gradient and its variable. Repeats add up."""
+        gradients: dict[Shared, Any] = {}
+        for gradient, variable in pairs:
+            terms = [term for term in (gradients.get(variable), gradient) if term is not None]
+            gradients[variable] = sum(terms[1:], terms[0]) if terms else None
         return self._updates(list(gradients), gradients, None, tokens)
 
     def add_slot(self, variable: Shared, name: str, initial: float = 0.0) -> Shared:
         """State of the shape of `variable`, which is saved beside it. It is made only once."""
-        if (variable, name) not in self._slots:
-            owner = self._paths.setdefault(variable, *by_path([variable]))
-            suffix = self.all_slots().get(name, Slot(f"_{name}")).suffix
-            path = owner + suffix
-            if path in self._saved:
-                raise ArgumentError(f"two variables would both keep a slot in {path}; name them")
-            if self._stored_slots is None:
-                value = np.full(shape_of(variable), initial, variable.dtype)
-            else:
-                value = self._stored_slots.take(path, variable, suffix)
-            slot = place_beside(variable, value, path, suffix)
-            self._slots[variable, name] = self._saved[path] = slot
-        return self._slots[variable, name]
+        suffix = self.all_slots().get(name, Slot(f"_{name}")).suffix
+        return self._store.add(variable, name, Slot(suffix, initial))
 
     def get_slot(self, variable: Shared, name: str) -> Shared:
-        if (variable, name) not in self._slots:
+        if (variable, name) not in self._store.by_owner:
             raise ArgumentError(f"{variable} has no slot {name!r}; `updates` makes the slots")
-        return self._slots[variable, name]
+        return self._store.by_owner[variable, name]
 
     def get_slot_names(self) -> list[str]:
-        return list(dict.fromkeys([*self.all_slots(), *(name for _, name in self._slots)]))
+        return list(dict.fromkeys([*self.all_slots(), *(name for _, name in self._store.by_owner)]))
 
     def current_learning_rate(self) -> float:
         """The rate that the next update will use."""
         step, number = int(self.iterations.get_value()), self.hyperparameters.number
         return number("learning_rate", step) / (1 + number("decay", step) * step)
 
-    @contextmanager
-    def averaged_weights(self) -> Iterator[None]:
+    def averaged_weights(self) -> AbstractContextManager[None]:
         """Within the block, the variables hold their averages."""
         if "average" not in self.all_slots():
             raise ArgumentError("the optimizer keeps no average; give it use_ema or average_from")
-        pairs = [(v, slot) for (v, name), slot in self._slots.items() if name == "average"]
-        pairs = pairs if self.iterations.get_value() else []
-        originals = [variable.get_value() for variable, _ in pairs]
-        try:
-            for variable, average in pairs:
-                variable.set_value(average.get_value(), borrow=True)
-            yield
-        finally:
-            for (variable, _), value in zip(pairs, originals, strict=True):
-                variable.set_value(value, borrow=True)
+        return self._store.swapped_in("average") if self.iterations.get_value() else nullcontext()
 
     def get_config(self) -> dict[str, Any]:
         """The constructor's arguments. Those that Keras 2 lacks appear only if they are in use."""
@@ -193,7 +176,9 @@ class Optimizer:
             for name, value in hyper.values.items()
             if value is not None and (name != "ema_momentum" or self.use_ema)
         }
-        frozen = [e if isinstance(e, str) else self._paths.get(e, e.name) for e in self.frozen]
+        frozen = [
+            e if isinstance(e, str) else self._store.paths.get(e, e.name) for e in self.frozen
+        ]
         return config | {k: v for k, v in {"use_ema": self.use_ema, "frozen": frozen}.items() if v}
 
     @classmethod
@@ -212,17 +197,15 @@ class Optimizer:
     def get_state(self, state: Any) -> None:
         """Write the configuration, the counts, the slots and the schedules' state to HDF5."""
         config = json.dumps(serialize(self))
-        save_variables(state, self._saved | self._schedule_variables())
-        if self._stored_slots is not None:
-            self._stored_slots.get_state(state)
+        self._store.get_state(state)
+        save_variables(state, self._schedule_variables())
         state.require_group(storage.GROUP).attrs.update(
             config=config,
             iterations=self.iterations.get_value(),
             skipped_steps=self.skipped_steps.get_value(),
         )
         rate = self.hyperparameters.number("learning_rate", int(self.iterations.get_value()))
-        is_double = any(variable.dtype == "float64" for variable in self._paths)
-        storage.write_rate(state, rate, "float64" if is_double else "float32")
+        storage.write_rate(state, rate, self._store.dtype)
         stamp_version(state)
 
     def set_state(self, state: Any) -> None:
@@ -233,14 +216,13 @@ class Optimizer:
         if storage.THEANOLM_GROUP not in state:
             raise IncompatibleStateError(f"{file_name(state)} has no optimizer state")
         remembered = {p: v for p, v in self._schedule_variables().items() if p in state}
-        values = read_variables(state, self._saved | remembered)
+        values = read_variables(state, self._store.by_path | remembered)
         values[self.iterations] = np.array(storage.stored_iterations(state))
         skipped = storage.stored_number(state, storage.GROUP, "skipped_steps")
         values[self.skipped_steps] = np.array(int(skipped or 0))
         rate = storage.stored_rate(state)
-        if not self._saved and self.all_slots():  # kept until `updates` names the variables
-            suffixes = [slot.suffix for slot in self.all_slots().values()]
-            self._stored_slots = storage.StoredSlots(state, suffixes)
+        suffixes = [slot.suffix for slot in self.all_slots().values()]
+        self._store.unclaimed = self._store.read_unclaimed(state, suffixes)
         for variable, value in values.items():
             variable.set_value(value, borrow=True)
         if rate is not None and isinstance(self.learning_rate, SharedVariable):
@@ -262,7 +244,7 @@ class Optimizer:
 
     def _trained(self, params: Trainable) -> dict[str, Shared]:
         variables = by_path(params)
-        self._paths = {variable: path for path, variable in variables.items()} | self._paths
+        self._store.paths = {v: path for path, v in variables.items()} | self._store.paths
         return without_frozen(variables, self.frozen)
 
     def _updates(
@@ -272,20 +254,17 @@ class Optimizer:
         hyper.step = self.iterations.astype("float64")
         if hyper.decay is not None:
             hyper.learning_rate = hyper.learning_rate / (1 + hyper.decay * hyper.step)
-        slots = self.all_slots()
         sparse = self.ignores_zero_gradients() and hyper.weight_decay is None
-        sparse = sparse and "average" not in slots
+        sparse = sparse and "average" not in self.all_slots()
         gradients = []
-        for path, variable in self._trained(params).items():
-            for name, slot in slots.items():
-                self.add_slot(variable, name, slot.initial)
+        for path, variable in self.build(params).items():
             if found[variable] is not None:
                 values = as_tensor(f"the gradient of {path}", found[variable], variable.dtype)
                 gradient = Gradient(path, variable, values)
                 gradients.append(gradient.sparse() if sparse else gradient)
         if not gradients:
             raise ArgumentError("the cost depends on none of the variables to train")
-        self._stored_slots, self.batch_cost = None, cost
+        self.batch_cost = cost
         if self.data_parallel and ranks.size() > 1:
             gradients, self.batch_cost = parallel.join_ranks(params, gradients, cost, tokens)
         step = Step(self, hyper, gradients)

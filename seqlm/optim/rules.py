@@ -12,7 +12,7 @@ from seqlm.backend.variables import Tensor
 from seqlm.optim.hyperparameters import Hyperparameter, Value
 from seqlm.optim.optimizer import Optimizer, register
 from seqlm.optim.schedules.base import check_flag
-from seqlm.optim.step import Slot
+from seqlm.optim.slots import Slot
 from seqlm.optim.storage import TIMESTEP
 
 Values = SimpleNamespace
@@ -251,6 +251,4 @@ class Adam(Optimizer):
 
     def get_state(self, state: Any) -> None:
         super().get_state(state)
-        # TheanoLM wants this in its own precision, which is that of the slots.
-        dtype = next((slot.dtype for slot in self._saved.values()), "float32")
-        write_array(state, TIMESTEP, self.iterations.get_value().astype(dtype))
+        write_array(state, TIMESTEP, self.iterations.get_value().astype(self._store.dtype))

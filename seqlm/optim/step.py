@@ -3,20 +3,13 @@
 from collections.abc import Sequence
 from functools import partial
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 import aesara.tensor as at
 
 from seqlm import ops
 from seqlm.backend.variables import Shared, Tensor
 from seqlm.optim.clipping import Clipping, Gradient, norm, shrinkage
-
-
-class Slot(NamedTuple):
-    """State of a variable's shape, which is saved under the variable's path and `suffix`."""
-
-    suffix: str
-    initial: float = 0.0
 
 
 class Step:

@@ -1,3 +1,6 @@
+import copy
+import pickle
+
 import numpy as np
 import pytest
 
@@ -106,7 +109,7 @@ def test_swap_memory_recomputes_and_changes_no_result():
     kept, swapped = (regressor(swap_memory=flag).fit(X, Y, steps=2) for flag in (False, True))
     for path, value in weights_of(kept).items():
         np.testing.assert_allclose(weights_of(swapped)[path], value, atol=1e-6)
-    nodes = swapped._run.fitted_model()._compiled("update", False).maker.fgraph.apply_nodes
+    nodes = swapped._run.fitted_model()._compiled["update", False].maker.fgraph.apply_nodes
     assert any(getattr(node.op, "recompute", False) for node in nodes)
 
 
@@ -159,3 +162,19 @@ def test_bad_calls_are_named():
     ]:
         with pytest.raises(seqlm.SeqlmError, match=message):
             call()
+
+
+def test_a_reopened_model_predicts_with_its_averaged_weights(tmp_path):
+    def opened():
+        optimizer = optim.SGD(0.5, average_from=0)
+        cell = nn.GRUCell(seqlm.Parameters(seed=1), "gru", 2, 3)
+        return DynamicRNNEstimator(cell, estimator.regression_target(), optimizer, tmp_path)
+
+    assert opened().fit(X, Y, steps=3).evaluate(X, Y) == opened().evaluate(X, Y)
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_copy_trains_on_alone(duplicate):
+    model = regressor().fit(X, Y, steps=2, batch_size=2)
+    twin = duplicate(model).fit(X, Y, steps=2, batch_size=2)
+    np.testing.assert_equal(weights_of(model.fit(X, Y, steps=2, batch_size=2)), weights_of(twin))

@@ -228,3 +228,33 @@ def test_configs_have_the_keys_of_keras():
 def test_bad_arguments_are_refused(make, message):
     with pytest.raises(seqlm.ArgumentError, match=message):
         make()
+
+
+def test_lr_is_another_name_for_the_rate():
+    problem = Problem(optim.SGD(lr=1), [0.0])
+    assert problem.run([[-1.0]]) == 1
+    problem.optimizer.lr = 2
+    assert problem.run([[-1.0]]) == 3
+    assert problem.optimizer.get_config()["learning_rate"] == problem.optimizer.lr == 2
+
+
+def test_the_gradients_of_a_repeated_variable_add_up():
+    weight = aesara.shared(np.zeros(1))
+    pairs = [(at.ones(1), weight), (None, weight), (2 * at.ones(1), weight)]
+    seqlm.function([], updates=optim.SGD(1).apply_gradients(pairs))()
+    assert weight.get_value() == -3
+
+
+def test_a_rule_of_ones_own():
+    class Softsign(optim.Optimizer):
+        def slots(self):
+            return {"squares": optim.Slot("_squares", 1)}
+
+        def direction(self, hyper, gradient, slots):
+            slots.squares = slots.squares + at.square(gradient)
+            return -gradient / (abs(gradient) + slots.squares)
+
+    assert Problem(Softsign(1), [0.0]).run([[-2.0]]) == pytest.approx(-2 / 7)
+    Softsign.direction = lambda self, hyper, gradient, slots: at.tanh(gradient)
+    with pytest.raises(seqlm.ArgumentError, match="cannot apply tanh"):
+        Problem(Softsign(1))

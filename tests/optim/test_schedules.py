@@ -124,3 +124,7 @@ def test_newer_keras_forms_are_read_and_left_unchanged():
 def test_bad_arguments_are_refused(make, message):
     with pytest.raises(seqlm.ArgumentError, match=message):
         make()
+
+
+def test_several_steps_give_an_array():
+    assert s.PiecewiseConstantDecay([1], [2, 3])(range(3)).tolist() == [2, 2, 3]

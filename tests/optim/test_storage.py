@@ -3,6 +3,7 @@ import io
 import aesara.tensor as at
 import h5py
 import numpy as np
+import pytest
 
 import seqlm
 from seqlm import ops, optim
@@ -31,3 +32,36 @@ def test_looked_up_columns_and_their_slots_are_updated_in_place():
     step([3])
     assert [a.get_value().tolist() for a in arrays] == [[[1, 0.5, 1, 0.5]] * 2, [[0, 4, 0, 1]] * 2]
     assert all(map(np.shares_memory, before, (a.get_value(borrow=True) for a in arrays)))
+
+
+@pytest.mark.parametrize("built_before", [0, 1, 2])
+def test_two_functions_on_one_optimizer_both_resume(built_before):
+    params = seqlm.Parameters(dtype="float64")
+    variables = [params.add(name, [1.0]) for name in "ab"]
+
+    def compiled(optimizer, chosen):
+        return [seqlm.function([], updates=optimizer.updates(v.sum(), [v])) for v in chosen]
+
+    state, first, second = h5py.File(io.BytesIO(), "w"), optim.SGD(1, 0.5), optim.SGD(1, 0.5)
+    for step in compiled(first, variables):
+        step()
+    first.get_state(state)
+    steps = compiled(second, variables[:built_before])
+    second.set_state(state)
+    for step in steps + compiled(second, variables[built_before:]):
+        step()
+    assert [variable.get_value().item() for variable in variables] == [-1.5, -1.5]
+
+
+def test_loaded_averages_are_not_silently_passed_over():
+    params, state = seqlm.Parameters(), h5py.File(io.BytesIO(), "w")
+    weight, optimizer = params.add("w", 0.0), optim.SGD(1, average_from=0)
+    step = seqlm.function([], updates=optimizer.updates(-weight, params))
+    step(), step()
+    optimizer.get_state(state)
+    loaded = optim.load(state)
+    with pytest.raises(seqlm.ArgumentError, match=r"build\(params\)"), loaded.averaged_weights():
+        pass
+    loaded.build(params)
+    with loaded.averaged_weights():
+        assert weight.get_value() == 1.5

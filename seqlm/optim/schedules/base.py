@@ -9,10 +9,10 @@ import aesara.tensor as at
 import numpy as np
 from aesara.graph import Variable
 
-from seqlm.backend.checks import check_number
+from seqlm.backend.checks import check_number, check_positive
 from seqlm.backend.compilation import function
 from seqlm.backend.errors import ArgumentError
-from seqlm.backend.variables import Shared, load_variables, save_variables
+from seqlm.backend.variables import Shared, as_tensor, load_variables, save_variables
 from seqlm.optim.registry import Registry
 
 _registry = Registry("schedule")
@@ -32,11 +32,14 @@ class LearningRateSchedule:
         raise NotImplementedError(f"{type(self).__name__} must define rate(step, xp)")
 
     def __call__(self, step: Any) -> Any:
-        """A float for a number, and a graph for a symbolic step."""
+        """A float for a number, an array for several, and a graph for a symbolic step."""
         if isinstance(step, Variable):
+            step = as_tensor("step", step, "float64", ndim=0)
             with aesara.config.change_flags(floatX="float64"):  # the type of Python's constants
-                return at.cast(at.as_tensor(self.rate(step.astype("float64"), at)), "float64")
-        step = step.item() if isinstance(step, np.ndarray) and step.ndim == 0 else step
+                return at.cast(at.as_tensor(self.rate(step, at)), "float64")
+        if np.ndim(step):
+            return np.array([self(one) for one in step], "float64")
+        step = step.item() if isinstance(step, np.ndarray) else step
         with np.errstate(all="ignore"):
             return float(self.rate(np.float64(check_number("step", step, 0)), np))
 
@@ -95,6 +98,5 @@ def check_flag(name: str, value: Any) -> bool:
 
 def check_steps(name: str, value: Any) -> float:
     """A positive number of steps. An integer stays one, as in Keras's configurations."""
-    if check_number(name, value) <= 0:
-        raise ArgumentError(f"{name} must be above 0, not {value!r}")
-    return int(value) if value == int(value) else float(value)
+    steps = check_positive(name, value)
+    return int(steps) if steps.is_integer() else steps

@@ -1,0 +1,108 @@
+"""The state that an optimizer keeps for each variable, and saves beside it."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import h5py
+import numpy as np
+
+from seqlm.backend import shards
+from seqlm.backend.devices import place_beside
+from seqlm.backend.errors import ArgumentError
+from seqlm.backend.state import write_array
+from seqlm.backend.variables import Shared, layout_of, save_variables, shape_of
+from seqlm.optim.targets import by_path
+
+
+class Slot(NamedTuple):
+    """State of a variable's shape, which is saved under the variable's path and `suffix`."""
+
+    suffix: str
+    initial: float = 0.0
+
+
+class SlotStore:
+    """The slots of one optimizer. `paths` has the path of each variable that it has met."""
+
+    def __init__(self) -> None:
+        self.paths: dict[Shared, str] = {}
+        self.by_owner: dict[tuple[Shared, str], Shared] = {}
+        self.by_path: dict[str, Shared] = {}
+        self.unclaimed = StoredSlots()
+
+    @property
+    def dtype(self) -> str:
+        """The precision of the weights, which TheanoLM expects of the optimizer's numbers."""
+        return "float64" if any(v.dtype == "float64" for v in self.paths) else "float32"
+
+    def add(self, variable: Shared, name: str, slot: Slot) -> Shared:
+        if (variable, name) not in self.by_owner:
+            path = self.paths.setdefault(variable, *by_path([variable])) + slot.suffix
+            if path in self.by_path:
+                raise ArgumentError(f"two variables would both keep a slot in {path}; name them")
+            value = self.unclaimed.take(path, variable, slot)
+            shared = place_beside(variable, value, path, slot.suffix)
+            self.by_owner[variable, name] = self.by_path[path] = shared
+        return self.by_owner[variable, name]
+
+    @contextmanager
+    def swapped_in(self, name: str) -> Iterator[None]:
+        """Within the block, the variables hold the values of their slots of that name."""
+        pairs = [(v, slot) for (v, kind), slot in self.by_owner.items() if kind == name]
+        if not pairs:
+            raise ArgumentError("the optimizer does not know its variables; call build(params)")
+        originals = [variable.get_value() for variable, _ in pairs]
+        try:
+            for variable, slot in pairs:
+                variable.set_value(slot.get_value(), borrow=True)
+            yield
+        finally:
+            for (variable, _), value in zip(pairs, originals, strict=True):
+                variable.set_value(value, borrow=True)
+
+    def get_state(self, state: h5py.Group) -> None:
+        save_variables(state, self.by_path)
+        for path, value in self.unclaimed.arrays.items():
+            if path not in state:  # it may be a parameter that is merely named like a slot
+                write_array(state, path, value)
+
+    def read_unclaimed(self, state: h5py.Group, suffixes: Collection[str]) -> "StoredSlots":
+        """The datasets that end in one of `suffixes`, and belong to no slot made so far."""
+        stored = StoredSlots(shards.stored_orders(state), required=not self.by_path)
+        claimed = {
+            name.lstrip("/")
+            for path, slot in self.by_path.items()
+            for name in shards.datasets(state, path, layout_of(slot), stored.orders)
+        }
+
+        def visit(path: str, item: Any) -> None:
+            is_slot = isinstance(item, h5py.Dataset) and path.endswith(tuple(suffixes))
+            if is_slot and path not in claimed and not path.startswith("seqlm/"):
+                stored.arrays[path] = item[()]
+
+        if suffixes:
+            state.visititems(visit)
+        return stored
+
+
+class StoredSlots:
+    """Slots from a file, kept until their variables are known.
+
+    While they are `required`, one that the file lacks is an error, and otherwise it starts anew.
+    """
+
+    def __init__(self, orders: Any = None, required: bool = False) -> None:
+        self.arrays: dict[str, np.ndarray] = {}
+        self.orders, self.required = orders or {}, required
+
+    def take(self, path: str, variable: Shared, slot: Slot) -> np.ndarray:
+        """Remove and return the slot `path` of `variable`."""
+        path, layout = path.lstrip("/"), layout_of(variable)._replace(suffix=slot.suffix)
+        names = shards.datasets(self.arrays, path, layout, self.orders)
+        if not self.required and names[0] not in self.arrays:
+            return np.full(shape_of(variable), slot.initial, variable.dtype)
+        value = shards.read(self.arrays, path, names, shape_of(variable), variable.dtype)
+        for name in names:
+            del self.arrays[name]
+        return value
