@@ -9,7 +9,9 @@ from importlib import import_module
 
 from seqlm import __version__
 from seqlm.backend.errors import SeqlmError
+from seqlm.commands.abbreviations import spell_out
 from seqlm.commands.messages import add_message_arguments, describe, messages
+from seqlm.commands.overwriting import check_outputs
 
 __all__ = ["main"]
 
@@ -30,8 +32,10 @@ _COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     argv = sys.argv[1:] if argv is None else list(argv)
-    arguments = _parser(argv[0] if argv else "").parse_args(argv)
+    name = argv[0] if argv else ""
+    arguments = _parser(name).parse_args([spell_out(name, word) for word in argv])
     try:
+        check_outputs(arguments)
         with messages(arguments):
             status = arguments.run(arguments) or 0
             sys.stdout.flush()
@@ -46,7 +50,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         expected = isinstance(error, SeqlmError | OSError | MemoryError)
         hint = "" if expected else f" ({type(error).__name__}; --debug shows where)"
-        print(f"seqlm {argv[0]}: error: {describe(error)}{hint}", file=sys.stderr)
+        print(f"seqlm {name}: error: {describe(error)}{hint}", file=sys.stderr)
         import_module("seqlm.backend.ranks").abort()
         return 1
 

@@ -9,11 +9,12 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from seqlm.backend.checks import check_integer
 from seqlm.backend.errors import ArgumentError, InputError
 from seqlm.commands import hypotheses
 from seqlm.commands.devices import add_device_arguments, default_device
-from seqlm.commands.textoptions import add_encoding_argument
+from seqlm.commands.messages import warn
+from seqlm.commands.numbers import size
+from seqlm.commands.textoptions import add_encoding_argument, check_shortlist
 
 if TYPE_CHECKING:
     from seqlm.lattice import Decoding, DecodingOptions, Lattice
@@ -40,7 +41,7 @@ log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="the model file")
+    parser.add_argument("model_path", metavar="MODEL", help="the model file")
     inputs = parser.add_argument_group("lattices")
     option = inputs.add_argument
     option("--lattices", metavar="FILE", nargs="*", default=[], help="default: standard input")
@@ -48,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     option("--lattice-format", choices=_FORMATS, default="slf", help="default: slf")
     option("--kaldi-vocabulary", metavar="FILE", help="words.txt, to read or write Kaldi lattices")
     add_encoding_argument(inputs)
-    option("--num-jobs", metavar="J", type=int, default=1, help="deal the files out to J jobs")
+    option("--num-jobs", metavar="J", type=size, default=1, help="deal the files out to J jobs")
     option("--job", metavar="I", type=int, default=0, help="which job this is, from 0")
 
     option = hypotheses.add_result_arguments(parser).add_argument
@@ -92,7 +93,8 @@ def run(arguments: argparse.Namespace) -> int:
 
     from seqlm.network import Network
 
-    network = Network.from_file(arguments.model, default_device=default_device(arguments))
+    network = Network.from_file(arguments.model_path, default_device=default_device(arguments))
+    check_shortlist(arguments, network.vocabulary)
     decoder = LatticeDecoder(network, options)
     lattices = _lattices(paths, arguments, word_to_id, report)
     # Whoever feeds a pipe may wait for one lattice's result before sending the next.
@@ -118,6 +120,10 @@ def _options(arguments: argparse.Namespace) -> "DecodingOptions":
 
     if arguments.word_scores and arguments.output not in _FORMATS:
         raise ArgumentError("--word-scores needs --output slf or --output kaldi")
+    if arguments.output in _FORMATS and (arguments.n_best > 1 or arguments.no_sentence_tags):
+        warn("--n-best and --no-sentence-tags have no effect on a rescored lattice")
+    if arguments.prune_relative and arguments.beam is arguments.max_tokens_per_node is None:
+        warn("--prune-relative has no effect without --beam or --max-tokens-per-node")
     return DecodingOptions(
         **hypotheses.weight_options(arguments),
         **{name: getattr(arguments, name) for name, *_ in _PRUNING},
@@ -127,10 +133,10 @@ def _options(arguments: argparse.Namespace) -> "DecodingOptions":
 
 
 def _paths_of_job(arguments: argparse.Namespace) -> list[str]:
-    jobs = check_integer("--num-jobs", arguments.num_jobs)
+    jobs = arguments.num_jobs
     if not 0 <= arguments.job < jobs:
         raise ArgumentError(f"--job must be from 0 to {jobs - 1}, not {arguments.job}")
-    paths = hypotheses.listed_paths(arguments.lattices, arguments.lattice_list, arguments.encoding)
+    paths = hypotheses.listed_paths(arguments.lattices, arguments.lattice_list, arguments)
     return paths[arguments.job :: jobs]
 
 

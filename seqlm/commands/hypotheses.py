@@ -7,9 +7,10 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TextIO
 
-from seqlm.backend.checks import check_integer, check_positive
 from seqlm.backend.errors import ArgumentError
 from seqlm.commands.messages import describe
+from seqlm.commands.numbers import logarithm_base, size
+from seqlm.commands.overwriting import check_outputs
 from seqlm.commands.textoptions import add_output_argument
 
 if TYPE_CHECKING:
@@ -25,12 +26,12 @@ def add_result_arguments(parser: argparse.ArgumentParser) -> Any:
     group = parser.add_argument_group("results")
     option = group.add_argument
     add_output_argument(group)
-    option("--n-best", metavar="N", type=int, default=1, help="hypotheses to print (default: 1)")
+    option("--n-best", metavar="N", type=size, default=1, help="hypotheses to print (default: 1)")
     option("--no-sentence-tags", action="store_true", help="leave out <s> and </s>")
     option(
         "--log-base",
         metavar="B",
-        type=float,
+        type=logarithm_base,
         help="the base of printed scores and of --wi-penalty (default: e)",
     )
     option(
@@ -86,8 +87,6 @@ def add_weight_arguments(parser: argparse.ArgumentParser) -> Any:
 def weight_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """The keywords of `DecodingOptions` that `add_weight_arguments` stands for."""
     penalty, base = arguments.wi_penalty, arguments.log_base
-    if base is not None and check_positive("--log-base", base) == 1:
-        raise ArgumentError("--log-base must not be 1")
     return {
         "nnlm_weight": arguments.nnlm_weight,
         "linear_interpolation": arguments.linear_interpolation,
@@ -104,7 +103,6 @@ class Report:
     def __init__(self, arguments: argparse.Namespace) -> None:
         from seqlm.lattice import WordErrors, read_references
 
-        check_integer("--n-best", arguments.n_best)
         self.arguments = arguments
         self.references = None
         if arguments.reference is not None:
@@ -153,14 +151,17 @@ class Report:
         return 1 if self.failures else 0
 
 
-def listed_paths(paths: Sequence[str], list_file: str | None, encoding: str | None) -> list[str]:
+def listed_paths(
+    paths: Sequence[str], list_file: str | None, arguments: argparse.Namespace
+) -> list[str]:
     """The paths named directly and in a list. With neither, standard input."""
     from seqlm.text import open_text
 
-    if list_file is None:
-        return list(paths) or ["-"]
-    with open_text(list_file, encoding) as lines:
-        found = [*paths, *filter(None, map(str.strip, lines))]
-        if not found:
-            raise lines.error("the list names no files")
-    return found
+    found = list(paths)
+    if list_file is not None:
+        with open_text(list_file, arguments.encoding) as lines:
+            found += filter(None, map(str.strip, lines))
+            if not found:
+                raise lines.error("the list names no files")
+    check_outputs(arguments, found or ["-"])
+    return found or ["-"]

@@ -10,12 +10,11 @@ import h5py
 
 from seqlm.backend.errors import IncompatibleStateError
 from seqlm.backend.state import VERSION_ATTRIBUTE, open_state
+from seqlm.migrate.theanolm.description import OPTIMIZER_SUFFIX
 from seqlm.network.architecture import Architecture
 from seqlm.text import Vocabulary
 from seqlm.training.standing import LATEST, Position, Record
 
-# What optimizers keep beside a parameter.
-_SLOTS = ("_gradient", "_velocity", "_mean_sqr_delta", "_average")
 _BOOKKEEPING = ("architecture", "iterator", "optimizer", "seqlm", "trainer", "vocabulary")
 
 
@@ -63,7 +62,7 @@ def _parameters(state: Any) -> Iterator[str]:
     arrays = {}
 
     def note(path: str, item: Any) -> None:
-        is_weight = path.partition("/")[0] not in _BOOKKEEPING and not path.endswith(_SLOTS)
+        is_weight = path.partition("/")[0] not in _BOOKKEEPING and not OPTIMIZER_SUFFIX.search(path)
         if isinstance(item, h5py.Dataset) and is_weight and path not in copies:
             arrays[path] = item
 

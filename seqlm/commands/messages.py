@@ -8,6 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from seqlm.backend.errors import SeqlmWarning
+
+HIGH_UNKNOWN_SHARE = 0.1  # from here on, the share of unknown words is a warning
 _LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warn": logging.WARNING}
 # Aesara appends a dump of the graph to any error that passes through a compiled function.
 _AESARA_APPENDIX = "\nApply node that caused the error"
@@ -46,6 +49,10 @@ def messages(arguments: argparse.Namespace) -> Iterator[None]:
             handler.close()
         log.handlers, log.propagate = before[0], before[2]
         log.setLevel(before[1])
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, SeqlmWarning, stacklevel=2)
 
 
 def describe(error: BaseException) -> str:

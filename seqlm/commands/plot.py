@@ -9,6 +9,7 @@ import numpy as np
 from seqlm.backend.atomic import atomic_write
 from seqlm.backend.errors import ArgumentError, IncompatibleStateError, SeqlmError
 from seqlm.backend.state import open_state
+from seqlm.commands.overwriting import check_apart
 from seqlm.training import History
 from seqlm.training.standing import Position, Record
 
@@ -36,8 +37,7 @@ def run(arguments: argparse.Namespace) -> None:
     kind, known = output.suffix[1:].lower(), figure.canvas.get_supported_filetypes()
     if kind not in known:
         raise ArgumentError(f"{output}: the name must end in one of .{', .'.join(known)}")
-    if output.exists() and output.samefile(arguments.model_path):
-        raise ArgumentError(f"{output} is the model itself; give another --output-file")
+    check_apart("--output-file", output, [arguments.model_path])  # the default, too
     with atomic_write(output) as file:
         figure.savefig(file, format=kind, dpi=120)
     print(output)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from seqlm.backend.errors import ArgumentError, InputError
 from seqlm.commands import hypotheses
 from seqlm.commands.devices import add_device_arguments, default_device
-from seqlm.commands.textoptions import add_encoding_argument
+from seqlm.commands.textoptions import add_encoding_argument, check_shortlist
 
 if TYPE_CHECKING:
     from seqlm.lattice import Hypothesis
@@ -18,7 +18,7 @@ _HYPOTHESES_AT_ONCE = 5000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="the model file")
+    parser.add_argument("model_path", metavar="MODEL", help="the model file")
     parser.add_argument("lists", metavar="FILE", nargs="*", help="default: standard input")
     inputs = parser.add_argument_group("n-best lists")
     option = inputs.add_argument
@@ -52,14 +52,15 @@ def run(arguments: argparse.Namespace) -> int:
 
     options = DecodingOptions(**hypotheses.weight_options(arguments))
     report = hypotheses.Report(arguments)
-    paths = hypotheses.listed_paths(arguments.lists, arguments.nbest_list, arguments.encoding)
+    paths = hypotheses.listed_paths(arguments.lists, arguments.nbest_list, arguments)
     read = _read_kaldi if arguments.nbest_format == "kaldi" else _read_srilm
     lists = read(paths, arguments, report)
 
     from seqlm.network import Network
     from seqlm.scoring import TextScorer
 
-    network = Network.from_file(arguments.model, default_device=default_device(arguments))
+    network = Network.from_file(arguments.model_path, default_device=default_device(arguments))
+    check_shortlist(arguments, network.vocabulary)
     scorer = TextScorer(network, use_shortlist=False)  # the rescorer applies --shortlist
     rescorer = Rescorer(scorer.score_sentences, network.vocabulary, options)
     with open_output(arguments.output_file) as file:

@@ -3,7 +3,8 @@
 import argparse
 
 from seqlm.commands.devices import add_device_arguments, default_device
-from seqlm.commands.textoptions import add_output_argument, integer_from
+from seqlm.commands.numbers import count, size
+from seqlm.commands.textoptions import add_output_argument
 
 _SENTENCES_AT_ONCE = 4096
 
@@ -17,21 +18,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--num-sentences",
         metavar="N",
-        type=integer_from(0),
+        type=count,
         default=10,
         help="how many sentences (default: 10)",
     )
     group.add_argument(
         "--sentence-length",
         metavar="N",
-        type=integer_from(1),
+        type=size,
         default=30,
         help="the most tokens in one, with its tags and without the seed sequence (default: 30)",
     )
     group.add_argument("--seed-sequence", metavar="WORDS", help="start each with these words")
-    group.add_argument(
-        "--random-seed", metavar="N", type=integer_from(0), help="makes the output repeatable"
-    )
+    group.add_argument("--random-seed", metavar="N", type=count, help="makes the output repeatable")
     group.add_argument(
         "--temperature",
         metavar="T",
@@ -40,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="below 1 favours likely words, and 0 takes the likeliest (default: 1)",
     )
     group.add_argument(
-        "--top-k", metavar="K", type=integer_from(1), help="draw among the K likeliest words only"
+        "--top-k", metavar="K", type=size, help="draw among the K likeliest words only"
     )
     group.add_argument("--exclude-unk", action="store_true", help="never draw <unk>")
     add_device_arguments(parser)
@@ -61,6 +60,6 @@ def run(arguments: argparse.Namespace) -> None:
     length, prompt = arguments.sentence_length, arguments.seed_sequence
     with open_output(arguments.output_file) as output:
         for remaining in range(arguments.num_sentences, 0, -_SENTENCES_AT_ONCE):
-            count = min(remaining, _SENTENCES_AT_ONCE)
-            for words in sampler.generate(length, count, prompt, stop_at_end=True):
+            at_once = min(remaining, _SENTENCES_AT_ONCE)
+            for words in sampler.generate(length, at_once, prompt, stop_at_end=True):
                 output.write(" ".join(words) + "\n")

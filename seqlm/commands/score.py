@@ -4,21 +4,15 @@ import argparse
 import logging
 import sys
 import time
-import warnings
 from typing import Any
 
-from seqlm.backend.errors import SeqlmWarning
 from seqlm.commands.devices import add_device_arguments, default_device
-from seqlm.commands.textoptions import (
-    add_encoding_argument,
-    add_output_argument,
-    integer_from,
-    logarithm_base,
-)
+from seqlm.commands.messages import HIGH_UNKNOWN_SHARE, warn
+from seqlm.commands.numbers import count, logarithm_base, size
+from seqlm.commands.textoptions import add_encoding_argument, add_output_argument, check_shortlist
 
 log = logging.getLogger(__name__)
 
-_HIGH_UNKNOWN_SHARE = 0.1
 _SECONDS_BETWEEN_NEWS = 10
 _CHARACTERS_AT_ONCE = 1 << 20
 
@@ -69,13 +63,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--mc-samples",
         metavar="N",
-        type=integer_from(1),
+        type=size,
         help="keep dropout on, and average each word's probability over N masks",
     )
     group.add_argument(
         "--random-seed",
         metavar="N",
-        type=integer_from(0),
+        type=count,
         help="the seed of those masks (default: the model's own)",
     )
     group.add_argument("--profile", action="store_true", help="show the time that each Op takes")
@@ -88,7 +82,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     subwords = arguments.subwords
     if subwords and arguments.output == "utterance-scores":
-        _warn("--subwords does not change utterance scores")
+        warn("--subwords does not change utterance scores")
         subwords = None
     scorer = _make_scorer(arguments)
     with (
@@ -99,7 +93,7 @@ def run(arguments: argparse.Namespace) -> None:
         _score_text(scorer, text, report, arguments.keep_empty_lines)
     skipped = text.line_number - report.sentences
     if skipped and arguments.output == "utterance-scores":
-        _warn(
+        warn(
             f"{skipped} of {text.line_number} lines are blank and got no row, so the rows do not "
             "line up with the lines; --keep-empty-lines gives every line one"
         )
@@ -114,11 +108,10 @@ def _make_scorer(arguments: argparse.Namespace) -> Any:
 
     device, exclude_unk = default_device(arguments), arguments.exclude_unk
     network = Network.from_file(arguments.model_path, None, exclude_unk, device)
-    if arguments.shortlist and not network.vocabulary.has_unigram_probs():
-        _warn("--shortlist has no effect: the model has no unigram probabilities")
+    check_shortlist(arguments, network.vocabulary)
     if arguments.random_seed is not None:
         if not arguments.mc_samples:
-            _warn("--random-seed has no effect without --mc-samples")
+            warn("--random-seed has no effect without --mc-samples")
         network.reseed(arguments.random_seed)
     options = {"stream": arguments.stream, "mc_samples": arguments.mc_samples}
     return TextScorer(network, arguments.shortlist, exclude_unk, arguments.profile, **options)
@@ -143,23 +136,19 @@ def _score_text(scorer: Any, text: Any, report: Any, keep_empty: bool) -> None:
 def _report_coverage(scorer: Any, report: Any, arguments: argparse.Namespace) -> None:
     """Say what would otherwise flatter a model unnoticed."""
     if report.sentences == 0:
-        _warn("the text has no words")
+        warn("the text has no words")
         return
     words, unknown = scorer.num_words - 2 * report.sentences, scorer.num_unks
     if not (arguments.shortlist and scorer.vocabulary.has_unigram_probs()):
         unknown += scorer.num_oos
     share = unknown / max(words, 1)
     news = f"{unknown} of {words} words ({share:.1%}) are unknown to the network"
-    if share < _HIGH_UNKNOWN_SHARE:
+    if share < HIGH_UNKNOWN_SHARE:
         log.info(news)
     else:
         treatment = "left out" if report.totals.excluded else "scored as <unk>"
-        _warn(f"{news}. They are {treatment}, which makes the scores look better than they are")
+        warn(f"{news}. They are {treatment}, which makes the scores look better than they are")
     if impossible := report.totals.impossible:
         by_sentence = arguments.output == "utterance-scores"
         effect = "their sentences score -inf" if by_sentence else "the perplexity leaves them out"
-        _warn(f"{impossible} words have probability zero; {effect}")
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, SeqlmWarning, stacklevel=2)
+        warn(f"{impossible} words have probability zero; {effect}")

@@ -1,8 +1,9 @@
-"""Options and argument types for commands that read or write text."""
+"""Options for commands that read or write text."""
 
 import argparse
-from collections.abc import Callable
 from typing import Any
+
+from seqlm.commands.messages import warn
 
 
 def add_encoding_argument(group: Any) -> None:
@@ -22,16 +23,6 @@ def add_output_argument(group: Any) -> None:
     )
 
 
-def integer_from(minimum: int) -> Callable[[str], int]:
-    def integer(text: str) -> int:
-        if int(text) < minimum:
-            raise argparse.ArgumentTypeError(f"must be at least {minimum}, not {text}")
-        return int(text)
-
-    return integer
-
-
-def logarithm_base(text: str) -> float:
-    if not 1 < float(text) < float("inf"):
-        raise argparse.ArgumentTypeError(f"must be above 1, not {text}")
-    return float(text)
+def check_shortlist(arguments: argparse.Namespace, vocabulary: Any) -> None:
+    if arguments.shortlist and not vocabulary.has_unigram_probs():
+        warn("--shortlist has no effect: the model has no unigram probabilities")

@@ -1,6 +1,7 @@
 """What differs in the files of TheanoLM's early releases. Only the weights tell which wrote one."""
 
-from collections import ChainMap
+import io
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import h5py
@@ -23,17 +24,39 @@ def upgrade_layers(layers: list[Element], state: Any) -> None:
 
 
 def upgrade_weights(layers: list[Element], state: Any) -> Any:
-    """`state`, with the matrix and bias that release 0.8 had for each input joined into one."""
+    """`state` or, for release 0.8, a copy in memory of its weights and optimizer as today's."""
+    inputs = {f"layers/{layer['name']}": _per_input_weights(layer, state) for layer in layers}
+    if not any(inputs.values()):
+        return state
+    copy = h5py.File(_Memory(file_name(state)), "w")
+    for name in {"layers", "optimizer", "seqlm"} & set(state):
+        state.copy(name, copy)
+    for path, groups in inputs.items():
+        try:
+            for name, array in join_inputs(groups).items() if groups else ():
+                copy[f"{path}/input/{name}"] = array
+        except (KeyError, TypeError, ValueError) as error:
+            raise IncompatibleStateError(f"{file_name(state)}: {path}: {error}") from None
+        for index in range(len(groups)):
+            del copy[f"{path}/input{index}"]
+    if isinstance(rate := copy.get("optimizer/learning_rate"), h5py.Dataset):
+        copy["optimizer"].attrs["learning_rate"] = rate[()]
+    return copy
+
+
+def join_inputs(inputs: Sequence[Mapping[str, Any]]) -> dict[str, np.ndarray]:
+    """The sum of a product for each input is one product with the inputs side by side.
+
+    Each mapping has an input's "W" and "b", and any optimizer's arrays, such as "W_velocity".
+    """
     joined = {}
-    for layer in layers:
-        if groups := _per_input_weights(layer, state):
-            path = f"layers/{layer['name']}"
-            try:
-                joined[f"{path}/input/W"] = np.vstack([group["W"][()] for group in groups])
-                joined[f"{path}/input/b"] = np.sum([group["b"][()] for group in groups], axis=0)
-            except (KeyError, TypeError, ValueError) as error:
-                raise IncompatibleStateError(f"{file_name(state)}: {path}: {error}") from None
-    return ChainMap(joined, state) if joined else state
+    for name in inputs[0]:
+        first, *rest = (np.asarray(arrays[name]) for arrays in inputs)
+        if name.startswith("W"):
+            joined[name] = np.concatenate([first, *rest])
+        else:  # the biases all had the same gradient, and so the same optimizer state
+            joined[name] = sum(rest, first) if name == "b" else first
+    return joined
 
 
 def _per_input_weights(layer: Element, state: Any) -> list[Any]:
@@ -41,3 +64,11 @@ def _per_input_weights(layer: Element, state: Any) -> list[Any]:
     if layer.get("type") not in ("tanh", "softmax") or path in state or f"{path}0" not in state:
         return []
     return [state.get(f"{path}{index}") for index in range(len(layer.get("inputs", ())))]
+
+
+class _Memory(io.BytesIO):
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __repr__(self) -> str:
+        return self._name.encode("ascii", "backslashreplace").decode()  # h5py's `filename`

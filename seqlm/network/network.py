@@ -115,13 +115,9 @@ class Network(SymbolicInterface):
     ) -> "Network":
         """Like `from_file`, for a file that is open."""
         vocabulary = Vocabulary.from_state(state)
-        if "layers" not in state:
-            raise IncompatibleStateError(
-                f"{file_name(state)} has no weights: its training stopped before the first save"
-            )
+        precision = stored_precision(state)
         arguments = Architecture.from_state(state), vocabulary, None, mode, exclude_unk
-        dtype = dtype or _stored_precision(state["layers"])
-        network = cls(*arguments, default_device, dtype=dtype, initialize=False)
+        network = cls(*arguments, default_device, dtype=dtype or precision, initialize=False)
         network.params.set_state(upgrade_weights(network.architecture.layers, state))
         return network
 
@@ -208,6 +204,11 @@ class Network(SymbolicInterface):
             self.frozen.update(list(self.params)[before:])
 
 
-def _stored_precision(group: h5py.Group) -> str:
+def stored_precision(state: Any) -> str:
+    """That of a model file's weights, which must be there."""
+    if not isinstance(group := state.get("layers"), h5py.Group):
+        raise IncompatibleStateError(
+            f"{file_name(state)} has no weights: its training stopped before the first save"
+        )
     first = group.visititems(lambda _, item: getattr(item, "dtype", None))
     return "float64" if first is not None and first.itemsize == 8 else "float32"

@@ -1,6 +1,6 @@
 """The two snapshots in a state file: the model at its root, and the point to resume from."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, Protocol
 
@@ -24,7 +24,8 @@ class Checkpoints:
     """Saves and restores a `model`, its optimizer, and the `others` that move on with the data.
 
     `weights` is the part of the model that training changes. The model itself and the
-    `constants` are only written, and only at the root.
+    `constants` are only written, and only at the root. `upgrade` presents the weights and the
+    optimizer of an older layout as today's.
     """
 
     def __init__(
@@ -35,9 +36,11 @@ class Checkpoints:
         optimizer: Optimizer,
         others: Sequence[Stateful] = (),
         constants: Sequence[Any] = (),
+        upgrade: Callable[[Any], Any] = lambda snapshot: snapshot,
     ) -> None:
         self.storage, self._model, self._weights = storage, model, weights
         self._optimizer, self._others, self._constants = optimizer, others, constants
+        self._upgrade = upgrade
 
     def save_model(self, position: Position, record: Record, history: History) -> None:
         """Make the present state the file's model, which is then also the point to resume from."""
@@ -69,12 +72,13 @@ class Checkpoints:
         `averaged=False` is for a file that another program has trained since seqlm did.
         """
         unaveraged = averaged and _UNAVERAGED in snapshot
-        self._weights.set_state(snapshot[_UNAVERAGED] if unaveraged else snapshot)
+        upgraded = self._upgrade(snapshot)
+        self._weights.set_state(snapshot[_UNAVERAGED] if unaveraged else upgraded)
         position = Position.from_state(snapshot)
         if position is None:
             return Position()
         try:
-            self._optimizer.set_state(snapshot)
+            self._optimizer.set_state(upgraded)
         except IncompatibleStateError as error:
             raise IncompatibleStateError(
                 f"{error}, so the model was trained with another optimization method or averaging"

@@ -1,8 +1,10 @@
 """The training loop, set up for a `Network`."""
 
 import logging
+from functools import partial
 from typing import Any
 
+from seqlm.network.legacy import upgrade_weights
 from seqlm.training.checkpoints import Checkpoints
 from seqlm.training.costs import BlackoutCost, NCECost
 from seqlm.training.divergence import DivergenceWatch
@@ -30,8 +32,9 @@ def language_model_loop(
 ) -> TrainingLoop:
     """`batches` is an iterator of `seqlm.text`. Call `resume` if there is a state, then `run`."""
     cost, optimizer, network = update.cost, update.optimizer, update.cost.network
+    upgrade = partial(upgrade_weights, network.architecture.layers)
     checkpoints = Checkpoints(
-        storage, network, network.params, optimizer, (batches, update), (batches.corpus,)
+        storage, network, network.params, optimizer, (batches, update), (batches.corpus,), upgrade
     )
     describe = as_loss if isinstance(cost, NCECost | BlackoutCost) else as_perplexity
     return TrainingLoop(

@@ -134,7 +134,20 @@ def test_a_pipe_gets_each_result_before_it_sends_the_next_lattice(model):
 )
 def test_bad_flags_are_named(command, model, arguments, message):
     result = command(*arguments.split(), model)
-    assert result.status == 1 and message in result.err
+    assert result.status and message in result.err.splitlines()[-1]
+
+
+@pytest.mark.parametrize("flags", ["--prune-relative=3", "--output=slf --n-best=2"])
+def test_a_flag_without_effect_warns(command, model, flags):
+    result = command("decode", model, "--lattices=0.slf", *flags.split())
+    assert result.status == 0 and "no effect" in result.err
+
+
+def test_a_listed_lattice_is_not_overwritten(command, model, folder):
+    (folder / "list").write_text("0.slf\n")
+    before = (folder / "0.slf").read_bytes()
+    result = command("decode", model, "--lattice-list=list", "--output=slf", "--output-file=0.slf")
+    assert result.status == 1 and (folder / "0.slf").read_bytes() == before
 
 
 def test_reranking_every_path_equals_decoding(command, model, folder):

@@ -122,6 +122,20 @@ def test_keras_1(tmp_path, kind, gates):
     assert_computes(cell, steps[kind])
 
 
+@pytest.mark.parametrize(("gates", "activation"), [(4, "tanh"), (3, "tanh"), (1, "sigmoid")])
+def test_keras_0_3_only_numbers_its_weights(tmp_path, recwarn, gates, activation):
+    w, u, b, _ = weights(gates)
+    arrays = {f"layer_1/param_{n}": array for n, array in enumerate(per_gate(gates, w, u, b))}
+    source = saved_hdf5(tmp_path / "a.h5", arrays, {"layer_1": {"nb_params": len(arrays)}})
+    steps = {
+        4: lstm("igfo", w, u, b, hard),
+        3: gru("zrn", w, u, b, 0, hard, after=False),
+        1: lambda x, state: (sigmoid(x @ w + state[0] @ u + b),),
+    }
+    assert_computes(load_cell(source, activation=activation), steps[gates])
+    assert any("before Keras 0.3.3" in str(warning.message) for warning in recwarn) == (gates < 4)
+
+
 def test_keras_1_fused_weights_are_not_taken_for_the_tutorials(tmp_path):
     w, u, b, _ = weights(4)
     source = keras_file(tmp_path / "a.h5", {"rnn_W": w, "rnn_U": u, "rnn_b": b})
@@ -183,6 +197,15 @@ def test_blocks_takes_an_input_for_each_gate(tmp_path):
     cell = load_cell(saved_npz(tmp_path / "a.npz", {"lstm.W_state": u, **peep}))
     step = lstm("ifgo", np.eye(4 * UNITS), u, 0, peep=list(peep.values()))
     assert_computes(cell, step, x=random_arrays(x=(5, 2, 4 * UNITS))["x"])
+
+
+def test_blocks_gru_resets_before_the_product(tmp_path):
+    _, u, h, _ = weights(3)
+    gates, candidate = np.split(u, [2 * UNITS], axis=1)
+    arrays = {"state_to_gates": gates, "state_to_state": candidate, "initial_state": h[:UNITS]}
+    cell = load_cell(saved_npz(tmp_path / "a.npz", {f"gru.{k}": v for k, v in arrays.items()}))
+    step = gru("zrn", np.eye(3 * UNITS), u, 0, after=False, keeps=False)
+    assert_computes(cell, step, (h[:UNITS],), random_arrays(x=(5, 2, 3 * UNITS))["x"])
 
 
 def test_a_language_models_layer_even_if_it_is_split(tmp_path, command):

@@ -31,7 +31,7 @@ def test_the_history_is_kept_and_drawn(project, command):
     assert command("plot", project.model, "-o", project.folder / "curves.svg").status == 0
     for title in ("Training loss", "perplexity", "Learning rate", "Gradient norm", "Tokens"):
         assert title in (project.folder / "curves.svg").read_text()
-    assert "must end in" in command("plot", project.model, "-o", project.model).err
+    assert "must end in" in command("plot", project.model, "-o", project.folder / "a.doc").err
 
 
 def test_plot_names_what_is_missing(project, command, monkeypatch):

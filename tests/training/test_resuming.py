@@ -1,3 +1,4 @@
+import gzip
 import shutil
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 
 import seqlm
 from tests import models
+from tests.migrate.files import DATA
 from tests.training.project import (
     DROPOUT,
     arrays,
@@ -76,6 +78,35 @@ def test_what_differs_is_named_and_nothing_is_overwritten(project):
         assert result.status == 1
         assert message in result.err.splitlines()[-1]
         assert project.model.read_bytes() == before
+
+
+def test_leaving_out_the_validation_text_warns_of_the_best_model(project):
+    project.train("--max-updates", 7)
+    assert "replaces the best model" in project.train("--max-updates", 8, validate=False).err
+
+
+def test_release_0_8_resumes_as_its_conversion_does(project, command):
+    project.model.write_bytes(gzip.decompress((DATA / "theanolm-0.8.0.h5.gz").read_bytes()))
+    converted = project.folder / "converted.h5"
+    assert command("convert", project.model, converted).status == 0
+    text = write(project.text, ["the cat sat", "a dog saw the mat"] * 3)
+    options = "--training-set", text, "--learning-rate", 0.0123, "--max-epochs", 4, "--debug"
+    for model in (project.model, converted):
+        assert "takes the place of --learning-rate" in command("train", model, *options).err
+    ours, theirs = arrays(project.model), arrays(converted)
+    assert record(project.model).stopped and ours.keys() == theirs.keys()
+    for name in ours:
+        np.testing.assert_allclose(ours[name], theirs[name], 1e-4, 1e-6, err_msg=name)
+
+
+def test_an_initial_model_keeps_its_precision_and_needs_weights(project):
+    start = models.save(models.build(DROPOUT, dtype="float64"), project.folder / "start.h5")
+    project.train("--initial-model", start, "--max-updates", 0)
+    assert arrays(project.model)["p/W"].dtype == "float64"
+    with h5py.File(start, "a") as state:
+        del state["layers"]
+    result = project.attempt("--initial-model", start, model=project.folder / "new.h5")
+    assert result.status == 1 and "has no weights" in result.err
 
 
 def test_a_model_without_training_state_is_the_starting_point(project):

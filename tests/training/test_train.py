@@ -204,3 +204,10 @@ def test_bad_options_are_named_and_leave_no_file(project, options, message):
     assert result.status != 0
     assert message in result.err
     assert set(project.folder.iterdir()) == before
+
+
+def test_the_encoding_is_that_of_the_architecture_too(project):
+    described = "# d\u00e9j\u00e0 vu\n" + project.architecture.read_text()
+    project.architecture.write_text(described, "latin-1")
+    assert "--encoding" in project.attempt().err
+    project.train("--encoding", "latin-1", "--max-updates", 0)

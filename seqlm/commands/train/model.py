@@ -1,18 +1,19 @@
 """The network that `seqlm train` works on: a new one, or a stored one that fits the options."""
 
 import logging
-import warnings
 from argparse import Namespace
 from typing import Any
 
 import numpy as np
 
-from seqlm.backend.errors import IncompatibleStateError, SeqlmWarning
+from seqlm.backend.errors import IncompatibleStateError
 from seqlm.backend.state import file_name
-from seqlm.backend.streams import RandomStreams
 from seqlm.commands.devices import default_device
+from seqlm.commands.messages import warn
 from seqlm.commands.train.options import DEFAULT_ARCHITECTURE
 from seqlm.network import Architecture, Network
+from seqlm.network.legacy import upgrade_weights
+from seqlm.network.network import stored_precision
 from seqlm.text import Corpus, Vocabulary
 
 log = logging.getLogger(__name__)
@@ -30,14 +31,17 @@ class ModelPlan:
     def __init__(self, arguments: Namespace, stored: Any, is_resumed: bool) -> None:
         self._arguments, self._stored = arguments, stored
         self._device = default_device(arguments)
-        self._has_weights = stored is not None and "layers" in stored
+        self._stored_vocabulary = None if stored is None else Vocabulary.from_state(stored)
+        self._has_weights = stored is not None and ("layers" in stored or not is_resumed)
+        precision = stored_precision(stored) if self._has_weights else None
+        self._dtype = arguments.dtype or precision
         self._architecture = None
         if arguments.architecture or not self._has_weights:
-            self._architecture = Architecture.load(arguments.architecture or DEFAULT_ARCHITECTURE)
+            described = arguments.architecture or DEFAULT_ARCHITECTURE
+            self._architecture = Architecture.load(described, arguments.encoding)
             if self._has_weights and is_resumed:
                 self._architecture.check_state(stored)
                 self._architecture = None
-        self._stored_vocabulary = None if stored is None else Vocabulary.from_state(stored)
         self._listed = None
         if arguments.vocabulary is not None:
             self._listed = Vocabulary.from_file(
@@ -46,11 +50,10 @@ class ModelPlan:
             if stored is not None:
                 self._listed.check_state(stored)
             if arguments.num_classes is not None:
-                message = "--num-classes has no effect, as --vocabulary decides the classes"
-                warnings.warn(message, SeqlmWarning, stacklevel=1)
+                warn("--num-classes has no effect, as --vocabulary decides the classes")
 
     def build(self, corpus: Corpus, seed: int) -> Network:
-        options = {"default_device": self._device, "dtype": self._arguments.dtype}
+        options: dict[str, Any] = {"default_device": self._device, "dtype": self._dtype}
         if self._architecture is None:
             network = Network.from_state(self._stored, **options)
             self._complete(network.vocabulary, corpus)
@@ -59,8 +62,8 @@ class ModelPlan:
             priors = class_priors(vocabulary, corpus)
             network = Network(self._architecture, vocabulary, priors, seed=seed, **options)
             if self._has_weights:
-                network.params.set_state(self._stored)
-        network.params.random.key.set_value(RandomStreams(seed).key.get_value())
+                network.params.set_state(upgrade_weights(self._architecture.layers, self._stored))
+        network.reseed(seed)
         vocabulary = network.vocabulary
         log.info(
             f"The model has {network.params.total_size:,} parameters and "

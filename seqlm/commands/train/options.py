@@ -1,11 +1,10 @@
 """The options of `seqlm train`: all of TheanoLM's, with its defaults, and seqlm's own."""
 
 import argparse
-import math
-from collections.abc import Callable
 from typing import Any
 
 from seqlm.commands.devices import add_device_arguments
+from seqlm.commands.numbers import amount, count, fraction, positive, size
 
 METHODS = ("sgd", "nesterov", "adagrad", "adadelta", "rmsprop-sgd", "rmsprop-nesterov", "adam")
 DEFAULT_ARCHITECTURE, DEFAULT_LEARNING_RATE = "lstm300", 0.1
@@ -48,37 +47,18 @@ class _Group:
         self._group.add_argument(name, action="store_true", help=text)
 
 
-def _bounded(kind: type, wanted: str, is_valid: Callable[[Any], bool]) -> Callable[[str], Any]:
-    def parse(text: str) -> Any:
-        try:
-            if is_valid(kind(text)):
-                return kind(text)
-        except ValueError:
-            pass
-        raise argparse.ArgumentTypeError(f"expected {wanted}, found {text!r}")
-
-    return parse
-
-
-_count = _bounded(int, "an integer of at least 0", lambda n: 0 <= n < 2**63)
-_size = _bounded(int, "an integer of at least 1", lambda n: n >= 1)
-_amount = _bounded(float, "a number of at least 0", lambda x: 0 <= x < math.inf)
-_positive = _bounded(float, "a number above 0", lambda x: 0 < x < math.inf)
-_fraction = _bounded(float, "a number from 0 up to, but not including, 1", lambda x: 0 <= x < 1)
-
-
 def _add_text(add: _Group) -> None:
     add("model_path MODEL-FILE", "where to keep the model; an existing one is trained further")
     add("--training-set FILE", "text, a sentence on each line", nargs="+", required=True)
     add("--validation-file FILE", "held-out text, which picks the model and steers annealing")
-    add("--encoding NAME", "of the text and vocabulary files, if it is not UTF-8 or UTF-16")
+    add("--encoding NAME", "of all the text files, if it is not UTF-8 or UTF-16")
 
 
 def _add_model(add: _Group) -> None:
     add("--vocabulary FILE", "the words to predict (default: all those of the training set)")
     formats = ("words", "classes", "srilm-classes")
     add("--vocabulary-format FORMAT", "how that file is laid out", formats, "words")
-    add("--num-classes N", "without --vocabulary, deal the words into N classes", _size)
+    add("--num-classes N", "without --vocabulary, deal the words into N classes", size)
     add(
         "--architecture FILE",
         f"a description, lstm300 or lstm1500 (default: the model's, or {DEFAULT_ARCHITECTURE})",
@@ -87,21 +67,21 @@ def _add_model(add: _Group) -> None:
     add(
         "--dtype TYPE", "the precision, by default the model's or the first", ("float32", "float64")
     )
-    add("--random-seed N", "fixes a new model's weights, shuffling, dropout and noise", _count)
+    add("--random-seed N", "fixes a new model's weights, shuffling, dropout and noise", count)
 
 
 def _add_batches(add: _Group) -> None:
-    add("--batch-size N", "sequences in a batch", _size, 16)
-    add("--sequence-length N", "split longer sentences; in a stream, a batch's steps", _size, 100)
+    add("--batch-size N", "sequences in a batch", size, 16)
+    add("--sequence-length N", "split longer sentences; in a stream, a batch's steps", size, 100)
     add.flag("--stream", "read the text as one stream, and carry the state from batch to batch")
     add(
         "--sampling FRACTION",
         "how much of each training file an epoch takes",
-        _amount,
+        amount,
         [],
         nargs="*",
     )
-    add("--weights WEIGHT", "multiplies the loss of each training file", _amount, [], nargs="*")
+    add("--weights WEIGHT", "multiplies the loss of each training file", amount, [], nargs="*")
 
 
 def _add_optimization(add: _Group) -> None:
@@ -109,45 +89,45 @@ def _add_optimization(add: _Group) -> None:
     add(
         "--learning-rate RATE",
         f"before any annealing (default: the model's, or {DEFAULT_LEARNING_RATE})",
-        _positive,
+        positive,
     )
     add("--learning-rate-schedule JSON", "a serialized schedule over the updates, or a file of one")
-    add("--momentum X", "of nesterov and rmsprop-nesterov", _fraction, 0.9)
-    add("--gradient-decay-rate X", "of the means of adadelta, rmsprop and adam", _fraction, 0.9)
-    add("--sqr-gradient-decay-rate X", "of adam's mean square", _fraction, 0.999)
-    add("--numerical-stability-term X", "keeps divisors and logarithms from 0", _amount, 1e-6)
-    add("--ema-momentum X", "make the model a moving average of the weights", _fraction)
-    add("--average-from N", "make the model the mean of the weights from update N on", _count)
+    add("--momentum X", "of nesterov and rmsprop-nesterov", fraction, 0.9)
+    add("--gradient-decay-rate X", "of the means of adadelta, rmsprop and adam", fraction, 0.9)
+    add("--sqr-gradient-decay-rate X", "of adam's mean square", fraction, 0.999)
+    add("--numerical-stability-term X", "keeps divisors and logarithms from 0", amount, 1e-6)
+    add("--ema-momentum X", "make the model a moving average of the weights", fraction)
+    add("--average-from N", "make the model the mean of the weights from update N on", count)
 
 
 def _add_restraints(add: _Group) -> None:
     add(
         "--gradient-normalization --max-gradient-norm NORM",
         "limit the whole update, after the method has adapted it; 0 for no limit",
-        _amount,
+        amount,
         5.0,
     )
-    add("--global-clipnorm NORM", "limit the norm of all the gradients together", _positive)
-    add("--clipnorm NORM", "limit the norm of each parameter's gradient", _positive)
-    add("--clipvalue X", "limit each element of the gradients", _positive)
-    add("--l1-regularization X", "add X times the sum of the weights' magnitudes", _amount)
-    add("--l2-regularization X", "add X times the sum of the weights' squares", _amount)
-    add("--weight-decay X", "shrink the weights by X times the rate at each update", _amount)
+    add("--global-clipnorm NORM", "limit the norm of all the gradients together", positive)
+    add("--clipnorm NORM", "limit the norm of each parameter's gradient", positive)
+    add("--clipvalue X", "limit each element of the gradients", positive)
+    add("--l1-regularization X", "add X times the sum of the weights' magnitudes", amount)
+    add("--l2-regularization X", "add X times the sum of the weights' squares", amount)
+    add("--weight-decay X", "shrink the weights by X times the rate at each update", amount)
 
 
 def _add_cost(add: _Group) -> None:
     add("--cost NAME", "what to minimize", ("cross-entropy", "nce", "blackout"), "cross-entropy")
-    add("--num-noise-samples K", "for each word, with nce and blackout", _size, 5)
+    add("--num-noise-samples K", "for each word, with nce and blackout", size, 5)
     distributions = ("uniform", "log-uniform", "unigram")
     add("--noise-distribution NAME", "where they come from", distributions, "uniform")
-    add("--noise-dampening X", "the power that unigram noise is raised to", _amount, 0.5)
+    add("--noise-dampening X", "the power that unigram noise is raised to", amount, 0.5)
     add("--noise-sharing NAME", "draw once for a time step or for a batch", ("seq", "batch"))
     add.flag("--exclude-unk", "leave <unk> out of the cost and of the validation perplexity")
 
 
 def _add_stopping(add: _Group) -> None:
-    add("--validation-frequency N", "validations in an epoch", _size, 5)
-    add("--validation-samples N", "take the median over N successive updates", _size, 1)
+    add("--validation-frequency N", "validations in an epoch", size, 5)
+    add("--validation-samples N", "take the median over N successive updates", size, 1)
     add(
         "--patience N",
         "after more than N validations without a gain, go back to the best model and halve the "
@@ -157,16 +137,14 @@ def _add_stopping(add: _Group) -> None:
     )
     criteria = ("epoch-count", "no-improvement", "annealing-count")
     add("--stopping-criterion --stopping-condition NAME", "when to stop", criteria, criteria[2])
-    add("--min-epochs N", "ignore that criterion for N epochs", _count, 1)
-    add("--max-epochs N", "stop after N epochs in any case", _count, 100)
-    add("--max-annealing-count N", "the halvings that annealing-count allows", _count, 0)
-    add("--max-updates N", "save and pause once the model has had N updates in all", _count)
+    add("--min-epochs N", "ignore that criterion for N epochs", count, 1)
+    add("--max-epochs N", "stop after N epochs in any case", count, 100)
+    add("--max-annealing-count N", "the halvings that annealing-count allows", count, 0)
+    add("--max-updates N", "save and pause once the model has had N updates in all", count)
 
 
 def _add_reporting(add: _Group) -> None:
-    add(
-        "--checkpoint-interval SECONDS", "between saves of the point to resume from", _positive, 600
-    )
+    add("--checkpoint-interval SECONDS", "between saves of the point to resume from", positive, 600)
     add("--log-interval N", "updates between lines of progress; 0 for none", int, 1000)
     add.flag("--print-graph", "print the compiled graph of an update")
     add.flag("--profile", "report where the updates spend their time")

@@ -1,6 +1,7 @@
 """One run of `seqlm train`: put the parts together as the options say, and report the end."""
 
 import logging
+import math
 import secrets
 import signal
 import sys
@@ -15,6 +16,7 @@ from aesara.compile.profiling import ProfileStats
 from seqlm.backend import ranks
 from seqlm.backend.errors import IncompatibleStateError
 from seqlm.backend.state import open_state
+from seqlm.commands.messages import HIGH_UNKNOWN_SHARE, warn
 from seqlm.commands.train import parts, settings
 from seqlm.commands.train.model import ModelPlan
 from seqlm.text import Corpus, Vocabulary
@@ -26,8 +28,6 @@ from seqlm.training.standing import Record
 from seqlm.training.storage import SharedStateFile
 
 log = logging.getLogger(__name__)
-
-_HIGH_UNKNOWN_SHARE = 0.1
 
 
 def train(arguments: Namespace) -> int:
@@ -78,10 +78,7 @@ def _prepare(arguments: Namespace, profile: Any) -> TrainingLoop:
             settings.warn_of_changes(before, present)
             if before and before["learning_rate"] != present["learning_rate"]:
                 loop.scale_rate(1.0)
-            log.info(
-                f"Resuming at update {loop.position.update} of epoch {loop.position.epoch}, with "
-                f"learning rate {update.optimizer.current_learning_rate():.3g}."
-            )
+            _log_resuming(arguments, loop, update.optimizer.current_learning_rate(), not before)
     loop.record.settings = present
     log.info(f"An epoch has {len(batches):,} updates.")
     return loop
@@ -109,9 +106,27 @@ def _log_texts(vocabulary: Vocabulary, corpus: Corpus, held_out: Corpus | None) 
             continue
         share = text.unknown_share(vocabulary)
         log.log(
-            logging.WARNING if share > _HIGH_UNKNOWN_SHARE else logging.INFO,
+            logging.WARNING if share >= HIGH_UNKNOWN_SHARE else logging.INFO,
             f"The {name} has {text.num_sentences:,} sentences and {text.num_tokens:,} tokens, "
             f"of which the network sees {share:.1%} as <unk>.",
+        )
+
+
+def _log_resuming(arguments: Namespace, loop: TrainingLoop, rate: float, is_foreign: bool) -> None:
+    position, best = loop.position, loop.record.best_cost
+    log.info(
+        f"Resuming at update {position.update} of epoch {position.epoch}, with "
+        f"learning rate {rate:.3g}."
+    )
+    if is_foreign and not math.isclose(arguments.learning_rate or rate, rate, rel_tol=1e-6):
+        warn(
+            f"the file's learning rate, {rate:.3g}, takes the place of --learning-rate; "
+            "--initial-model starts from its weights with any rate"
+        )
+    if best is not None and loop.validation is None:
+        warn(
+            f"without --validation-file, the end of the epoch replaces the best model, whose "
+            f"perplexity is {best:.2f}; Ctrl-C before then keeps it"
         )
 
 

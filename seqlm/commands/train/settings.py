@@ -1,11 +1,11 @@
 """The options that a model's file remembers, so that a resumed run can say what has changed."""
 
 import json
-import warnings
 from argparse import Namespace
 from typing import Any
 
-from seqlm.backend.errors import ArgumentError, IncompatibleStateError, SeqlmWarning
+from seqlm.backend.errors import ArgumentError, IncompatibleStateError
+from seqlm.commands.messages import warn
 from seqlm.commands.train.options import DEFAULT_LEARNING_RATE
 from seqlm.optim import schedules
 from seqlm.text import Corpus, open_text
@@ -25,7 +25,7 @@ def settings_of(arguments: Namespace, before: dict[str, Any]) -> dict[str, Any]:
     """The options as JSON values. The learning rate, unless it is given, is the one of `before`."""
     rate = arguments.learning_rate or before.get("learning_rate", DEFAULT_LEARNING_RATE)
     if arguments.learning_rate_schedule is not None:
-        rate = _read_schedule(arguments.learning_rate_schedule)
+        rate = _read_schedule(arguments.learning_rate_schedule, arguments.encoding)
     settings = {name: getattr(arguments, name) for name in _REMEMBERED.split()}
     for name in _FIXED:
         if before.get(name, settings[name]) != settings[name]:
@@ -55,8 +55,7 @@ def note_validation_text(settings: dict[str, Any], text: Corpus, model_path: str
 def warn_of_changes(before: dict[str, Any], settings: dict[str, Any]) -> None:
     for name, old in before.items():
         if old != settings[name]:
-            message = f"{_flag(name)} was {show(old)}, and is now {show(settings[name])}"
-            warnings.warn(message, SeqlmWarning, stacklevel=1)
+            warn(f"{_flag(name)} was {show(old)}, and is now {show(settings[name])}")
 
 
 def show(value: Any) -> str:
@@ -69,10 +68,10 @@ def _flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def _read_schedule(given: str) -> dict[str, Any]:
+def _read_schedule(given: str, encoding: str | None) -> dict[str, Any]:
     text, where = given, "--learning-rate-schedule"
     if not given.lstrip().startswith(("{", "[")):
-        with open_text(given) as file:
+        with open_text(given, encoding) as file:
             text, where = "\n".join(file), given
     try:
         return schedules.serialize(schedules.deserialize(text))

@@ -32,6 +32,8 @@ def find_keras(checkpoint: Checkpoint) -> Iterator[Layer]:
                 names = [re.sub("^(for|back)ward_", "", name) for name in reversed(inner)]
                 config = next((configs[name] for name in (*names, outer) if name in configs), None)
                 _configure(layer, config, version)
+                if "nb_params" in checkpoint.attributes[group] and layer.kind != "lstm":
+                    layer.remarks.append("had activation='sigmoid' by default before Keras 0.3.3")
                 yield layer
 
 

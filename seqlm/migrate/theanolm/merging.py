@@ -5,6 +5,7 @@ import numpy as np
 from seqlm.backend.errors import InputError
 from seqlm.migrate.checkpoint import Checkpoint
 from seqlm.migrate.theanolm.description import Fields, layer_fields, store_fields, with_state
+from seqlm.network.legacy import join_inputs
 
 _RECURRENT_PATHS = {"W": "layer_input/W", "b": "layer_input/b", "U": "step_input/W"}
 
@@ -19,7 +20,7 @@ def merge_parameters(checkpoint: Checkpoint) -> None:
         if layer["type"] in ("lstm", "gru"):
             for part, path in _RECURRENT_PATHS.items():
                 pieces = [f"{prefix}/gates/{part}", f"{prefix}/candidate/{part}"]
-                _concatenate(checkpoint, pieces, f"{prefix}/{path}", axis=-1)
+                _concatenate(checkpoint, pieces, f"{prefix}/{path}")
         elif layer["type"] in ("tanh", "softmax"):
             merged |= _merge_inputs(checkpoint, layer, prefix)
     # In those releases the other layers read their first input alone.
@@ -31,28 +32,24 @@ def merge_parameters(checkpoint: Checkpoint) -> None:
 
 
 def _merge_inputs(checkpoint: Checkpoint, layer: Fields, prefix: str) -> bool:
-    """The sum of a product for each input is one product with the inputs side by side."""
     arrays = checkpoint.arrays
     owners = [f"{prefix}/input{index}" for index in range(len(layer["inputs"]))]
     if f"{prefix}/W" in arrays:
         owners = [prefix]
     if not owners or f"{owners[0]}/W" not in arrays:
         return False
-    _concatenate(checkpoint, [f"{owner}/W" for owner in owners], f"{prefix}/input/W", axis=0)
-    biases = [f"{owner}/b" for owner in owners]
-    for suffix in with_state(checkpoint, biases[0]):
-        # The biases all had the same gradient, and so the same optimizer state.
-        first, *rest = (_take(checkpoint, bias + suffix) for bias in biases)
-        arrays[f"{prefix}/input/b{suffix}"] = first if suffix else sum(rest, first)
-    if len(biases) > 1:
-        checkpoint.notes.append(f"{prefix}/input/b is the sum of the layer's {len(biases)} biases")
+    names = [part + end for part in "Wb" for end in with_state(checkpoint, f"{owners[0]}/{part}")]
+    inputs = [{name: _take(checkpoint, f"{owner}/{name}") for name in names} for owner in owners]
+    arrays |= {f"{prefix}/input/{name}": array for name, array in join_inputs(inputs).items()}
+    if len(owners) > 1:
+        checkpoint.notes.append(f"{prefix}/input/b is the sum of the layer's {len(owners)} biases")
     return True
 
 
-def _concatenate(checkpoint: Checkpoint, pieces: list[str], whole: str, axis: int) -> None:
+def _concatenate(checkpoint: Checkpoint, pieces: list[str], whole: str) -> None:
     for suffix in with_state(checkpoint, pieces[0]):
         parts = [_take(checkpoint, piece + suffix) for piece in pieces]
-        checkpoint.arrays[whole + suffix] = np.concatenate(parts, axis)
+        checkpoint.arrays[whole + suffix] = np.concatenate(parts, axis=-1)
 
 
 def _take(checkpoint: Checkpoint, path: str) -> np.ndarray:

@@ -41,7 +41,7 @@ def to_theanolm_layout(checkpoint: Checkpoint) -> None:
         raise InputError("TheanoLM cannot compute in float16; add --dtype float32")
     optimizer = checkpoint.attributes.get("optimizer", {})
     if "learning_rate" in optimizer and widths == {np.dtype("float32")}:
-        # Theano refuses to round a wider one.
+        # Theano refuses to round a wider one, such as that of a model that --dtype narrowed.
         optimizer["learning_rate"] = np.float32(optimizer["learning_rate"])
 
 

@@ -1,0 +1,41 @@
+"""Refuse to write results or a log over a file that the command reads."""
+
+from argparse import Namespace
+from collections.abc import Iterable
+from pathlib import Path
+
+from seqlm.backend.atomic import StrPath
+from seqlm.backend.errors import ArgumentError
+
+# The arguments, of any command, that name files which must survive it.
+_KEPT = """
+    model_path input_file training_set validation_file vocabulary architecture initial_model
+    learning_rate_schedule lattices lattice_list kaldi_vocabulary reference lists nbest_list
+    ac_costs lm_costs source target
+"""
+
+
+def check_outputs(arguments: Namespace, more_inputs: Iterable[str] = ()) -> None:
+    kept = list(more_inputs)
+    for name in _KEPT.split():
+        value = getattr(arguments, name, None) or []
+        kept += value if isinstance(value, list) else [value]
+    for flag, name in (("--output-file", "output_file"), ("--log-file", "log_file")):
+        if (output := getattr(arguments, name, None)) not in (None, "-"):
+            check_apart(flag, output, kept)
+            kept.append(output)
+
+
+def check_apart(flag: str, output: StrPath, kept: Iterable[StrPath]) -> None:
+    if Path(output).parent in (Path("/dev"), Path("/dev/fd")):  # these are only appended to
+        return
+    for path in kept:
+        if _is_same(Path(output), Path("/dev/stdin" if path == "-" else path)):
+            raise ArgumentError(f"{flag} {output} is a file that the command needs; name another")
+
+
+def _is_same(output: Path, other: Path) -> bool:
+    try:
+        return output.samefile(other)
+    except OSError:  # such as a model that is yet to be trained
+        return output.absolute() == other.absolute()
