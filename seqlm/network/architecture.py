@@ -40,6 +40,7 @@ class Architecture:
         self.inputs: list[Element] = [dict(element) for element in inputs]
         self.layers: list[Element] = [{"devices": [], **layer} for layer in layers]
         self.folder = Path()  # where to look for the files that it names
+        self.encoding: str | None = None  # of those files, too
         elements: dict[str, Element] = {}
         for element in self.inputs:
             check_input(element, elements)
@@ -68,7 +69,7 @@ class Architecture:
             check_connected(layers)
         except InputError as error:
             raise InputError(f"{file.name}: {error}") from None
-        architecture.folder = Path(file.name).parent
+        architecture.folder, architecture.encoding = Path(file.name).parent, encoding
         return architecture
 
     @classmethod

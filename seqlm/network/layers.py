@@ -93,7 +93,7 @@ class Projection(Layer):
         vocabulary, named = plan.vocabulary, Path(plan.options["vectors"]).expanduser()
         path = plan.folder / named if (plan.folder / named).exists() else named
         words = vocabulary.id_to_word[: vocabulary.num_shortlist_words()]
-        vectors, found, missing = read_word_vectors(path, words)
+        vectors, found, missing = read_word_vectors(path, words, plan.encoding)
         if vectors.shape[1] != self.size:
             raise InputError(f"{path} has vectors of size {vectors.shape[1]}, not {self.size}")
         if not found.any():

@@ -191,6 +191,7 @@ class Network(SymbolicInterface):
             options=fields.options_of(element),
             device=Preferred(tuple(element["devices"])) if element["devices"] else None,
             folder=self.architecture.folder,
+            encoding=self.architecture.encoding,
             class_prior_probs=self.class_prior_probs,
             initialize=initialize,
         )

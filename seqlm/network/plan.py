@@ -27,6 +27,7 @@ class Plan:
     options: dict[str, Any]
     device: Preferred | None
     folder: Path
+    encoding: str | None
     class_prior_probs: np.ndarray | None
     initialize: bool
 

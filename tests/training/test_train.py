@@ -206,8 +206,9 @@ def test_bad_options_are_named_and_leave_no_file(project, options, message):
     assert set(project.folder.iterdir()) == before
 
 
-def test_the_encoding_is_that_of_the_architecture_too(project):
+def test_the_encoding_is_that_of_the_architecture_and_its_vectors_too(project):
     described = "# d\u00e9j\u00e0 vu\n" + project.architecture.read_text()
-    project.architecture.write_text(described, "latin-1")
+    project.architecture.write_text(described.replace("size=6", "size=2 vectors=glove"), "latin-1")
+    (project.folder / "glove").write_text("caf\u00e9 1 2\ncat 3 4\n", "latin-1")
     assert "--encoding" in project.attempt().err
     project.train("--encoding", "latin-1", "--max-updates", 0)
