@@ -90,3 +90,15 @@ def test_a_newer_format_is_refused(path):
         h5.attrs["seqlm_format_version"] = 99
     with pytest.raises(seqlm.IncompatibleStateError, match="version 99.*upgrade"):
         names(path)
+
+
+def test_damage_within_a_file_is_told_from_the_callers_errors(path):
+    with pytest.raises(KeyError), seqlm.open_state(path) as h5:
+        h5["absent"]
+    with seqlm.open_state(path) as h5:
+        start = h5py.h5o.get_info(h5["old"].id).addr
+    data = bytearray(path.read_bytes())
+    data[start : start + 16] = bytes(16)
+    path.write_bytes(data)
+    with pytest.raises(seqlm.InputError, match="state.h5: .*damaged"), seqlm.open_state(path) as h5:
+        h5["old"]
