@@ -18,7 +18,7 @@ INLINE Vec<T> square_root(Vec<T> v) {
 // Registers are numbered through the arrays, then the scalars, then each instruction's result.
 template <class T>
 struct Program {
-  static constexpr Index kPiece = 8 * kLanes<T>;
+  static constexpr Index kPiece = 16 * kLanes<T>;
   Matrix<Index> code;     // (instructions, 3): the operation and its two registers
   Matrix<Index> results;  // (1, results): the registers that replace arrays 1, 2, ...
   Matrix<T> scalars;
@@ -73,7 +73,7 @@ struct Program {
 
   // A short piece is padded in `spare`, so that instructions need not mind the length.
   static INLINE T* fetch(T* from, Index count, T* spare) {
-    for (Index j = 0; j < kPiece; j += 64 / sizeof(T)) __builtin_prefetch(from + 4 * kPiece + j);
+    for (Index j = 0; j < kPiece; j += 64 / sizeof(T)) __builtin_prefetch(from + 2 * kPiece + j);
     if (count == kPiece) return from;
     std::fill(std::copy_n(from, count, spare), spare + kPiece, T(1));
     return spare;
@@ -84,7 +84,7 @@ struct Program {
       const T *left = values[code[i][1]], *right = values[code[i][2]];
       T* const out = values[array_count + scalars.cols + i];
       const auto apply = [=](auto function) {
-#pragma GCC unroll 8
+#pragma GCC unroll 16
         for (Index j = 0; j < kPiece; j += kLanes<T>)
           store(out + j, function(load(left + j), load(right + j)));
       };
