@@ -22,8 +22,10 @@ _SHORT_NAMES = {
 _QUOTED = r""""(?:\\.|[^"\\])*"|(?<==)'[^\s'=]*\s[^'=]*'(?!\S)"""
 _FIELD = re.compile(rf"(?:\\.|{_QUOTED}|\S)+", re.ASCII)
 _PLAIN_FIELD = re.compile(r"\S+", re.ASCII)
-_ESCAPE = re.compile(r"(?P<octal>(?:\\[0-3][0-7][0-7])+)|\\(?P<character>.)")
-_ESCAPE_OR_QUOTED = re.compile(rf"{_ESCAPE.pattern}|(?P<quoted>{_QUOTED})", re.ASCII)
+_OCTAL = r"(?P<octal>(?:\\[0-3][0-7][0-7])+)"
+# Within quotes any other backslash stays, as in TheanoLM: Penn Treebank has words like 1\/2.
+_ESCAPE_IN_QUOTES = re.compile(rf"""{_OCTAL}|\\(?P<character>["\\])""")
+_ESCAPE_OR_QUOTED = re.compile(rf"{_OCTAL}|\\(?P<character>.)|(?P<quoted>{_QUOTED})", re.ASCII)
 _SPECIAL = re.compile(r"""[\\"']""")
 
 
@@ -44,7 +46,7 @@ def split_fields(line: str) -> dict[str, str]:
 
 def _unescaped(match: re.Match[str]) -> str:
     if match.lastgroup == "quoted":
-        return _ESCAPE.sub(_unescaped, match[0][1:-1])
+        return _ESCAPE_IN_QUOTES.sub(_unescaped, match[0][1:-1])
     if match.lastgroup == "character":
         return match["character"]
     data = bytes(int(digits, 8) for digits in match[0].split("\\")[1:])

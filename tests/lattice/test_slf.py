@@ -59,6 +59,8 @@ def test_words_on_nodes_move_to_the_links_that_end_there():
         ("W='deep red'", "deep red"),
         (r"W=deep\ red", "deep red"),
         ('"W=deep red"', "deep red"),
+        (r'W="1\/2"', r"1\/2"),
+        (r"W=1\/2", "1/2"),
         (r'W="a \"b\" \\"', 'a "b" \\'),
         (r"W=\'em", "'em"),
         ("W='n'", "'n'"),
