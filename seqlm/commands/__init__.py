@@ -1,6 +1,8 @@
 """The command line. A command is a module with `add_arguments(parser)` and `run(arguments)`."""
 
 import argparse
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -31,6 +33,8 @@ _COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
+    if argv is None:  # the process is ours
+        _collect_garbage_seldom()
     argv = sys.argv[1:] if argv is None else list(argv)
     name = argv[0] if argv else ""
     arguments = _parser(name).parse_args([spell_out(name, word) for word in argv])
@@ -53,6 +57,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"seqlm {name}: error: {describe(error)}{hint}", file=sys.stderr)
         import_module("seqlm.backend.ranks").abort()
         return 1
+
+
+def _collect_garbage_seldom() -> None:
+    """Aesara makes many lasting objects, which the collector would visit again and again."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def _parser(chosen: str) -> argparse.ArgumentParser:
