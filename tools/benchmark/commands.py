@@ -20,7 +20,7 @@ _THEANOLM_MAIN = (
 )
 _TRAIN = (
     "train trained.h5 --training-set train.txt --vocabulary vocabulary.txt --batch-size 32 "
-    "--sequence-length 25 --optimization-method adagrad --learning-rate 1 --random-seed 1 "
+    "--optimization-method adagrad --learning-rate 1 --random-seed 1 "
     "--stopping-criterion epoch-count --max-epochs 1 --architecture"
 )
 _LATTICES = " ".join(f"lattice{index}.slf" for index in range(LATTICES))
