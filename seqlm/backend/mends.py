@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import reduce
 from itertools import islice
 from pathlib import Path
@@ -44,22 +45,27 @@ def _mend_switch_gradient(scalar: Any) -> None:
     scalar.Switch.L_op = mended
 
 
+def _with_fresh_types(rewrite: Callable[..., Any]) -> Callable[..., Any]:
+    """Some rewrites assert that a type is unchanged, although earlier ones may have narrowed it."""
+
+    def mended(fgraph: Any, node: Any) -> Any:
+        with suppress(AssertionError):
+            return rewrite(fgraph, node)
+        with suppress(AssertionError):
+            return rewrite(fgraph, node.op.make_node(*node.inputs))
+        return None
+
+    return mended
+
+
 def _mend_power_rewrites(rewriting: ModuleType) -> None:
-    """They assert that a type is unchanged, although earlier rewrites may have narrowed it."""
-
-    def with_fresh_types(rewrite: Callable[..., Any]) -> Callable[..., Any]:
-        def mended(fgraph: Any, node: Any) -> Any:
-            for candidate in (node, node.op.make_node(*node.inputs)):
-                try:
-                    return rewrite(fgraph, candidate)
-                except AssertionError:
-                    continue
-            return None
-
-        return mended
-
     for rewriter in (rewriting.local_pow_specialize, rewriting.local_pow_specialize_device):
-        rewriter.fn = with_fresh_types(rewriter.fn)
+        rewriter.fn = _with_fresh_types(rewriter.fn)
+
+
+def _mend_increment_rewrite(rewriting: ModuleType) -> None:
+    rewriter = rewriting.local_IncSubtensor_serialize
+    rewriter.fn = _with_fresh_types(rewriter.fn)
 
 
 def _fold_constants_in_python(rewriting: ModuleType) -> None:
@@ -128,4 +134,5 @@ MENDS: dict[str, Callable[[ModuleType], None]] = {
     "aesara.tensor.io": _start_mpi_on_first_use,
     "aesara.tensor.rewriting.basic": _fold_constants_in_python,
     "aesara.tensor.rewriting.math": _mend_power_rewrites,
+    "aesara.tensor.rewriting.subtensor": _mend_increment_rewrite,
 }
