@@ -11,7 +11,7 @@ from typing import Any
 from seqlm.backend.errors import SeqlmWarning
 
 HIGH_UNKNOWN_SHARE = 0.1  # from here on, the share of unknown words is a warning
-_LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warn": logging.WARNING}
+_LEVELS = ("debug", "info", "warn", "warning")
 # Aesara appends a dump of the graph to any error that passes through a compiled function.
 _AESARA_APPENDIX = "\nApply node that caused the error"
 
@@ -39,7 +39,7 @@ def messages(arguments: argparse.Namespace) -> Iterator[None]:
         handlers[1].setFormatter(logging.Formatter("%(asctime)s %(message)s"))
     before = log.handlers, log.level, log.propagate
     log.handlers, log.propagate = handlers, False
-    log.setLevel(_LEVELS[arguments.log_level])
+    log.setLevel(arguments.log_level.upper())
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _log_warning
