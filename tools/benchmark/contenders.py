@@ -41,7 +41,7 @@ SHAPES = {
 
 
 def seqlm_step(shape: Shape, cell_type: str = "LSTM", rule: str = "SGD") -> Work:
-    """With variational dropout on inputs, states and outputs."""
+    """With variational dropout on inputs, states and outputs. An MPI rank takes its share."""
     import seqlm  # isort: skip
     import aesara.tensor as at
 
@@ -57,11 +57,10 @@ def seqlm_step(shape: Shape, cell_type: str = "LSTM", rule: str = "SGD") -> Work
     head = nn.Softmax(params, "output", shape.units, shape.vocabulary)
     words = at.lmatrix()
     cost = head.loss(nn.unroll(cell, embed(words[:-1]), training=True)[0], words[1:])
-    optimizer = getattr(seqlm.optim, rule)(RATE, global_clipnorm=CLIP)
-    train, batch = (
-        seqlm.function([words], cost, updates=optimizer.updates(cost, params)),
-        shape.words(),
-    )
+    optimizer = getattr(seqlm.optim, rule)(RATE, global_clipnorm=CLIP, data_parallel=True)
+    updates = optimizer.updates(cost, params, tokens=words[1:].size)
+    train = seqlm.function([words], optimizer.batch_cost, updates=updates)
+    batch = np.ascontiguousarray(shape.words()[:, seqlm.ranks.share()])
     return lambda: train(batch)
 
 

@@ -11,40 +11,14 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tools.benchmark.contenders import CLIP, DROP_INPUTS, DROP_OUTPUTS, DROP_STATES, RATE, SHAPES
+from tools.benchmark.contenders import SHAPES, seqlm_step
 
 WARM_UP_STEPS = 3
-
-
-def build_step(name: str) -> Callable[[], Any]:
-    """One update of an LSTM language model, on this rank's share of a fixed batch."""
-    import seqlm  # isort: skip
-    import aesara.tensor as at
-
-    from seqlm import nn, optim
-    from seqlm.backend import ranks
-
-    shape, params = SHAPES[name], seqlm.Parameters(seed=1)
-    embed = nn.Embedding(params, "embedding", shape.vocabulary, shape.embedding)
-    sizes = enumerate(shape.input_sizes)
-    stack = nn.StackedCell([nn.LSTMCell(params, f"lstm{i}", n, shape.units) for i, n in sizes])
-    cell = nn.VariationalDropoutCell(
-        stack, drop_inputs=DROP_INPUTS, drop_states=DROP_STATES, drop_outputs=DROP_OUTPUTS
-    )
-    head = nn.Softmax(params, "output", shape.units, shape.vocabulary)
-    words = at.lmatrix("words")
-    cost = head.loss(nn.unroll(cell, embed(words[:-1]), training=True)[0], words[1:])
-    optimizer = optim.SGD(RATE, global_clipnorm=CLIP, data_parallel=True)
-    updates = optimizer.updates(cost, params, tokens=words[1:].size)
-    train = seqlm.function([words], optimizer.batch_cost, updates=updates)
-    share = np.ascontiguousarray(shape.words()[:, ranks.share()])
-    return lambda: train(share)
 
 
 def measure(name: str, steps: int) -> None:
@@ -62,7 +36,7 @@ def measure(name: str, steps: int) -> None:
         return results
 
     MeanOverRanks.compute = timed_exchange  # type: ignore[method-assign, assignment]
-    step, seconds = build_step(name), []
+    step, seconds = seqlm_step(SHAPES[name]), []
     for _ in range(WARM_UP_STEPS + steps):
         start = time.perf_counter()
         step()
