@@ -92,3 +92,23 @@ def test_jobs_share_an_empty_cache_and_mend_a_damaged_one(usual, tmp_path):
     (library,) = tmp_path.glob("*.so")
     library.write_bytes(library.read_bytes()[:5000])
     assert loss(run_python(TRAINING, 5, **caches)) == usual
+
+
+def test_recomputing_10000_steps_takes_under_a_quarter_of_the_memory():
+    script = """
+        import sys, tracemalloc
+        import seqlm, aesara, aesara.tensor as at, numpy as np
+
+        cell, x = seqlm.nn.LSTMCell(seqlm.Parameters(seed=1), "lstm", 16, 64), at.ftensor3()
+        outputs, _ = seqlm.nn.unroll(cell, x, recompute=sys.argv[1] == "True")
+        gradient = seqlm.function([x], aesara.grad(outputs.mean(), cell.step_weights))
+        inputs = np.random.default_rng(0).standard_normal((10_000, 8, 16), "float32")
+        tracemalloc.start()
+        found = gradient(inputs)
+        print(tracemalloc.get_traced_memory()[1], *found[0])
+    """
+    kept, recomputed = (
+        np.array(run_python(script, f).stdout.split(), float) for f in (False, True)
+    )
+    assert recomputed[0] < kept[0] / 4
+    np.testing.assert_allclose(recomputed[1:], kept[1:], atol=1e-4 * abs(kept[1:]).max())
