@@ -1,6 +1,7 @@
 """Call the compiled kernels with NumPy arrays."""
 
 import ctypes
+import struct
 from collections.abc import Callable
 from typing import Any
 
@@ -8,31 +9,18 @@ import numpy as np
 
 from seqlm.ops.kernels.threads import allowed_threads
 
-
-class _Matrix(ctypes.Structure):
-    _fields_ = (
-        ("data", ctypes.c_void_p),
-        *((name, ctypes.c_int64) for name in ("rows", "cols", "row_stride", "col_stride")),
-    )
+_OBJECT_HEADER = object.__basicsize__
 
 
-def _matrix(array: np.ndarray | None) -> _Matrix:
-    if array is None:
-        return _Matrix()
-    if array.ndim == 1:
-        return _Matrix(array.ctypes.data, 1, len(array), len(array), 1)
-    rows, cols = array.shape
-    row_stride, col_stride = (stride // array.itemsize for stride in array.strides)
-    # NumPy gives any stride to an axis of length one.
-    return _Matrix(array.ctypes.data, rows, cols, row_stride, col_stride if cols > 1 else 1)
-
-
-def _argument(value: Any) -> Any:
-    if isinstance(value, int):
-        return ctypes.c_int64(value)
+def _word(value: Any) -> int | bytes:
+    """An argument as `arguments.h` reads it. Describing an array here would take far longer."""
+    if isinstance(value, np.ndarray) and 1 <= value.ndim <= 2:
+        return id(value) + _OBJECT_HEADER
     if isinstance(value, tuple | list):
-        return (_Matrix * len(value))(*map(_matrix, value))
-    return _matrix(value)
+        return struct.pack(f"{len(value)}P", *map(_word, value))
+    if value is None:
+        return 0
+    raise TypeError(f"a kernel takes arrays of one or two axes, not {value!r}")
 
 
 class NativeKernels:
@@ -45,7 +33,10 @@ class NativeKernels:
         function = getattr(self._library, f"seqlm_{name}")
 
         def call(*arguments: Any) -> None:
-            if function(*map(_argument, (allowed_threads(), *arguments))):
+            words = [value if isinstance(value, int) else _word(value) for value in arguments]
+            if function.argtypes is None:
+                function.argtypes = [ctypes.c_int] + [ctypes.c_void_p] * len(words)
+            if function(allowed_threads(), *words):
                 raise MemoryError(f"no memory for the scratch space of {name}")
 
         setattr(self, name, call)
