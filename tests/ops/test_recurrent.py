@@ -74,3 +74,12 @@ def test_saturated_gates_stay_finite(dtype):
     ones = np.ones((2, 5), dtype)
     found = compiled(4, dtype, False)(*arrays, np.ones((3, 2), "int8"), ones, ones)
     assert all(np.isfinite(result).all() for result in found)
+
+
+def test_tanh_is_exact_to_the_last_digits_at_every_scale(dtype):
+    sizes = np.concatenate([np.geomspace(1e-30, 1e3, 2000), np.linspace(0, 10, 2000), [np.inf]])
+    x = np.concatenate([sizes, -sizes]).astype(dtype)[None, :, None]
+    one, zero, states = np.ones((1, 1), dtype), np.zeros((1, 1), dtype), np.zeros_like(x[0])
+    mask = np.ones(x.shape[:2], "int8")
+    found = compiled(1, dtype, False)(x, one, zero[0], zero, states, mask, states + 1)
+    np.testing.assert_allclose(found[0], np.tanh(x.astype("longdouble")), 4 * np.finfo(dtype).eps)

@@ -144,28 +144,52 @@ INLINE void multiply_at(Range rows, Index col, const T* a, Index a_stride, Panel
        static_cast<const char*>(upcoming), upcoming_bytes});
 }
 
-// `multiply` for a transposed `a` of at most kMaxDepth columns. Read in place, it would take a
-// cache line at each step, so a few slivers at a time are copied together.
+// A matrix as slivers of kTileRows rows, which lie side by side in each column.
+template <class T>
+struct Slivers {
+  T* data;
+  Index rows, depth;
+
+  static Index size(Index rows, Index depth) { return round_up(rows, kTileRows) * depth; }
+  T* row(Index first) const { return data + first * depth; }
+};
+
+// `from` is transposed. Read in place, it would take a cache line at each step of a tile.
+template <class T>
+Slivers<T> pack_slivers(Matrix<T> from, T* memory) {
+  const Slivers<T> to{memory, from.rows, from.cols};
+  for (Index k = 0; k < from.cols; ++k) {
+    const T* const column = from.data + k * from.col_stride;
+    Index i = 0;
+    for (; i + kTileRows <= from.rows; i += kTileRows)
+      std::memcpy(to.row(i) + k * kTileRows, column + i, kTileRows * sizeof(T));
+    for (Index j = 0; i + j < from.rows; ++j) to.row(i)[k * kTileRows + j] = column[i + j];
+  }
+  return to;
+}
+
+// out = start + a * b on one thread. Meanwhile each sliver fetches the next or, if there is an
+// `upcoming` matrix, its share of that.
+template <class T>
+void multiply(Slivers<T> a, Panels<T> b, Matrix<T> start, Matrix<T> out, Matrix<T> upcoming = {}) {
+  const Index step = (upcoming ? upcoming.col_stride : kTileRows) * sizeof(T);
+  for (Index first = 0; first < a.rows; first += kTileRows) {
+    const Range rows{first, std::min(a.rows, first + kTileRows)};
+    const T* const next = upcoming ? upcoming[rows.end] : a.row(rows.end);
+    for (Index col = 0; col < b.cols; col += kPanelWidth<T>)
+      multiply_at<true>(rows, col, a.row(first), 1, b, start, out, next, col ? 0 : step);
+  }
+}
+
+// `multiply` for a transposed `a` of at most kMaxDepth columns, a few slivers at a time.
 template <class T>
 void multiply_transposed(Matrix<T> a, Panels<T> b, Matrix<T> start, Matrix<T> out) {
-  constexpr int slivers = 4;
-  alignas(64) T copies[slivers][kMaxDepth * kTileRows];
-  for (Index first = 0; first < a.rows; first += slivers * kTileRows) {
-    const Index count = std::min<Index>(slivers * kTileRows, a.rows - first);
-    for (Index k = 0; k < b.depth; ++k) {
-      const T* const from = a.data + k * a.col_stride + first;
-      if (count == slivers * kTileRows)
-        for (int s = 0; s < slivers; ++s)
-          std::memcpy(copies[s] + k * kTileRows, from + s * kTileRows, kTileRows * sizeof(T));
-      else
-        for (Index i = 0; i < count; ++i) copies[i / kTileRows][k * kTileRows + i % kTileRows] = from[i];
-    }
-    for (Index s = 0; s * kTileRows < count; ++s) {
-      const Range rows{first + s * kTileRows, first + std::min(count, (s + 1) * kTileRows)};
-      for (Index col = 0; col < b.cols; col += kPanelWidth<T>)  // one tile fetches the next copy
-        multiply_at<true>(rows, col, copies[s], 1, b, start, out, a[rows.end + slivers * kTileRows],
-                          col ? 0 : a.col_stride * sizeof(T));
-    }
+  constexpr Index most = 4 * kTileRows;
+  alignas(64) T memory[most * kMaxDepth];
+  for (Index first = 0; first < a.rows; first += most) {
+    const Range rows{first, std::min(a.rows, first + most)};
+    multiply(pack_slivers(a.row_range(rows), memory), b, start.row_range(rows), out.row_range(rows),
+             a.row_range({rows.end, a.rows}));
   }
 }
 

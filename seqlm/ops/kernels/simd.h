@@ -126,48 +126,61 @@ INLINE T fold(Vec<T> v, Combine combine) {
 constexpr auto kLarger = [](auto a, auto b) { return a > b ? a : b; };
 constexpr auto kSum = [](auto a, auto b) { return a + b; };
 
+constexpr double factorial(int n) { return n > 1 ? n * factorial(n - 1) : 1; }
+
+// The sum of r^(k - First) / k! for k from First to Last. Halves that do not wait for each other
+// finish sooner than Horner's rule.
+template <class T, int First, int Last>
+INLINE Vec<T> taylor_terms(Vec<T> r) {
+  if constexpr (First == Last) {
+    return splat(T(1 / factorial(First)));
+  } else {
+    constexpr int low = Last - First < 2 ? 1 : Last - First < 4 ? 2 : Last - First < 8 ? 4 : 8;
+    Vec<T> power = r;
+    for (int k = 1; k < low; k *= 2) power *= power;
+    return taylor_terms<T, First, First + low - 1>(r) + power * taylor_terms<T, First + low, Last>(r);
+  }
+}
+
 // exp(x) = power * (1 + rest), with `power` a power of two. Apart, they give an exact expm1 too.
+// `x` must not be above kHighest. From kLowest down, `power` is zero.
 template <class T>
 struct Exponential {
   static constexpr bool kSingle = sizeof(T) == 4;
-  static constexpr T kLimit = kSingle ? 87 : 708;
+  static constexpr T kLowest = kSingle ? -88 : -709, kHighest = kSingle ? 87 : 708;
   Vec<T> power, rest;
 
   INLINE explicit Exponential(Vec<T> x) {
     constexpr int mantissa = kSingle ? 23 : 52, bias = kSingle ? 127 : 1023;
-    constexpr int degree = kSingle ? 7 : 13;
     constexpr T rounder = T(3ull << (mantissa - 1)) + bias;  // leaves the exponent in the low bits
     constexpr T log2_high = 355.0 / 512, log2_low = 0.693147180559945309417232L - 355.0L / 512;
-    x = x < -kLimit ? splat(-kLimit) : x;
-    x = x > kLimit ? splat(kLimit) : x;
+    x = x < kLowest ? splat(kLowest) : x;
     const Vec<T> rounded = x * T(1.442695040888963407) + rounder, n = rounded - rounder;
     const Vec<T> r = x - n * log2_high - n * log2_low;
     using Unsigned = Vec<std::conditional_t<kSingle, std::uint32_t, std::uint64_t>>;
     power = (Vec<T>)((Unsigned)rounded << mantissa);
-    double factorial = 1;
-    for (int k = 2; k <= degree; ++k) factorial *= k;
-    rest = Vec<T>{};
-#pragma GCC unroll 13
-    for (int k = degree; k > 0; factorial /= k--) rest = rest * r + T(1 / factorial);
-    rest *= r;
+    rest = r + r * r * taylor_terms<T, 2, kSingle ? 7 : 13>(r);
+  }
+  static INLINE Exponential saturated(Vec<T> x) {
+    return Exponential(x > kHighest ? splat(kHighest) : x);
   }
 };
 
 template <class T>
-INLINE Vec<T> exp(Vec<T> x) {
+INLINE Vec<T> exp_of_negative(Vec<T> x) {
   const Exponential<T> e(x);
-  return x < -e.kLimit ? Vec<T>{} : e.power * e.rest + e.power;
+  return e.power * e.rest + e.power;
 }
 
 template <class T>
 INLINE Vec<T> sigmoid(Vec<T> x) {
-  const Exponential<T> e(-x);
+  const auto e = Exponential<T>::saturated(-x);
   return 1 / (e.power * e.rest + e.power + 1);
 }
 
 template <class T>
 INLINE Vec<T> tanh(Vec<T> x) {
-  const Exponential<T> e(x + x);
+  const auto e = Exponential<T>::saturated(x + x);
   const Vec<T> expm1 = e.power * e.rest + (e.power - 1);
   return expm1 / (expm1 + 2);
 }

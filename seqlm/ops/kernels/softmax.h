@@ -34,6 +34,7 @@ class Softmax : SoftmaxProblem<T> {
       std::min(round_up(divide_up(classes, width), threads), divide_up(classes, lanes));
   const Index chunk_rows = kPackedBytes / sizeof(T) / kSlabWidth / 2 * 2;
   const Index packed_size = std::max(Panels<T>::size(depth, width), Panels<T>::size(width, depth));
+  const Index packed_row_size = std::max(Panels<T>::size(1, depth), Slivers<T>::size(depth, 1));
   Index block_rows;
   Matrix<T> exponentials, maxima, sums, chunks, partial_d_x;
   T *packed, *packed_x;
@@ -51,7 +52,7 @@ class Softmax : SoftmaxProblem<T> {
     if (!d_x) return;
     exponentials = scratch.matrix<T>(slabs * block_rows, width);
     partial_d_x = scratch.matrix<T>(threads * block_rows, depth);
-    packed_x = scratch.take<T>(Panels<T>::size(block_rows, depth));
+    packed_x = scratch.take<T>(block_rows * packed_row_size);
   }
 
   void run() {
@@ -84,6 +85,7 @@ class Softmax : SoftmaxProblem<T> {
   Range chunk(Range rows, Index index) const {
     return part(rows.size(), index, divide_up(rows.size(), chunk_rows));
   }
+  T* packed_chunk(Range some) const { return packed_x + some.begin * packed_row_size; }
   bool is_tied() const { return d_weights.col_stride != 1; }
 
   void exponentiate(Range rows, Index slab, Team team) {
@@ -110,7 +112,7 @@ class Softmax : SoftmaxProblem<T> {
         const T maximum = maxima[slab][i];
         Vec<T> sum{};
         for (Index j = 0; j < cols.size(); j += lanes) {
-          const Vec<T> exponential = exp<T>(load(row + j) - maximum);
+          const Vec<T> exponential = exp_of_negative<T>(load(row + j) - maximum);
           store(row + j, exponential);
           sum += exponential;
         }
@@ -127,7 +129,7 @@ class Softmax : SoftmaxProblem<T> {
       Vec<T> largest = splat(kLowest), total{};
       for (Index s = 0; s < slabs; ++s) largest = kLarger(load(maxima[s] + i, count), largest);
       for (Index s = 0; s < slabs; ++s) {
-        const Vec<T> scale = exp<T>(load(maxima[s] + i, count) - largest);
+        const Vec<T> scale = exp_of_negative<T>(load(maxima[s] + i, count) - largest);
         total += scale * load(sums[s] + i, count);
         store(maxima[s] + i, scale);
       }
@@ -140,11 +142,13 @@ class Softmax : SoftmaxProblem<T> {
       const Vec<T> factor = load(row_weights.data + rows.begin + i, count) / total;
       for (Index s = 0; s < slabs; ++s) store(maxima[s] + i, load(maxima[s] + i) * factor);
     }
-    if (!d_x || !is_tied()) return;
+    if (!d_x) return;
     const Range chunks_to_pack = team.share(divide_up(rows.size(), chunk_rows));
     for (Index index = chunks_to_pack.begin; index < chunks_to_pack.end; ++index) {
       const Range some = chunk(rows, index);
-      pack(x.row_range(rows).row_range(some), packed_x + Panels<T>::size(some.begin, depth));
+      const Matrix<T> inputs = x.row_range(rows).row_range(some);
+      if (is_tied()) pack(inputs, packed_chunk(some));
+      else pack_slivers(inputs.transposed(), packed_chunk(some));
     }
   }
 
@@ -163,13 +167,12 @@ class Softmax : SoftmaxProblem<T> {
       multiply(d_logits, transposed, first_slab ? Matrix<T>{} : d_rows, d_rows);
       if (is_tied()) {
         const Matrix<T> out = d_weights.col_range(cols).transposed();
-        T* const memory = packed_x + Panels<T>::size(some.begin, depth);
-        multiply(d_logits.transposed(), Panels<T>::packed(memory, some.size(), depth),
+        multiply(d_logits.transposed(), Panels<T>::packed(packed_chunk(some), some.size(), depth),
                  first_rows ? Matrix<T>{} : out, out);
       } else {
         const Matrix<T> out = d_weights.col_range(cols);
-        multiply(x.row_range(rows).row_range(some).transposed(), Panels<T>::in_place(d_logits),
-                 first_rows ? Matrix<T>{} : out, out);
+        const Slivers<T> inputs{packed_chunk(some), depth, some.size()};
+        multiply(inputs, Panels<T>::in_place(d_logits), first_rows ? Matrix<T>{} : out, out);
       }
     }
   }
