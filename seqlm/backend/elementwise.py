@@ -44,7 +44,7 @@ def array_function(op: aes.ScalarOp, node: Apply) -> ArrayFunction | None:
     if len(node.outputs) > 1:
         return None
     if isinstance(op, aes.Composite):
-        return _composite(op)
+        return _composite(op, whole=node.out.ndim == 0)  # a scalar, or part of another composite
     function = _FUNCTIONS.get(type(op)) or _named_function(op)
     if function is None:
         return None
@@ -65,7 +65,7 @@ def _named_function(op: aes.ScalarOp) -> ArrayFunction | None:
     return pkgutil.resolve_name(name) if "." in name else getattr(np, name, None)
 
 
-def _composite(op: aes.Composite) -> ArrayFunction | None:
+def _composite(op: aes.Composite, whole: bool) -> ArrayFunction | None:
     nodes: list[Apply] = io_toposort(op.inputs, op.outputs)
     constants = {v: v.data for node in nodes for v in node.inputs if isinstance(v, Constant)}
     steps = []
@@ -90,11 +90,11 @@ def _composite(op: aes.Composite) -> ArrayFunction | None:
         if size <= 2 * _PIECE:
             value = evaluate(*arrays)
             return value if value.shape == shape else np.broadcast_to(value, shape).copy()
-        whole = np.empty(shape, result.dtype)
+        out = np.empty(shape, result.dtype)
         rows = max(1, _PIECE * shape[0] // size)
         for start in range(0, shape[0], rows):
             piece = slice(start, start + rows)
-            whole[piece] = evaluate(*[a[piece] if len(a) > 1 else a for a in arrays])
-        return whole
+            out[piece] = evaluate(*[a[piece] if len(a) > 1 else a for a in arrays])
+        return out
 
-    return evaluate_in_pieces
+    return evaluate if whole else evaluate_in_pieces

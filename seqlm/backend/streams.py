@@ -22,6 +22,11 @@ from seqlm.backend.variables import Tensor, as_tensor
 
 _GROUP = "seqlm/random"
 _SEED, _COUNTER, _FIRST_ROW, _ROW_STRIDE = range(4)
+_INCREMENT, _LAST_SHIFT = np.uint64(0x9E3779B97F4A7C15), np.uint64(31)
+_ROUNDS = (
+    (np.uint64(30), np.uint64(0xBF58476D1CE4E5B9)),
+    (np.uint64(27), np.uint64(0x94D049BB133111EB)),
+)
 
 
 def name_hash(name: str) -> int:
@@ -31,12 +36,11 @@ def name_hash(name: str) -> int:
 
 def _mix(key: Any, index: Any) -> Any:
     """Element `index` of the SplitMix64 sequence (Steele et al., 2014) that starts from `key`."""
-    bits = key + (index + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    bits ^= bits >> np.uint64(30)
-    bits *= np.uint64(0xBF58476D1CE4E5B9)
-    bits ^= bits >> np.uint64(27)
-    bits *= np.uint64(0x94D049BB133111EB)
-    bits ^= bits >> np.uint64(31)
+    bits = key + (index * _INCREMENT + _INCREMENT)
+    for shift, factor in _ROUNDS:
+        bits ^= bits >> shift
+        bits *= factor
+    bits ^= bits >> _LAST_SHIFT
     return bits
 
 
@@ -54,11 +58,12 @@ class Draw(Op):
 
     def compute(self, key: Any, batch: int, positions: Any, xp: Any = np) -> Any:
         """The draw itself, for NumPy or for a module `xp` with its interface."""
-        key = key.astype("uint64")[:, None, None]
+        key = key.astype("uint64")
         rows = xp.arange(batch, dtype="uint64")[:, None]
         if self.by_row:
             rows = key[_FIRST_ROW] + key[_ROW_STRIDE] * rows
-        call = _mix(_mix(np.uint64(self.stream), key[_SEED]), key[_COUNTER])
+        with np.errstate(over="ignore"):  # scalars warn when they wrap around
+            call = _mix(_mix(np.uint64(self.stream), key[_SEED]), key[_COUNTER])
         bits = _mix(_mix(call, rows), xp.atleast_1d(positions).astype("uint64"))
         if self.rate is not None:
             kept = bits >= np.uint64(self.rate * 2.0**64)
