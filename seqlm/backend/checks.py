@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
-from seqlm.backend.errors import ArgumentError
+from seqlm.backend.errors import ArgumentError, InputError
 
 Choice = TypeVar("Choice")
 
@@ -41,6 +41,20 @@ def check_rate(name: str, value: Any) -> float:
     if not 0 <= check_number(name, value) < 1:
         raise ArgumentError(f"{name} must be in [0, 1), not {value!r}")
     return float(value)
+
+
+def check_flag(name: str, value: Any) -> bool:
+    """Return `value` as a bool, if it is Python's or NumPy's."""
+    if not isinstance(value, bool) and type(value).__name__ != "bool_":  # NumPy is slow to import
+        raise ArgumentError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def expect_ids(name: str, ids: Any, count: int) -> None:
+    """Refuse an array that has an id outside [0, count)."""
+    if ids.size and not 0 <= ids.min() <= ids.max() < count:
+        found = ids.min() if ids.min() < 0 else ids.max()
+        raise InputError(f"{name}: expected ids from 0 to {count - 1}, found {found}")
 
 
 def choose(name: str, value: Any, choices: Mapping[str, Choice]) -> Choice:

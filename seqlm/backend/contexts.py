@@ -56,11 +56,16 @@ def configured_default() -> str | None:
     return _theano_flags().get("device") or next(iter(contexts()), None)
 
 
+def split_flags(text: str) -> list[tuple[str, str, str]]:
+    """The key, the "=" and the value of each item of `a=1,b="2"`. Raises ValueError."""
+    items = shlex.shlex(text, posix=True)
+    items.whitespace, items.whitespace_split, items.commenters = ",", True, ""
+    parts = (item.partition("=") for item in items if item.strip())
+    return [(key.strip(), equals, value.strip()) for key, equals, value in parts]
+
+
 def _theano_flags() -> dict[str, str]:
-    words = shlex.shlex(os.environ.get("THEANO_FLAGS", ""), posix=True)
-    words.whitespace, words.whitespace_split, words.commenters = ",", True, ""
     try:
-        pairs = [word.partition("=") for word in words]
+        return {key: value for key, _, value in split_flags(os.environ.get("THEANO_FLAGS", ""))}
     except ValueError as error:
         raise ArgumentError(f"THEANO_FLAGS: {str(error).lower()}") from None
-    return {key.strip(): value.strip() for key, _, value in pairs}

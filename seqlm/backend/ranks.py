@@ -126,11 +126,6 @@ def broadcast(item: Item) -> Item:
     return item if _world() is None else _everyone().bcast(item)
 
 
-def any_rank(flag: bool) -> bool:
-    """Whether the flag is set on some rank."""
-    return bool(total(bool(flag)))
-
-
 def total(values: Any) -> np.ndarray:
     """The sum over the ranks of a number, or of an array of numbers, in float64."""
     summed = np.array(values, "float64", order="C")

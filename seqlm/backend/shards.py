@@ -12,9 +12,9 @@ import h5py
 import numpy as np
 
 from seqlm.backend.errors import IncompatibleStateError
-from seqlm.backend.state import file_name, read_array, write_array
+from seqlm.backend.state import as_text, file_name, read_array, write_array
 
-_ORDERS = "seqlm/devices"  # for files without an architecture
+ORDERS = "seqlm/devices"  # for files without an architecture
 
 
 class Layout(NamedTuple):
@@ -43,9 +43,9 @@ def stored_orders(state: Any) -> dict[str, tuple[str, ...]]:
         if "devices" in layer and "name" in layer.attrs:
             listed = layer["devices"].attrs
             names = (listed[key] for key in sorted(filter(str.isdecimal, listed), key=int))
-            orders[f"layers/{_text(layer.attrs['name'])}"] = tuple(map(_text, names))
-    if _ORDERS in state:
-        orders |= {path: tuple(map(_text, names)) for path, names in state[_ORDERS].attrs.items()}
+            orders[f"layers/{as_text(layer.attrs['name'])}"] = tuple(map(as_text, names))
+    if ORDERS in state:
+        orders |= {path: tuple(map(as_text, names)) for path, names in state[ORDERS].attrs.items()}
     return orders
 
 
@@ -113,7 +113,7 @@ def write(state: h5py.Group, path: str, array: np.ndarray, layout: Layout) -> No
         del state[path]
     for device, part in split(array, layout.devices).items():
         write_array(state, f"{owner}/{device}{layout.suffix}", part)
-    state.require_group(_ORDERS).attrs[owner] = list(layout.devices)
+    state.require_group(ORDERS).attrs[owner] = list(layout.devices)
 
 
 def _part_names(state: Any, owner: str, suffix: str) -> list[str]:
@@ -126,7 +126,3 @@ def _part_names(state: Any, owner: str, suffix: str) -> list[str]:
         names = [key.removeprefix(f"{owner}/") for key in state if key.startswith(f"{owner}/")]
     names = [n.removesuffix(suffix) for n in names if n.endswith(suffix) and "/" not in n]
     return [name for name in names if not any(name.startswith(f"{other}_") for other in names)]
-
-
-def _text(value: Any) -> str:
-    return value.decode() if isinstance(value, bytes) else str(value)

@@ -103,6 +103,10 @@ class RandomStreams:
     def counter(self, value: int) -> None:
         self._set(_COUNTER, value)
 
+    def restart(self, seed: int) -> None:
+        """Begin afresh from `seed`, also in the functions that are already compiled."""
+        self.key.set_value(RandomStreams(seed).key.get_value())
+
     def set_rows(self, first: int, stride: int = 1) -> None:
         """Say that row `i` of the batches here is row `first + i * stride` of the whole batch."""
         self._set(_FIRST_ROW, first)

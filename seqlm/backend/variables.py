@@ -32,6 +32,12 @@ def as_ids(name: str, value: Any) -> Tensor:
     return at.cast(tensor, "int64")
 
 
+def divisor(weights: Tensor) -> Tensor:
+    """What a weighted mean is divided by: the sum of the weights, or 1 if they are all zero."""
+    total = weights.sum()
+    return at.switch(at.eq(total, 0), 1, total)
+
+
 def shape_of(variable: Shared) -> tuple[int, ...]:
     """The shape of a shared variable's value, without fetching the value."""
     return tuple(variable.container.data.shape)

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from seqlm.backend.errors import ArgumentError
+from seqlm.commands.messages import flag
 from seqlm.migrate import edits, saving
 from seqlm.migrate.checkpoint import Checkpoint
 from seqlm.migrate.readers import read_checkpoint
@@ -96,7 +97,7 @@ def run(arguments: argparse.Namespace) -> None:
 def _check_arguments(arguments: argparse.Namespace) -> None:
     for name, needed in _NEEDS.items():
         if getattr(arguments, name) and not getattr(arguments, needed):
-            raise ArgumentError(f"--{name.replace('_', '-')} applies only with --{needed}")
+            raise ArgumentError(f"{flag(name)} applies only with {flag(needed)}")
     if arguments.split_devices and (arguments.join_devices or arguments.torch):
         raise ArgumentError("--split-devices contradicts --join-devices and --torch")
     if (target := arguments.target) is None:

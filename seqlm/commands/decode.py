@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TextIO
 from seqlm.backend.errors import ArgumentError, InputError
 from seqlm.commands import hypotheses
 from seqlm.commands.devices import add_device_arguments, default_device
-from seqlm.commands.messages import warn
+from seqlm.commands.messages import flag, warn
 from seqlm.commands.numbers import size
 from seqlm.commands.textoptions import add_encoding_argument, check_shortlist
 
@@ -71,9 +71,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     option = parser.add_argument_group("pruning").add_argument
     for name, metavar, kind, default, text in _PRUNING:
-        option(
-            f"--{name.replace('_', '-')}", metavar=metavar, type=kind, default=default, help=text
-        )
+        option(flag(name), metavar=metavar, type=kind, default=default, help=text)
     add_device_arguments(parser)
     parser.add_argument("--profile", action="store_true", help="show where the time went")
 

@@ -55,6 +55,11 @@ def warn(message: str) -> None:
     warnings.warn(message, SeqlmWarning, stacklevel=2)
 
 
+def flag(name: str) -> str:
+    """The option that sets an attribute of the arguments."""
+    return "--" + name.replace("_", "-")
+
+
 def describe(error: BaseException) -> str:
     """An error's message as one line."""
     if isinstance(error, OSError) and error.filename and error.strerror:

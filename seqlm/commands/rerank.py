@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from seqlm.backend.errors import ArgumentError, InputError
 from seqlm.commands import hypotheses
 from seqlm.commands.devices import add_device_arguments, default_device
+from seqlm.commands.messages import flag
 from seqlm.commands.textoptions import add_encoding_argument, check_shortlist
 
 if TYPE_CHECKING:
@@ -82,7 +83,7 @@ def _read_srilm(
 
     for name in _KALDI_FILES:
         if getattr(arguments, name) is not None:
-            raise ArgumentError(f"--{name.replace('_', '-')} needs --nbest-format kaldi")
+            raise ArgumentError(f"{flag(name)} needs --nbest-format kaldi")
     lists: NBestLists = {}
     for path in paths:
         try:

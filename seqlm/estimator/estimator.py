@@ -65,11 +65,8 @@ class DynamicRNNEstimator:
         self._multi_value = None
         if prediction_type is not None:
             self._multi_value = choose("prediction_type", prediction_type, _PREDICTION_TYPES)
-        self._column, self._threads, self._recompute = (
-            target_column,
-            parallel_iterations,
-            swap_memory,
-        )
+        self._column = target_column
+        self._threads, self._recompute = parallel_iterations, swap_memory
         self._keys = Keys(inputs_key, sequence_length_key, initial_state_key)
         self._cell_for = cell_for(cell, dtype, self.config.tf_random_seed)
         self._run = Run(self._build, self.optimizer, self.config, model_dir, self.name)

@@ -96,9 +96,8 @@ def _stack(kind: Any, units: int, layers: int, params: Parameters, input_size: i
 
 
 def _optimizer(optimizer_type: Any, learning_rate: Any, momentum: float | None) -> optim.Optimizer:
-    optimizer = _class_of("optimizer_type", optimizer_type, optim.Optimizer, _OPTIMIZERS)(
-        learning_rate
-    )
+    rule = _class_of("optimizer_type", optimizer_type, optim.Optimizer, _OPTIMIZERS)
+    optimizer = rule(learning_rate)
     if momentum is None and str(optimizer_type).lower() == "momentum":
         momentum = 0.9
     if momentum is not None and hasattr(optimizer, "momentum"):

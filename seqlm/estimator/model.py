@@ -10,7 +10,7 @@ from seqlm import nn, ops
 from seqlm.backend.compilation import function
 from seqlm.backend.errors import IncompatibleStateError, InputError
 from seqlm.backend.state import file_name
-from seqlm.backend.variables import Tensor
+from seqlm.backend.variables import Tensor, divisor
 from seqlm.estimator.columns import TargetColumn
 from seqlm.estimator.examples import Batch
 from seqlm.nn.states import flatten, unflatten
@@ -95,13 +95,13 @@ class Model:
         if purpose == "predict":
             return function(arguments, [activations, *final])
         targets, weights = at.matrix(dtype=self.params.dtype), at.vector(dtype=self.params.dtype)
-        arguments, total = [*arguments, targets, weights], weights.sum()
+        arguments += [targets, weights]
         if purpose == "evaluate":
             metrics = self._column.metrics(activations, targets)
             sums = {name: (values * weights).sum() for name, values in metrics.items()}
-            return function(arguments, sums | {"weight": total})
+            return function(arguments, sums | {"weight": weights.sum()})
         losses = self._column.losses(activations, targets)
-        loss = (losses * weights).sum() / at.switch(at.eq(total, 0), 1, total)
+        loss = (losses * weights).sum() / divisor(weights)
         updates = self._optimizer.updates(loss, self.params)
         return function(arguments, [loss, self._optimizer.gradient_norm], updates=updates)
 

@@ -11,7 +11,6 @@ from seqlm import nn
 from seqlm.backend.atomic import StrPath
 from seqlm.backend.errors import ArgumentError, NumberError, SeqlmError
 from seqlm.backend.parameters import Parameters
-from seqlm.backend.streams import RandomStreams
 from seqlm.estimator.config import RunConfig
 from seqlm.estimator.feeding import Feed
 from seqlm.estimator.model import Model, stored_form
@@ -40,7 +39,7 @@ def cell_for(cell: nn.Cell | CellMaker, dtype: Any, seed: int | None) -> Callabl
             f"dtype is {wanted}, but the cell's Parameters have {cell.params.dtype}"
         )
     if seed is not None:
-        cell.params.random.key.set_value(RandomStreams(seed).key.get_value())
+        cell.params.random.restart(seed)
     return partial(_finished_cell, cell)
 
 

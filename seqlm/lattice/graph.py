@@ -7,8 +7,6 @@ from typing import NamedTuple
 
 from seqlm.backend.errors import InputError
 
-SENTENCE_START, SENTENCE_END = "<s>", "</s>"
-
 
 class Link(NamedTuple):
     """A step from one node to another. Scores are natural logarithms; a null link has no word."""

@@ -5,7 +5,7 @@ from functools import partial
 from typing import TextIO
 
 from seqlm.backend.errors import InputError
-from seqlm.lattice.graph import SENTENCE_END, SENTENCE_START, Lattice, Link
+from seqlm.lattice.graph import Lattice, Link
 from seqlm.lattice.parsing import (
     ErrorHandler,
     LatticeParser,
@@ -17,8 +17,9 @@ from seqlm.lattice.parsing import (
     shown,
 )
 from seqlm.text.files import Source
+from seqlm.text.sentences import END, START
 
-_NOT_WORDS = frozenset(["<eps>", "#0", SENTENCE_START, SENTENCE_END])
+_NOT_WORDS = frozenset(["<eps>", "#0", START, END])
 _FINAL = -1  # stands for the added final node until the states are counted
 
 

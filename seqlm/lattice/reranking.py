@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from seqlm.lattice.graph import SENTENCE_END, SENTENCE_START
 from seqlm.lattice.nbest import NBestLists
 from seqlm.lattice.options import DecodingOptions, Weights
 from seqlm.lattice.transcripts import Hypothesis
 from seqlm.lattice.unknown import WordRules
 from seqlm.text import Vocabulary
+from seqlm.text.sentences import END, START
 
 SentenceScorer = Callable[[list[list[str]]], Sequence[np.ndarray]]
 """For sentences with their tags, the score of each word after `<s>`, unknown ones as `<unk>`."""
@@ -25,7 +25,7 @@ class Rescorer:
 
     def rescore(self, lists: NBestLists) -> NBestLists:
         sentences = [
-            [SENTENCE_START, *hypothesis.words, SENTENCE_END]
+            [START, *hypothesis.words, END]
             for entries in lists.values()
             for hypothesis in entries.values()
         ]

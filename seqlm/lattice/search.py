@@ -8,11 +8,12 @@ import numpy as np
 
 from seqlm.backend.errors import SeqlmWarning
 from seqlm.lattice.decoding import Decoding
-from seqlm.lattice.graph import SENTENCE_END, Lattice, Link
+from seqlm.lattice.graph import Lattice, Link
 from seqlm.lattice.histories import Histories, Query
 from seqlm.lattice.options import DEFAULT_LIVE_TOKENS, Weights, node_limits
 from seqlm.lattice.tokens import Tokens, Trace
 from seqlm.lattice.unknown import WordRules
+from seqlm.text.sentences import END
 
 _RECOMBINED_PER_LIVE_TOKEN = 10
 
@@ -30,7 +31,7 @@ class Search:
         self.links, self.leaving = list(lattice.links), lattice.out_links()
         for node in sorted(lattice.final_nodes):
             self.leaving[node].insert(0, len(self.links))
-            self.links.append(Link(node, self.sink, SENTENCE_END))
+            self.links.append(Link(node, self.sink, END))
         self.rules = {
             index: rules(link.word, link.lm_logprob)
             for index, link in enumerate(self.links)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TextIO
 
 from seqlm.backend.errors import InputError
-from seqlm.lattice.graph import SENTENCE_END, SENTENCE_START, Lattice, Link
+from seqlm.lattice.graph import Lattice, Link
 from seqlm.lattice.parsing import (
     ErrorHandler,
     LatticeParser,
@@ -18,12 +18,13 @@ from seqlm.lattice.parsing import (
 )
 from seqlm.lattice.slf_fields import join_fields, quoted, split_fields
 from seqlm.text.files import Source
+from seqlm.text.sentences import END, START
 
 _HEADER = re.compile(
     r"\s*(V|VERSION|U|UTTERANCE|N|NODES|L|LINKS|base|lmscale|wdpenalty|start|end)="
 )
 _BODY = re.compile(r"\s*[IJ]=")
-_NOT_WORDS = frozenset(["", "<eps>", SENTENCE_START, SENTENCE_END])
+_NOT_WORDS = frozenset(["", "<eps>", START, END])
 
 
 def read_slf(

@@ -3,7 +3,7 @@
 import re
 
 from seqlm.backend.errors import InputError
-from seqlm.lattice.parsing import shown
+from seqlm.lattice.parsing import columns, shown
 
 _SHORT_NAMES = {
     "VERSION": "V",
@@ -21,7 +21,6 @@ _SHORT_NAMES = {
 # Single quotes count only around a space, since words such as 'em and 'n' are written bare.
 _QUOTED = r""""(?:\\.|[^"\\])*"|(?<==)'[^\s'=]*\s[^'=]*'(?!\S)"""
 _FIELD = re.compile(rf"(?:\\.|{_QUOTED}|\S)+", re.ASCII)
-_PLAIN_FIELD = re.compile(r"\S+", re.ASCII)
 _OCTAL = r"(?P<octal>(?:\\[0-3][0-7][0-7])+)"
 # Within quotes any other backslash stays, as in TheanoLM: Penn Treebank has words like 1\/2.
 _ESCAPE_IN_QUOTES = re.compile(rf"""{_OCTAL}|\\(?P<character>["\\])""")
@@ -33,7 +32,7 @@ def split_fields(line: str) -> dict[str, str]:
     """The values of a line's fields by their short names, without quotes and escapes."""
     fields = {}
     special = _SPECIAL.search(line)
-    for field in (_FIELD if special else _PLAIN_FIELD).findall(line.rstrip("\r\n")):
+    for field in _FIELD.findall(line.rstrip("\r\n")) if special else columns(line):
         if field.startswith("#"):
             break
         text = _ESCAPE_OR_QUOTED.sub(_unescaped, field) if special else field

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqlm.lattice.graph import SENTENCE_START, Link
+from seqlm.lattice.graph import Link
 from seqlm.lattice.options import Weights
+from seqlm.text.sentences import START
 
 # The trace before the last link, that link's index, and the path's network and lattice LM scores.
 Trace = tuple[Any, int, float, float]
@@ -42,7 +43,7 @@ class Tokens(NamedTuple):
             network_lm=np.zeros(1),
             total=np.zeros(1),
             length=np.zeros(1, "int64"),
-            history=np.array([digest(SENTENCE_START)]),
+            history=np.array([digest(START)]),
             prefix=np.array([NO_HISTORY], "uint64"),
             last_id=np.array([start_id]),
             recent=np.zeros((1, recombination_order), "uint64"),

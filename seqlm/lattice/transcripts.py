@@ -6,9 +6,9 @@ from dataclasses import astuple, dataclass
 
 from seqlm.backend.checks import choose
 from seqlm.backend.errors import InputError
-from seqlm.lattice.graph import SENTENCE_END, SENTENCE_START
 from seqlm.lattice.parsing import parse_lines
 from seqlm.text.files import Source
+from seqlm.text.sentences import END, START
 
 _STYLES = {"ref": "{id} {words}", "trn": "{words} ({id})", "full": "{id} {scores} {count} {words}"}
 
@@ -39,7 +39,7 @@ class Hypothesis:
         sentence_tags: bool = True,
     ) -> str:
         """The line that `seqlm decode --output STYLE` prints."""
-        words = (SENTENCE_START, *self.words, SENTENCE_END) if sentence_tags else self.words
+        words = (START, *self.words, END) if sentence_tags else self.words
         unit = 1.0 if log_base is None else math.log(log_base)
         logprobs = self.ac_logprob, self.graph_logprob, self.total_logprob
         scores = " ".join(str(logprob / unit) for logprob in logprobs)
@@ -110,4 +110,4 @@ def read_references(source: Source, *, encoding: str | None = None) -> dict[str,
 
 
 def without_tags(words: Sequence[str]) -> tuple[str, ...]:
-    return tuple(word for word in words if word not in (SENTENCE_START, SENTENCE_END))
+    return tuple(word for word in words if word not in (START, END))

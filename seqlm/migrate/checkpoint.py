@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from seqlm.backend.errors import InputError
+from seqlm.backend.state import as_text
 from seqlm.migrate.limits import MAX_ARRAYS, MAX_NAME_LENGTH, MAX_PATH_LENGTH, check_nesting
 
 
@@ -85,16 +86,6 @@ def is_plain(dtype: np.dtype) -> bool:
     if dtype.names:
         return all(dtype[name].kind in "biufc" for name in dtype.names)
     return dtype.kind in "biufcSU"
-
-
-def as_text(value: Any) -> str:
-    """Python 2 and old h5py give bytes, which are nearly always UTF-8."""
-    if not isinstance(value, bytes):
-        return str(value)
-    try:
-        return value.decode("utf-8")
-    except UnicodeDecodeError:
-        return value.decode("latin-1")
 
 
 def text_array(values: Any) -> np.ndarray:

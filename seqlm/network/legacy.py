@@ -1,6 +1,5 @@
 """What differs in the files of TheanoLM's early releases. Only the weights tell which wrote one."""
 
-import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,7 +7,7 @@ import h5py
 import numpy as np
 
 from seqlm.backend.errors import IncompatibleStateError
-from seqlm.backend.state import file_name
+from seqlm.backend.state import MemoryFile, file_name
 from seqlm.network.description import Element
 
 
@@ -28,7 +27,7 @@ def upgrade_weights(layers: list[Element], state: Any) -> Any:
     inputs = {f"layers/{layer['name']}": _per_input_weights(layer, state) for layer in layers}
     if not any(inputs.values()):
         return state
-    copy = h5py.File(_Memory(file_name(state)), "w")
+    copy = h5py.File(MemoryFile(file_name(state)), "w")
     for name in {"layers", "optimizer", "seqlm"} & set(state):
         state.copy(name, copy)
     for path, groups in inputs.items():
@@ -64,11 +63,3 @@ def _per_input_weights(layer: Element, state: Any) -> list[Any]:
     if layer.get("type") not in ("tanh", "softmax") or path in state or f"{path}0" not in state:
         return []
     return [state.get(f"{path}{index}") for index in range(len(layer.get("inputs", ())))]
-
-
-class _Memory(io.BytesIO):
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def __repr__(self) -> str:
-        return self._name.encode("ascii", "backslashreplace").decode()  # h5py's `filename`

@@ -13,7 +13,6 @@ from seqlm.backend.devices import Preferred
 from seqlm.backend.errors import ArgumentError, IncompatibleStateError, InputError
 from seqlm.backend.parameters import Parameters
 from seqlm.backend.state import file_name, open_state, write_array
-from seqlm.backend.streams import RandomStreams
 from seqlm.backend.variables import Shared, Tensor, as_ids, as_tensor
 from seqlm.network import fields, layers
 from seqlm.network.architecture import Architecture
@@ -139,7 +138,7 @@ class Network(SymbolicInterface):
 
     def reseed(self, seed: int) -> None:
         """Start the dropout masks afresh from `seed`."""
-        self.params.random.key.set_value(RandomStreams(seed).key.get_value())
+        self.params.random.restart(seed)
 
     def get_variables(self) -> dict[str, Shared]:
         return self.params.get_variables()

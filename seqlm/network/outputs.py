@@ -8,7 +8,7 @@ import numpy as np
 
 from seqlm import nn, ops
 from seqlm.backend.errors import InputError
-from seqlm.backend.variables import Tensor, as_ids, as_tensor
+from seqlm.backend.variables import Tensor, as_ids, as_tensor, divisor
 from seqlm.network.grouped import GroupedProduct
 from seqlm.network.plan import Plan
 
@@ -57,10 +57,9 @@ class HierarchicalSoftmax:
         weights = as_tensor(
             "weights", at.ones(targets.shape) if weights is None else weights, dtype
         )
-        total = weights.sum()
         within = (self._within_groups(outputs, targets) * weights).sum()
         among = self.groups.loss(outputs, targets // self.group_size, weights=weights)
-        return among - within / at.switch(at.eq(total, 0), 1, total)
+        return among - within / divisor(weights)
 
     def logprobs(self, outputs: Any, targets: Any, *, mask: Any = None) -> Tensor:
         """The log-probability of each target, and zero where `mask` is."""

@@ -9,11 +9,12 @@ import aesara.tensor as at
 import numpy as np
 from aesara.compile.profiling import ProfileStats
 
+from seqlm.backend.checks import expect_ids
 from seqlm.backend.compilation import function, mode_for
 from seqlm.backend.errors import InputError
 from seqlm.backend.linker import NumpyLinker
 from seqlm.network.network import Network
-from seqlm.ops.base import expect_ids, expect_shape
+from seqlm.ops.base import expect_shape
 
 _CLASSES_AT_ONCE, _PAIRS_AT_ONCE = 64, 8192
 
@@ -33,11 +34,8 @@ class Predictor:
         dropout: bool = False,
         profile: bool = False,
     ) -> None:
-        self.network, self.vocabulary, self.dtype = (
-            network,
-            network.vocabulary,
-            network.params.dtype,
-        )
+        self.network, self.vocabulary = network, network.vocabulary
+        self.dtype = network.params.dtype
         self.state_size = sum(network.recurrent_state_size)
         self.feature_size = network.output_layer.input_size
         self._head, self._dropout = network.predicting_layer(exclude_unk), dropout

@@ -10,7 +10,7 @@ from seqlm import ops
 from seqlm.backend.blocks import Initializer, or_default
 from seqlm.backend.errors import ArgumentError
 from seqlm.backend.parameters import Parameters
-from seqlm.backend.variables import Tensor, as_ids, as_tensor
+from seqlm.backend.variables import Tensor, as_ids, as_tensor, divisor
 from seqlm.nn.initializers import Constant, GlorotUniform
 from seqlm.nn.layers import Embedding
 
@@ -61,8 +61,7 @@ class Softmax:
         dtype = self.params.dtype
         weights = at.ones(targets.shape, dtype) if weights is None else weights
         weights = as_tensor("weights", weights, dtype, targets.ndim)
-        total = weights.sum()
-        shares = weights / at.switch(at.eq(total, 0), 1, total)
+        shares = weights / divisor(weights)
         return ops.cross_entropy(outputs, self.weights, self.bias, targets, shares)
 
     def logprobs(self, outputs: Any, targets: Any, *, mask: Any = None) -> Tensor:

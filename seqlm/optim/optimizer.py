@@ -13,7 +13,7 @@ import numpy as np
 from aesara.compile import SharedVariable
 
 from seqlm.backend import ranks
-from seqlm.backend.checks import check_positive, check_rate
+from seqlm.backend.checks import check_flag, check_positive, check_rate
 from seqlm.backend.errors import ArgumentError, IncompatibleStateError
 from seqlm.backend.state import file_name, stamp_version
 from seqlm.backend.variables import Shared, Tensor, as_tensor, read_variables, save_variables
@@ -21,7 +21,6 @@ from seqlm.optim import parallel, schedules, storage
 from seqlm.optim.clipping import Gradient
 from seqlm.optim.hyperparameters import Hyperparameter, Hyperparameters, Value
 from seqlm.optim.registry import Registry
-from seqlm.optim.schedules.base import check_flag
 from seqlm.optim.slots import Slot, SlotStore
 from seqlm.optim.step import Step
 from seqlm.optim.targets import Trainable, by_path, without_frozen

@@ -6,12 +6,11 @@ from typing import Any
 
 import aesara.tensor as at
 
-from seqlm.backend.checks import check_number, check_rate
+from seqlm.backend.checks import check_flag, check_number, check_rate
 from seqlm.backend.state import write_array
 from seqlm.backend.variables import Tensor
 from seqlm.optim.hyperparameters import Hyperparameter, Value
 from seqlm.optim.optimizer import Optimizer, register
-from seqlm.optim.schedules.base import check_flag
 from seqlm.optim.slots import Slot
 from seqlm.optim.storage import TIMESTEP
 

@@ -53,9 +53,8 @@ def score_apart(predictor: Predictor, sentences: Sequence[np.ndarray]) -> np.nda
         for column, index in enumerate(batch):
             word_ids[: lengths[index] + 1, column] = sentences[index]
         places = (ends - lengths)[batch] + np.arange(len(mask))[:, None]
-        logprobs[places[mask]] = score_columns(predictor, word_ids[:-1], word_ids[1:], mask)[0][
-            mask
-        ]
+        scores, _ = score_columns(predictor, word_ids[:-1], word_ids[1:], mask)
+        logprobs[places[mask]] = scores[mask]
     return logprobs
 
 

@@ -62,10 +62,8 @@ class _PrefixTree:
             row_of[positions] = np.arange(filled, filled + len(features))
             filled += len(features)
             if filled >= capacity or depth == len(shallower) - 1:
-                due, normalizers = (
-                    by_depth[scored : shallower[depth]],
-                    predictor.normalizers(rows[:filled]),
-                )
+                due = by_depth[scored : shallower[depth]]
+                normalizers = predictor.normalizers(rows[:filled])
                 logprobs[due] = predictor.score(
                     rows, normalizers, row_of[self.first[due]], classes[due]
                 )

@@ -8,7 +8,7 @@ import numpy as np
 
 from seqlm import ops
 from seqlm.backend.checks import check_integer, check_number
-from seqlm.backend.variables import Tensor
+from seqlm.backend.variables import Tensor, divisor
 from seqlm.network.noise import Noise, sampled_logits
 
 
@@ -70,8 +70,7 @@ class _SampledCost(CrossEntropyCost):
         losses = self.token_losses(
             self._log_odds(features, classes[:, :, None]), self._log_odds(features, drawn)
         )
-        total = weights.sum()
-        return (losses * weights).sum() / at.switch(at.eq(total, 0), 1, total)
+        return (losses * weights).sum() / divisor(weights)
 
     def token_losses(self, target: Tensor, noise: Tensor) -> Tensor:
         """From log-odds (time, batch, 1) and (time, batch, num_samples) to (time, batch)."""

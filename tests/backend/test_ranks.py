@@ -13,7 +13,6 @@ START = "import os, sys, numpy as np; from seqlm.backend import ranks; rank = ra
 def test_a_lone_process_is_the_whole_job():
     assert (ranks.rank(), ranks.size(), ranks.share()) == (0, 1, slice(0, None, 1))
     assert (ranks.gather("a"), ranks.broadcast("b"), ranks.total(2)) == (["a"], "b", 2)
-    assert ranks.any_rank(True) and not ranks.any_rank(False)
     ranks.abort()
 
 
@@ -23,7 +22,6 @@ def test_ranks_sum_gather_and_agree():
         ranks.sum_in_place(arrays)
         assert all((array == 3).all() for array in arrays)
         assert ranks.total([rank, 2]).tolist() == [1, 4]
-        assert ranks.any_rank(rank == 1) and not ranks.any_rank(False)
         assert ranks.gather(rank) == [0, 1] and ranks.broadcast(rank) == 0
         assert ranks.concatenate(np.ones((2 * rank, 3)), [0, 2]).sum() == 6
         assert list(range(5))[ranks.share()] == [[0, 2, 4], [1, 3]][rank]

@@ -5,7 +5,7 @@ from argparse import Namespace
 from typing import Any
 
 from seqlm.backend.errors import ArgumentError, IncompatibleStateError
-from seqlm.commands.messages import warn
+from seqlm.commands.messages import flag, warn
 from seqlm.commands.train.options import DEFAULT_LEARNING_RATE
 from seqlm.optim import schedules
 from seqlm.text import Corpus, open_text
@@ -31,7 +31,7 @@ def settings_of(arguments: Namespace, before: dict[str, Any]) -> dict[str, Any]:
         if before.get(name, settings[name]) != settings[name]:
             raise IncompatibleStateError(
                 f"{arguments.model_path} was trained {'with' if before[name] else 'without'} "
-                f"{_flag(name)}"
+                f"{flag(name)}"
             )
     return before | settings | {"learning_rate": rate}
 
@@ -55,17 +55,13 @@ def note_validation_text(settings: dict[str, Any], text: Corpus, model_path: str
 def warn_of_changes(before: dict[str, Any], settings: dict[str, Any]) -> None:
     for name, old in before.items():
         if old != settings[name]:
-            warn(f"{_flag(name)} was {show(old)}, and is now {show(settings[name])}")
+            warn(f"{flag(name)} was {_show(old)}, and is now {_show(settings[name])}")
 
 
-def show(value: Any) -> str:
+def _show(value: Any) -> str:
     if value is None or value == []:
         return "not given"
     return value if isinstance(value, str) else json.dumps(value)
-
-
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
 
 
 def _read_schedule(given: str, encoding: str | None) -> dict[str, Any]:

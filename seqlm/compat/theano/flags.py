@@ -3,13 +3,13 @@
 import configparser
 import os
 import re
-import shlex
 import warnings
 from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from seqlm.backend.contexts import split_flags
 from seqlm.backend.errors import InputError, SeqlmWarning
 
 # Settings that Aesara dropped, with Theano's defaults. All but `numpy.seterr_*` concern the GPU,
@@ -83,16 +83,14 @@ def read_flags() -> dict[str, str]:
 
 def parse_flags(text: str) -> dict[str, str]:
     """Split `key=value,key=value`. A value may be quoted."""
-    items = shlex.shlex(text, posix=True)
-    items.whitespace, items.whitespace_split, items.commenters = ",", True, ""
     try:
-        pairs = [item.partition("=") for item in items if item.strip()]
+        pairs = split_flags(text)
     except ValueError as error:
         raise InputError(f"THEANO_FLAGS: {error}") from None
     for key, equals, _ in pairs:
         if not equals:
             warnings.warn(f"THEANO_FLAGS: {key!r} has no value", SeqlmWarning, stacklevel=1)
-    return {key.strip(): value.strip() for key, equals, value in pairs if equals}
+    return {key: value for key, equals, value in pairs if equals}
 
 
 def _read_files() -> dict[str, str]:

@@ -84,9 +84,8 @@ class RescoredLattice(Lattice):
         vocabulary: Vocabulary,
     ) -> None:
         super().__init__()
-        if not isinstance(recomb_tokens, Decoding) or len(final_tokens) != len(
-            recomb_tokens.best()
-        ):
+        is_decoding = isinstance(recomb_tokens, Decoding)
+        if not is_decoding or len(final_tokens) != len(recomb_tokens.best()):
             raise ArgumentError("pass both results of LatticeDecoder.decode as they are")
         self._fill(recomb_tokens.rescored())
         self.utterance_id = original_lattice.utterance_id

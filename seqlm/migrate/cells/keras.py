@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from seqlm.backend.state import as_text
 from seqlm.migrate.cells.layer import Layer, count_gates, join_gates, kind_of
-from seqlm.migrate.checkpoint import Checkpoint, as_text
+from seqlm.migrate.checkpoint import Checkpoint
 
 _FUSED_ORDERS = {"lstm": "ifgo", "gru": "Zrn", "rnn": "h"}
 _SEPARATE_ORDERS = {4: ("lstm", "igfo"), 3: ("gru", "Zrn")}

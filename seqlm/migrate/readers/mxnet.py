@@ -7,7 +7,8 @@ from typing import BinaryIO
 import numpy as np
 
 from seqlm.backend.errors import InputError
-from seqlm.migrate.checkpoint import Checkpoint, array_from_bytes, as_text
+from seqlm.backend.state import as_text
+from seqlm.migrate.checkpoint import Checkpoint, array_from_bytes
 from seqlm.migrate.limits import MAX_ARRAYS, MAX_AXES, Allowance
 
 _VERSIONS = {0xF993FAC8: 1, 0xF993FAC9: 2, 0xF993FACA: 3}

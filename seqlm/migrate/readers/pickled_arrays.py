@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from seqlm.migrate.checkpoint import array_from_bytes, as_text
+from seqlm.backend.state import as_text
+from seqlm.migrate.checkpoint import array_from_bytes
 from seqlm.migrate.limits import MAX_NAME_LENGTH, Allowance
 from seqlm.migrate.readers.unpickling import Placeholder
 
@@ -31,9 +32,8 @@ def unwrap(node: Any) -> tuple[Any, str | None] | None:
         value = value.args[0]
     if value is node:
         return None
-    return value, as_text(name[:MAX_NAME_LENGTH]) if name and isinstance(
-        name, str | bytes
-    ) else None
+    is_named = name and isinstance(name, str | bytes)
+    return value, as_text(name[:MAX_NAME_LENGTH]) if is_named else None
 
 
 def rebuild(node: Any, allowance: Allowance) -> Any:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from seqlm.backend.errors import InputError
-from seqlm.migrate.checkpoint import as_text
+from seqlm.backend.state import as_text
 from seqlm.migrate.limits import MAX_PICKLE_STEPS
 
 DICT, PERSISTENT_ID = "dict", "persistent id"

@@ -4,7 +4,8 @@ import re
 from typing import Any
 
 from seqlm.backend.errors import InputError
-from seqlm.migrate.checkpoint import Checkpoint, as_text
+from seqlm.backend.state import as_text
+from seqlm.migrate.checkpoint import Checkpoint
 
 Fields = dict[str, Any]
 OPTIMIZER_SUFFIX = re.compile(

@@ -7,10 +7,10 @@ import numpy as np
 
 from seqlm.backend import shards
 from seqlm.backend.errors import ArgumentError, InputError
-from seqlm.migrate.checkpoint import Checkpoint, as_text
+from seqlm.backend.shards import ORDERS
+from seqlm.backend.state import as_text
+from seqlm.migrate.checkpoint import Checkpoint
 from seqlm.migrate.theanolm.description import OPTIMIZER_SUFFIX, Fields, layer_fields, store_fields
-
-ORDERS = "seqlm/devices"
 
 
 def join_devices(checkpoint: Checkpoint) -> int:

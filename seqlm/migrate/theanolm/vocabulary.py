@@ -10,8 +10,8 @@ from seqlm.backend.errors import InputError
 from seqlm.migrate.checkpoint import Checkpoint, text_array
 from seqlm.migrate.theanolm.description import layer_fields, with_state
 from seqlm.text import Vocabulary, open_text
+from seqlm.text.sentences import SPECIAL_WORDS
 
-_TAGS = ("<s>", "</s>", "<unk>")
 _NEVER = -1e4
 """An output bias whose probability is exactly zero."""
 
@@ -29,7 +29,7 @@ def add_vocabulary(checkpoint: Checkpoint, file: VocabularyFile, *, from_npz: bo
     words, classes, probs = _listed(file)
     output = f"layers/{checkpoint.attributes['architecture']['output_layer']}/input"
     expected, listed = len(checkpoint.arrays[f"{output}/b"]), len(set(classes))
-    tags = [tag for tag in _TAGS if tag not in words]
+    tags = [tag for tag in SPECIAL_WORDS if tag not in words]
     # A file could list <unk> as a plain word while the unknown word was spelled <UNK>.
     unknown = "<unk>" if "<unk>" in tags else "<UNK>"
     one_boundary = from_npz and expected - listed == 2 and tags[:2] == ["<s>", "</s>"]
@@ -69,7 +69,7 @@ def _listed(file: VocabularyFile) -> tuple[list[str], list[int], list[float]]:
     copy = io.StringIO("\n".join(lines))  # a pipe cannot be read twice
     copy.name = str(file.path)
     vocabulary = Vocabulary.from_file(copy, file.format)
-    count = len(vocabulary.id_to_word) - len(set(_TAGS) - set(" ".join(lines).split()))
+    count = len(vocabulary.id_to_word) - len(set(SPECIAL_WORDS) - set(" ".join(lines).split()))
     columns = vocabulary.id_to_word, vocabulary.word_id_to_class_id, vocabulary.membership_probs
     words, classes, probs = (list(column[:count]) for column in columns)
     return words, classes, probs

@@ -53,10 +53,8 @@ def untie(checkpoint: Checkpoint) -> None:
     layers, arrays = layer_fields(checkpoint), checkpoint.arrays
     for layer in layers:
         if "tied_to" in layer:
-            embedding, weights = (
-                f"layers/{layer.pop('tied_to')}/W",
-                f"layers/{layer['name']}/input/W",
-            )
+            embedding = f"layers/{layer.pop('tied_to')}/W"
+            weights = f"layers/{layer['name']}/input/W"
             for suffix in with_state(checkpoint, embedding):
                 arrays[weights + suffix] = arrays[embedding + suffix].T.copy()
             checkpoint.notes.append(f"{weights} is untied from {embedding}")

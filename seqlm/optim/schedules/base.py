@@ -90,12 +90,6 @@ def current(variable: Shared, xp: Any) -> Any:
     return variable.get_value() if xp is np else variable
 
 
-def check_flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise ArgumentError(f"{name} must be True or False, not {value!r}")
-    return bool(value)
-
-
 def check_steps(name: str, value: Any) -> float:
     """A positive number of steps. An integer stays one, as in Keras's configurations."""
     steps = check_positive(name, value)

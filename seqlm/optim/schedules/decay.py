@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from seqlm.backend.checks import check_number
-from seqlm.optim.schedules.base import LearningRateSchedule, check_flag, check_steps, register
+from seqlm.backend.checks import check_flag, check_number
+from seqlm.optim.schedules.base import LearningRateSchedule, check_steps, register
 
 
 class _PeriodicDecay(LearningRateSchedule):

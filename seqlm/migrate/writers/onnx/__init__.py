@@ -1,12 +1,12 @@
 """A whole language model as an ONNX graph, and its vocabulary as JSON."""
 
-import io
 import json
 
 import h5py
 import numpy as np
 
 from seqlm.backend.errors import InputError
+from seqlm.backend.state import MemoryFile
 from seqlm.migrate.checkpoint import Checkpoint
 from seqlm.migrate.edits import strip_training_state
 from seqlm.migrate.theanolm.description import require_model
@@ -28,7 +28,7 @@ def encode_onnx(checkpoint: Checkpoint) -> list[bytes]:
     strip_training_state(checkpoint)
     if any(a.dtype == np.float64 for p, a in checkpoint.arrays.items() if p.startswith("layers/")):
         checkpoint.notes.append("the weights become float32, as ONNX Runtime has no wider LSTM")
-    with h5py.File(_Unnamed(encode_hdf5(checkpoint)), "r") as state:
+    with h5py.File(MemoryFile("the model", encode_hdf5(checkpoint)), "r") as state:
         network = Network.from_state(state, dtype="float32")
     Translation(network, graph).run()
     if sum(array.nbytes for array in graph.constants.values()) > _PROTOBUF_LIMIT:
@@ -36,11 +36,6 @@ def encode_onnx(checkpoint: Checkpoint) -> list[bytes]:
     model = graph.model().SerializeToString()
     graph.onnx.checker.check_model(model, full_check=True)
     return [model, _encode_vocabulary(network.vocabulary)]
-
-
-class _Unnamed(io.BytesIO):
-    def __repr__(self) -> str:
-        return "the model"  # h5py's `filename`, and so the start of an error's message
 
 
 def _encode_vocabulary(vocabulary: Vocabulary) -> bytes:
