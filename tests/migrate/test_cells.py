@@ -220,3 +220,20 @@ def test_a_language_models_layer_even_if_it_is_split(tmp_path, command):
 def test_a_file_without_a_cell(tmp_path):
     with pytest.raises(InputError, match="no recurrent layer"):
         load_cell(saved_npz(tmp_path / "a.npz", random_arrays(W=(3, 3), b=3)))
+
+
+@pytest.mark.parametrize("kind", ["lstm", "gru"])
+def test_a_language_models_layer_keeps_its_candidate_activation(tmp_path, command, kind):
+    network = models.build(models.describe("fc size=3", f"{kind} size=4 candidate_activation=relu"))
+    source = models.save(network, tmp_path / "a.h5")
+    (layer,) = (layer for layer in network.layers.values() if hasattr(layer, "cell"))
+    outputs = [seqlm.nn.unroll(cell, X)[0] for cell in (load_cell(source), layer.cell)]
+    np.testing.assert_allclose(*seqlm.function([], outputs)(), atol=1e-6)
+    result = command("convert", source, tmp_path / "b.npz", "--torch")
+    assert result.status == 1 and "activation='relu'" in result.err
+
+
+def test_a_language_models_reversed_layer_is_remarked_on(tmp_path):
+    network = models.build(models.describe("lstm size=4 reverse_time=true"))
+    with pytest.warns(SeqlmWarning, match="ran backwards"):
+        load_cell(models.save(network, tmp_path / "a.h5"))

@@ -40,9 +40,11 @@ def find_native(checkpoint: Checkpoint) -> Iterator[Layer]:
             layer.assumed |= {"reset_after": True} if kind == "gru" else {}
             layer.assumed |= {"lasagne_version": "0.2"} if PEEPHOLES[0] in found else {}
         else:
+            layer.settings["activation"] = fields.get("candidate_activation", "tanh")
             if kind == "lstm":
                 layer.settings["output_activation"] = fields.get("activation", "tanh")
-            if prefix not in described and prefix.endswith("/backward"):
+            is_backward_half = prefix not in described and prefix.endswith("/backward")
+            if is_backward_half or fields.get("reverse_time"):
                 layer.remarks.append(
                     "ran backwards in time on the input two steps ahead, and the cell runs forwards"
                 )
