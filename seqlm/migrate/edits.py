@@ -16,6 +16,7 @@ _TRAINING_STATE = re.compile(
     r"|optimizer_weights(/|$)"  # Keras
     r"|(history_errs|uidx|zipped_params|(train|valid|test)_err)(/|$)|adam[_.]"  # DL4MT's family
 )
+_NEEDED_TO_RUN = (ORDERS, "seqlm/estimator")
 _SNAPSHOTS = ("seqlm/latest/", "seqlm/unaveraged/")
 
 
@@ -45,7 +46,7 @@ def strip_training_state(checkpoint: Checkpoint) -> None:
         # The first TheanoLM releases put a dot before the suffix.
         slot = OPTIMIZER_SUFFIX.search(path.replace(".", "_"))
         is_slot = slot is not None and path[: slot.start()] in paths
-        return is_slot or (path != ORDERS and _TRAINING_STATE.match(path) is not None)
+        return is_slot or (path not in _NEEDED_TO_RUN and _TRAINING_STATE.match(path) is not None)
 
     paths = set(checkpoint.arrays)
     checkpoint.remove(is_training_state, "training state")

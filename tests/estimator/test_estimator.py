@@ -178,3 +178,10 @@ def test_a_copy_trains_on_alone(duplicate):
     model = regressor().fit(X, Y, steps=2, batch_size=2)
     twin = duplicate(model).fit(X, Y, steps=2, batch_size=2)
     np.testing.assert_equal(weights_of(model.fit(X, Y, steps=2, batch_size=2)), weights_of(twin))
+
+
+def test_a_checkpoint_still_predicts_without_its_training_state(tmp_path, command):
+    fitted = regressor(model_dir=tmp_path / "whole").fit(X, Y, steps=2)
+    paths = tmp_path / "whole/model.h5", tmp_path / "model.h5"
+    assert command("convert", *paths, "--strip-training-state").status == 0
+    np.testing.assert_equal(regressor(model_dir=tmp_path).predict(X), fitted.predict(X))
