@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tools.benchmark.commands import command_rows, help_seconds
 from tools.benchmark.contenders import SHAPES, Shape
+from tools.benchmark.growth import growth_rows
 from tools.benchmark.latency import latency_row
 from tools.benchmark.steps import step_rows
 from tools.benchmark.table import HEADER, Row, plot
@@ -24,7 +25,7 @@ def parse_shape(text: str) -> tuple[str, Shape]:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m tools.benchmark", description=__doc__)
-    parser.add_argument("--only", choices=["steps", "commands"], help="leave the other half out")
+    parser.add_argument("--only", choices=["steps", "growth", "commands"], help="run one part")
     parser.add_argument(
         "--shapes",
         nargs="+",
@@ -49,10 +50,15 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def measure(arguments: argparse.Namespace) -> Iterator[Row]:
-    if arguments.only != "commands":
+    if arguments.only in (None, "steps"):
         yield from step_rows(dict(arguments.shapes), arguments.rounds)
-    if arguments.only == "steps":
-        return
+    if arguments.only in (None, "growth"):
+        yield from growth_rows(arguments.rounds)
+    if arguments.only in (None, "commands"):
+        yield from measure_commands(arguments)
+
+
+def measure_commands(arguments: argparse.Namespace) -> Iterator[Row]:
     if arguments.corpus:
         train, test = (path.read_text() for path in arguments.corpus)
     elif find_spec("treebank"):

@@ -46,6 +46,10 @@ def with_one_thread(prepare: Callable[[], Work]) -> Work:
     return prepare()
 
 
+def peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
 def _serve(prepare: Callable[[], Work], connection: Connection) -> None:
     work = prepare()
     work(), work()
@@ -57,4 +61,4 @@ def _serve(prepare: Callable[[], Work], connection: Connection) -> None:
             work()
             marks.append(time.perf_counter())
         turn = [end - start for start, end in pairwise(marks)]
-        connection.send((turn, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024))
+        connection.send((turn, peak_megabytes()))
