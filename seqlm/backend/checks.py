@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
-from seqlm.backend.errors import ArgumentError, InputError
+from seqlm.backend.errors import ArgumentError
 
 Choice = TypeVar("Choice")
 
@@ -48,13 +48,6 @@ def check_flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool) and type(value).__name__ != "bool_":  # NumPy is slow to import
         raise ArgumentError(f"{name} must be True or False, not {value!r}")
     return bool(value)
-
-
-def expect_ids(name: str, ids: Any, count: int) -> None:
-    """Refuse an array that has an id outside [0, count)."""
-    if ids.size and not 0 <= ids.min() <= ids.max() < count:
-        found = ids.min() if ids.min() < 0 else ids.max()
-        raise InputError(f"{name}: expected ids from 0 to {count - 1}, found {found}")
 
 
 def choose(name: str, value: Any, choices: Mapping[str, Choice]) -> Choice:

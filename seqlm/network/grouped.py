@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from seqlm.backend.checks import expect_ids
 from seqlm.backend.variables import Tensor
 from seqlm.ops.affine import matmul
 from seqlm.ops.base import (
     FusedOp,
+    expect_ids,
     expect_shape,
     fitted,
     no_gradient,

@@ -9,12 +9,11 @@ import aesara.tensor as at
 import numpy as np
 from aesara.compile.profiling import ProfileStats
 
-from seqlm.backend.checks import expect_ids
 from seqlm.backend.compilation import function, mode_for
 from seqlm.backend.errors import InputError
 from seqlm.backend.linker import NumpyLinker
 from seqlm.network.network import Network
-from seqlm.ops.base import expect_shape
+from seqlm.ops.base import expect_ids, expect_shape
 
 _CLASSES_AT_ONCE, _PAIRS_AT_ONCE = 64, 8192
 

@@ -99,3 +99,9 @@ def as_rows(array: Any) -> np.ndarray:
 def expect_shape(name: str, array: Any, shape: tuple[int, ...]) -> None:
     if array is not None and array.shape != shape:
         raise InputError(f"{name}: expected shape {shape}, found {array.shape}")
+
+
+def expect_ids(name: str, ids: np.ndarray, count: int) -> None:
+    if ids.size and not 0 <= ids.min() <= ids.max() < count:
+        found = ids.min() if ids.min() < 0 else ids.max()
+        raise InputError(f"{name}: expected ids from 0 to {count - 1}, found {found}")

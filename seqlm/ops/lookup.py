@@ -9,12 +9,12 @@ from aesara.compile import optdb
 from aesara.graph.rewriting.basic import in2out, node_rewriter
 from aesara.tensor.elemwise import DimShuffle, Elemwise
 
-from seqlm.backend.checks import expect_ids
 from seqlm.backend.variables import Tensor
 from seqlm.ops import buffers
 from seqlm.ops.base import (
     FusedOp,
     as_rows,
+    expect_ids,
     expect_shape,
     fitted,
     no_gradient,

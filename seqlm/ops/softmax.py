@@ -8,13 +8,13 @@ from aesara.compile import optdb
 from aesara.gradient import grad_not_implemented
 from aesara.graph.rewriting.basic import in2out, node_rewriter
 
-from seqlm.backend.checks import expect_ids
 from seqlm.backend.variables import Tensor
 from seqlm.ops import buffers
 from seqlm.ops.affine import affine
 from seqlm.ops.base import (
     FusedOp,
     as_rows,
+    expect_ids,
     expect_shape,
     fitted,
     is_absent,

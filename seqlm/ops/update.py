@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from seqlm.backend.checks import expect_ids
 from seqlm.backend.variables import Tensor
 from seqlm.ops.base import (
     FusedOp,
     as_rows,
+    expect_ids,
     expect_shape,
     packed,
     tensor_type,

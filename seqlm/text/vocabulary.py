@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from seqlm.backend.checks import check_integer, expect_ids
+from seqlm.backend.checks import check_integer
 from seqlm.backend.errors import ArgumentError, IncompatibleStateError, InputError
 from seqlm.backend.state import file_name
 from seqlm.text.files import Source
@@ -154,7 +154,7 @@ class Vocabulary:
 
     def to_shortlist(self, word_ids: Any) -> np.ndarray:
         """The same ids, with that of `<unk>` for words outside the shortlist."""
-        ids = _checked_ids("the words", word_ids, self.num_words())
+        ids = _checked_ids("word", word_ids, self.num_words())
         return np.where(ids < len(self.word_id_to_class_id), ids, self.unk_id)
 
     def to_classes(self, word_ids: Any) -> np.ndarray:
@@ -172,7 +172,7 @@ class Vocabulary:
 
     def class_ids_to_word_ids(self, class_ids: Any, random: Any = np.random) -> list[int]:
         """Draw a word from each class."""
-        ids = _checked_ids("the classes", class_ids, self.num_classes())
+        ids = _checked_ids("class", class_ids, self.num_classes())
         members, bounds, last = self._members
         places = np.searchsorted(bounds, ids + random.random(ids.shape), side="right")
         return members[np.clip(places, np.append(0, last + 1)[ids], last[ids])].tolist()
@@ -233,9 +233,11 @@ class Vocabulary:
         return self.unigram_probs
 
 
-def _checked_ids(name: str, ids: Any, count: int) -> np.ndarray:
+def _checked_ids(kind: str, ids: Any, count: int) -> np.ndarray:
     ids = np.asarray(ids)
     if ids.size and ids.dtype.kind not in "iu":
-        raise InputError(f"{name}: expected integer ids, not {ids.dtype}")
-    expect_ids(name, ids, count)
+        raise InputError(f"{kind} ids must be integers, not {ids.dtype}")
+    if ids.size and not 0 <= ids.min() <= ids.max() < count:
+        found = ids.min() if ids.min() < 0 else ids.max()
+        raise InputError(f"expected {kind} ids from 0 to {count - 1}, found {found}")
     return ids.astype("int64", copy=False)

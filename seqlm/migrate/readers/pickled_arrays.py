@@ -32,8 +32,9 @@ def unwrap(node: Any) -> tuple[Any, str | None] | None:
         value = value.args[0]
     if value is node:
         return None
-    is_named = name and isinstance(name, str | bytes)
-    return value, as_text(name[:MAX_NAME_LENGTH]) if is_named else None
+    if name and isinstance(name, str | bytes):
+        return value, as_text(name[:MAX_NAME_LENGTH])
+    return value, None
 
 
 def rebuild(node: Any, allowance: Allowance) -> Any:
