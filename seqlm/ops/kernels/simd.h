@@ -135,10 +135,11 @@ INLINE Vec<T> taylor_terms(Vec<T> r) {
   if constexpr (First == Last) {
     return splat(T(1 / factorial(First)));
   } else {
-    constexpr int low = Last - First < 2 ? 1 : Last - First < 4 ? 2 : Last - First < 8 ? 4 : 8;
+    constexpr int half = 1 << (31 - __builtin_clz(Last - First));  // rounded up to a power of two
     Vec<T> power = r;
-    for (int k = 1; k < low; k *= 2) power *= power;
-    return taylor_terms<T, First, First + low - 1>(r) + power * taylor_terms<T, First + low, Last>(r);
+    for (int k = 1; k < half; k *= 2) power *= power;
+    return taylor_terms<T, First, First + half - 1>(r) +
+           power * taylor_terms<T, First + half, Last>(r);
   }
 }
 
