@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
+import numpy as np
+
 from seqlm.backend.errors import ArgumentError
 
 Choice = TypeVar("Choice")
@@ -45,7 +47,7 @@ def check_rate(name: str, value: Any) -> float:
 
 def check_flag(name: str, value: Any) -> bool:
     """Return `value` as a bool, if it is Python's or NumPy's."""
-    if not isinstance(value, bool) and type(value).__name__ != "bool_":  # NumPy is slow to import
+    if not isinstance(value, bool | np.bool_):
         raise ArgumentError(f"{name} must be True or False, not {value!r}")
     return bool(value)
 

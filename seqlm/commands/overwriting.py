@@ -6,6 +6,7 @@ from pathlib import Path
 
 from seqlm.backend.atomic import StrPath
 from seqlm.backend.errors import ArgumentError
+from seqlm.commands.messages import flag
 
 # The arguments, of any command, that name files which must survive it.
 _KEPT = """
@@ -20,18 +21,18 @@ def check_outputs(arguments: Namespace, more_inputs: Iterable[str] = ()) -> None
     for name in _KEPT.split():
         value = getattr(arguments, name, None) or []
         kept += value if isinstance(value, list) else [value]
-    for flag, name in (("--output-file", "output_file"), ("--log-file", "log_file")):
+    for name in ("output_file", "log_file"):
         if (output := getattr(arguments, name, None)) not in (None, "-"):
-            check_apart(flag, output, kept)
+            check_apart(flag(name), output, kept)
             kept.append(output)
 
 
-def check_apart(flag: str, output: StrPath, kept: Iterable[StrPath]) -> None:
+def check_apart(option: str, output: StrPath, kept: Iterable[StrPath]) -> None:
     if Path(output).parent in (Path("/dev"), Path("/dev/fd")):  # these are only appended to
         return
     for path in kept:
         if _is_same(Path(output), Path("/dev/stdin" if path == "-" else path)):
-            raise ArgumentError(f"{flag} {output} is a file that the command needs; name another")
+            raise ArgumentError(f"{option} {output} is a file that the command needs; name another")
 
 
 def _is_same(output: Path, other: Path) -> bool:
