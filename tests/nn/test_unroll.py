@@ -14,7 +14,12 @@ CELLS = [nn.LSTMCell, nn.GRUCell, nn.RNNCell]
 
 
 @pytest.mark.parametrize(
-    ("cls", "way"), [*product(CELLS, ["fused", "scan"]), (nn.RNNCell, "scan, recomputed")]
+    ("cls", "way"),
+    [
+        *product(CELLS, ["fused", "scan"]),
+        (nn.RNNCell, "scan, recomputed"),
+        *(pytest.param(cls, "scan, recomputed", marks=pytest.mark.slow) for cls in CELLS[:2]),
+    ],
 )
 def test_outputs_and_gradients_match_numpy(cls, way, params, xs, mask):
     cell = (cls if way == "fused" else stepped(cls))(params, "cell", 3, 5)
