@@ -1,8 +1,6 @@
 """Whatever a file holds, reading it gives a result or a seqlm error, in bounded time and memory."""
 
 import random
-import subprocess
-import sys
 import warnings
 from contextlib import suppress
 from io import BytesIO, StringIO
@@ -12,6 +10,7 @@ import pytest
 from seqlm import InputError
 from seqlm.lattice import read_kaldi, read_kaldi_vocabulary, read_slf, write_slf
 from seqlm.lattice.nbest import read_srilm_nbest
+from tests.fuzzing import assert_fuzzing_passes, mutated
 from tests.lattice.test_kaldi import COMPACT, SYMBOLS
 from tests.lattice.test_slf import PLAIN
 
@@ -22,15 +21,6 @@ SPLINTERS = [
     "²".encode(),
 ]
 NBEST = "NBestList2.0\n(-3) red ( st: 0.0 et: 0.2 g: -1 a: -2 )\n"
-
-
-def mutated(text, rng):
-    data = bytearray(text.encode())
-    for _ in range(rng.randint(1, 4)):
-        start, other = rng.randrange(len(data) + 1), rng.randrange(len(data) + 1)
-        pieces = [rng.choice(SPLINTERS), data[other : other + rng.randrange(40)], b""]
-        data[start : start + rng.choice([0, 1, 1, 5])] = rng.choice(pieces)
-    return bytes(data)
 
 
 def awkward_inputs():
@@ -47,7 +37,8 @@ def fuzz(count):
     readers = [read_slf, lambda file: read_kaldi(file, SYMBOLS)]
     accepted = 0
     warnings.simplefilter("ignore")
-    for data in (*awkward_inputs(), *(mutated(rng.choice(seeds), rng) for _ in range(count))):
+    damaged = (mutated(rng.choice(seeds), rng, SPLINTERS) for _ in range(count))
+    for data in (*awkward_inputs(), *damaged):
         for read in readers:
             with suppress(InputError):
                 for lattice in read(BytesIO(data)):
@@ -60,11 +51,5 @@ def fuzz(count):
 
 
 @pytest.mark.parametrize("count", [2000, pytest.param(200_000, marks=pytest.mark.slow)])
-def test_damaged_files(count, request):
-    code = (
-        "import resource; from tests.lattice.test_fuzzing import fuzz; "
-        "resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30)); "
-        f"resource.setrlimit(resource.RLIMIT_CPU, ({30 + count // 500},) * 2); fuzz({count})"
-    )
-    run = subprocess.run([sys.executable, "-c", code], cwd=request.config.rootpath)
-    assert run.returncode == 0
+def test_damaged_files(count):
+    assert_fuzzing_passes(__name__, count)
