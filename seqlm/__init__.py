@@ -3,8 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from seqlm.backend import startup
-from seqlm.backend.errors import (
+from seqlm.core.errors import (
     ArgumentError,
     DeviceError,
     IncompatibleStateError,
@@ -14,6 +13,7 @@ from seqlm.backend.errors import (
     SeqlmWarning,
     TheanoConfigurationError,
 )
+from seqlm.engine import startup
 
 __version__ = "0.1.0"
 __all__ = [
@@ -39,16 +39,16 @@ __all__ = [
 
 # Aesara takes a second to import, so nothing that needs it loads before it is used.
 _HOMES = {
-    "Architecture": "network",
+    "Architecture": "model.architecture",
     "Network": "network",
-    "Parameters": "backend.parameters",
+    "Parameters": "engine.parameters",
     "RecurrentState": "network",
     "TextSampler": "scoring",
     "TextScorer": "scoring",
     "Vocabulary": "text",
-    "function": "backend.compilation",
+    "function": "engine.compilation",
     "load": "scoring",
-    "open_state": "backend.state",
+    "open_state": "core.state",
 }
 _SUBMODULES = (
     "compat",
@@ -57,7 +57,6 @@ _SUBMODULES = (
     "migrate",
     "network",
     "nn",
-    "ops",
     "optim",
     "ranks",
     "scoring",

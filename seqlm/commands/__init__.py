@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from seqlm import __version__
-from seqlm.backend.errors import SeqlmError
 from seqlm.commands.abbreviations import spell_out
 from seqlm.commands.messages import add_message_arguments, describe, messages
 from seqlm.commands.overwriting import check_outputs
+from seqlm.core.errors import SeqlmError
 
 __all__ = ["main"]
 
@@ -55,7 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         expected = isinstance(error, SeqlmError | OSError | MemoryError)
         hint = "" if expected else f" ({type(error).__name__}; --debug shows where)"
         print(f"seqlm {name}: error: {describe(error)}{hint}", file=sys.stderr)
-        import_module("seqlm.backend.ranks").abort()
+        import_module("seqlm.engine.ranks").abort()
         return 1
 
 

@@ -5,8 +5,8 @@ import logging
 from functools import partial
 from pathlib import Path
 
-from seqlm.backend.errors import ArgumentError
 from seqlm.commands.messages import flag
+from seqlm.core.errors import ArgumentError
 from seqlm.migrate import edits, saving
 from seqlm.migrate.checkpoint import Checkpoint
 from seqlm.migrate.readers import read_checkpoint

@@ -9,12 +9,12 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from seqlm.backend.errors import ArgumentError, InputError
 from seqlm.commands import hypotheses
 from seqlm.commands.devices import add_device_arguments, default_device
 from seqlm.commands.messages import flag, warn
 from seqlm.commands.numbers import size
 from seqlm.commands.textoptions import add_encoding_argument, check_shortlist
+from seqlm.core.errors import ArgumentError, InputError
 
 if TYPE_CHECKING:
     from seqlm.lattice import Decoding, DecodingOptions, Lattice

@@ -7,9 +7,9 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from seqlm.backend.errors import ArgumentError
 from seqlm.commands import train
 from seqlm.commands.devices import add_device_arguments, default_device
+from seqlm.core.errors import ArgumentError
 
 _ARCHITECTURE = """\
 input type=word name=words

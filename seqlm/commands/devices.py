@@ -2,7 +2,7 @@
 
 import argparse
 
-from seqlm.backend import contexts
+from seqlm.core import contexts
 
 
 def add_device_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +23,7 @@ def add_device_arguments(parser: argparse.ArgumentParser) -> None:
 
 def default_device(arguments: argparse.Namespace) -> str | None:
     """Apply the device options, and give the device for layers that name none."""
-    from seqlm.backend.devices import check_present
+    from seqlm.engine.devices import check_present
 
     contexts.set_contexts(arguments.contexts)
     if arguments.contexts is not None:

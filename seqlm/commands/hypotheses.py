@@ -7,11 +7,11 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TextIO
 
-from seqlm.backend.errors import ArgumentError
 from seqlm.commands.messages import describe
 from seqlm.commands.numbers import logarithm_base, size
 from seqlm.commands.overwriting import check_outputs
 from seqlm.commands.textoptions import add_output_argument
+from seqlm.core.errors import ArgumentError
 
 if TYPE_CHECKING:
     from seqlm.lattice import Hypothesis

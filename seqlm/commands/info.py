@@ -8,10 +8,10 @@ from typing import Any
 
 import h5py
 
-from seqlm.backend.errors import IncompatibleStateError
-from seqlm.backend.state import VERSION_ATTRIBUTE, open_state
+from seqlm.core.errors import IncompatibleStateError
+from seqlm.core.state import VERSION_ATTRIBUTE, open_state
 from seqlm.migrate.theanolm.description import OPTIMIZER_SUFFIX
-from seqlm.network.architecture import Architecture
+from seqlm.model.architecture import Architecture
 from seqlm.text import Vocabulary
 from seqlm.training.standing import LATEST, Position, Record
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from seqlm.backend.errors import SeqlmWarning
+from seqlm.core.errors import SeqlmWarning
 
 HIGH_UNKNOWN_SHARE = 0.1  # from here on, the share of unknown words is a warning
 _LEVELS = ("debug", "info", "warn", "warning")

@@ -4,9 +4,9 @@ from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
 
-from seqlm.backend.atomic import StrPath
-from seqlm.backend.errors import ArgumentError
 from seqlm.commands.messages import flag
+from seqlm.core.atomic import StrPath
+from seqlm.core.errors import ArgumentError
 
 # The arguments, of any command, that name files which must survive it.
 _KEPT = """

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from seqlm.backend.atomic import atomic_write
-from seqlm.backend.errors import ArgumentError, IncompatibleStateError, SeqlmError
-from seqlm.backend.state import open_state
 from seqlm.commands.overwriting import check_apart
+from seqlm.core.atomic import atomic_write
+from seqlm.core.errors import ArgumentError, IncompatibleStateError, SeqlmError
+from seqlm.core.state import open_state
 from seqlm.training import History
 from seqlm.training.standing import Position, Record
 

@@ -4,11 +4,11 @@ import argparse
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from seqlm.backend.errors import ArgumentError, InputError
 from seqlm.commands import hypotheses
 from seqlm.commands.devices import add_device_arguments, default_device
 from seqlm.commands.messages import flag
 from seqlm.commands.textoptions import add_encoding_argument, check_shortlist
+from seqlm.core.errors import ArgumentError, InputError
 
 if TYPE_CHECKING:
     from seqlm.lattice import Hypothesis

@@ -5,9 +5,9 @@ import sys
 import warnings
 from importlib.util import find_spec
 
-from seqlm.backend.errors import SeqlmError, SeqlmWarning
 from seqlm.compat import theano, theanolm
 from seqlm.compat.theano.pickles import load_pickle, load_pickled_bytes
+from seqlm.core.errors import SeqlmError, SeqlmWarning
 
 __all__ = ["install"]
 

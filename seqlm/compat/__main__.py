@@ -4,9 +4,9 @@ import argparse
 import sys
 from pathlib import Path
 
-from seqlm.backend.errors import SeqlmError
 from seqlm.compat.executable import create_executable
 from seqlm.compat.runner import run_script
+from seqlm.core.errors import SeqlmError
 
 
 def main() -> int:

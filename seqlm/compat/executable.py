@@ -4,7 +4,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from seqlm.backend.errors import InputError
+from seqlm.core.errors import InputError
 
 _HEADER = b"#!/bin/sh\n# Made by `python -m seqlm.compat --executable`.\n"
 

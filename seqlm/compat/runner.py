@@ -7,8 +7,8 @@ import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
-from seqlm.backend.errors import InputError
 from seqlm.compat import install, python2
+from seqlm.core.errors import InputError
 
 _PYTHON2_METHODS = {"has_key", "iteritems", "iterkeys", "itervalues", "next", "xreadlines"}
 

@@ -6,9 +6,9 @@ from typing import Any
 import aesara.tensor as at
 import numpy as np
 
-from seqlm.backend.checks import check_integer
-from seqlm.backend.errors import InputError
-from seqlm.backend.variables import Tensor
+from seqlm.core.checks import check_integer
+from seqlm.core.errors import InputError
+from seqlm.engine.variables import Tensor
 
 
 class TargetColumn:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from seqlm.backend.checks import check_integer, check_positive
+from seqlm.core.checks import check_integer, check_positive
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from seqlm import nn, ops, optim
-from seqlm.backend.atomic import StrPath
-from seqlm.backend.checks import check_integer, choose
-from seqlm.backend.errors import ArgumentError, InputError
+from seqlm import nn, optim
+from seqlm.core.atomic import StrPath
+from seqlm.core.checks import check_integer, choose
+from seqlm.core.errors import ArgumentError, InputError
+from seqlm.engine import ops
 from seqlm.estimator import feeding
 from seqlm.estimator.columns import ClassColumn, TargetColumn
 from seqlm.estimator.config import RunConfig

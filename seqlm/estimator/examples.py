@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqlm.backend.errors import InputError
+from seqlm.core.errors import InputError
 from seqlm.estimator.columns import TargetColumn
 from seqlm.estimator.sequences import Sequences, as_numbers, is_list
 from seqlm.nn.states import flatten

@@ -6,10 +6,10 @@ from functools import partial
 from typing import Any
 
 from seqlm import nn, optim
-from seqlm.backend.atomic import StrPath
-from seqlm.backend.checks import check_integer, choose
-from seqlm.backend.errors import ArgumentError, SeqlmWarning
-from seqlm.backend.parameters import Parameters
+from seqlm.core.atomic import StrPath
+from seqlm.core.checks import check_integer, choose
+from seqlm.core.errors import ArgumentError, SeqlmWarning
+from seqlm.engine.parameters import Parameters
 from seqlm.estimator.columns import TargetColumn, multi_class_target, regression_target
 from seqlm.estimator.config import RunConfig
 from seqlm.estimator.estimator import DynamicRNNEstimator

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from seqlm.backend.errors import ArgumentError
+from seqlm.core.errors import ArgumentError
 from seqlm.estimator.examples import Batch, Examples
 
 

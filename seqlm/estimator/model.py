@@ -6,11 +6,12 @@ from typing import Any
 import aesara.tensor as at
 import numpy as np
 
-from seqlm import nn, ops
-from seqlm.backend.compilation import function
-from seqlm.backend.errors import IncompatibleStateError, InputError
-from seqlm.backend.state import file_name
-from seqlm.backend.variables import Tensor, divisor
+from seqlm import nn
+from seqlm.core.errors import IncompatibleStateError, InputError
+from seqlm.core.state import file_name
+from seqlm.engine import ops
+from seqlm.engine.compilation import function
+from seqlm.engine.variables import Tensor, divisor
 from seqlm.estimator.columns import TargetColumn
 from seqlm.estimator.examples import Batch
 from seqlm.nn.states import flatten, unflatten

@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from seqlm import nn
-from seqlm.backend.atomic import StrPath
-from seqlm.backend.errors import ArgumentError, NumberError, SeqlmError
-from seqlm.backend.parameters import Parameters
+from seqlm.core.atomic import StrPath
+from seqlm.core.errors import ArgumentError, NumberError, SeqlmError
+from seqlm.core.locking import training_lock
+from seqlm.engine.parameters import Parameters
 from seqlm.estimator.config import RunConfig
 from seqlm.estimator.feeding import Feed
 from seqlm.estimator.model import Model, stored_form
 from seqlm.optim import Optimizer
 from seqlm.training.checkpoints import Checkpoints
 from seqlm.training.divergence import DivergenceWatch
-from seqlm.training.locking import training_lock
 from seqlm.training.loop import TrainingLoop
 from seqlm.training.stopping import Stopping
 from seqlm.training.storage import StateFile

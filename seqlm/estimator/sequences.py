@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from seqlm.backend.errors import InputError
+from seqlm.core.errors import InputError
 
 
 def as_numbers(name: str, value: Any) -> np.ndarray:

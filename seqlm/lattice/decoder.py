@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from seqlm.backend.checks import check_integer
+from seqlm.core.checks import check_integer
 from seqlm.lattice.decoding import Decoding
 from seqlm.lattice.graph import Lattice
 from seqlm.lattice.histories import Histories, Query

@@ -1,7 +1,7 @@
 """What a search found: the best paths, and the lattice that they make."""
 
-from seqlm.backend.checks import check_integer
-from seqlm.backend.errors import ArgumentError
+from seqlm.core.checks import check_integer
+from seqlm.core.errors import ArgumentError
 from seqlm.lattice.graph import Lattice, Link
 from seqlm.lattice.options import Weights
 from seqlm.lattice.rescoring import Paths, with_path_scores, with_word_scores

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from seqlm.backend.errors import InputError
+from seqlm.core.errors import InputError
 
 
 class Link(NamedTuple):

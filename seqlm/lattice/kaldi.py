@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import TextIO
 
-from seqlm.backend.errors import InputError
+from seqlm.core.errors import InputError
 from seqlm.lattice.graph import Lattice, Link
 from seqlm.lattice.parsing import (
     ErrorHandler,

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from seqlm.backend.errors import InputError
+from seqlm.core.errors import InputError
 from seqlm.lattice.kaldi import word_label, word_labels
 from seqlm.lattice.parsing import index, number, parse_lines, score, shown
 from seqlm.lattice.transcripts import Hypothesis, without_tags

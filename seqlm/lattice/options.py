@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from seqlm.backend.checks import check_integer, check_number
-from seqlm.backend.errors import ArgumentError
+from seqlm.core.checks import check_integer, check_number
+from seqlm.core.errors import ArgumentError
 
 DEFAULT_LIVE_TOKENS = 100_000
 

@@ -6,7 +6,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 
-from seqlm.backend.errors import InputError, SeqlmWarning
+from seqlm.core.errors import InputError, SeqlmWarning
 from seqlm.lattice.graph import CycleError, Lattice, Link
 from seqlm.text.files import Source, TextFile, open_text
 

@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterator
 
 import numpy as np
 
-from seqlm.backend.errors import SeqlmWarning
+from seqlm.core.errors import SeqlmWarning
 from seqlm.lattice.decoding import Decoding
 from seqlm.lattice.graph import Lattice, Link
 from seqlm.lattice.histories import Histories, Query

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import TextIO
 
-from seqlm.backend.errors import InputError
+from seqlm.core.errors import InputError
 from seqlm.lattice.graph import Lattice, Link
 from seqlm.lattice.parsing import (
     ErrorHandler,

@@ -2,7 +2,7 @@
 
 import re
 
-from seqlm.backend.errors import InputError
+from seqlm.core.errors import InputError
 from seqlm.lattice.parsing import columns, shown
 
 _SHORT_NAMES = {

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 
-from seqlm.backend.checks import choose
-from seqlm.backend.errors import InputError
+from seqlm.core.checks import choose
+from seqlm.core.errors import InputError
 from seqlm.lattice.parsing import parse_lines
 from seqlm.text.files import Source
 from seqlm.text.sentences import END, START

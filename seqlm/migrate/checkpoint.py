@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from seqlm.backend.errors import InputError
-from seqlm.backend.state import as_text
+from seqlm.core.errors import InputError
+from seqlm.core.state import as_text
 from seqlm.migrate.limits import MAX_ARRAYS, MAX_NAME_LENGTH, MAX_PATH_LENGTH, check_nesting
 
 

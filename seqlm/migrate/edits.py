@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from seqlm.backend.errors import ArgumentError, NumberError
-from seqlm.backend.shards import ORDERS
+from seqlm.core.errors import ArgumentError, NumberError
 from seqlm.migrate.checkpoint import Checkpoint, ancestors
 from seqlm.migrate.theanolm.description import OPTIMIZER_SUFFIX, layer_fields
+from seqlm.model.shards import ORDERS
 
 _TRAINING_STATE = re.compile(
     r"(trainer|iterator|optimizer|stopper|seqlm)([/.]|$)"  # TheanoLM and seqlm

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from seqlm.backend.errors import InputError
+from seqlm.core.errors import InputError
 
 MAX_ARRAYS = 100_000
 MAX_AXES = 32

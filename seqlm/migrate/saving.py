@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from seqlm.backend.atomic import atomic_write
-from seqlm.backend.errors import ArgumentError, SeqlmError
+from seqlm.core.atomic import atomic_write
+from seqlm.core.errors import ArgumentError, SeqlmError
 from seqlm.migrate.checkpoint import Checkpoint
 from seqlm.migrate.readers import read_stream
 from seqlm.migrate.writers.hdf5 import encode_hdf5

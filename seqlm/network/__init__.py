@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from seqlm.network.architecture import Architecture
+from seqlm.model.architecture import Architecture
 
 if TYPE_CHECKING:
     from seqlm.network.network import Network

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import aesara.tensor as at
 import numpy as np
 
-from seqlm import ops
-from seqlm.backend.errors import InputError
-from seqlm.backend.variables import Tensor
+from seqlm.core.errors import InputError
+from seqlm.engine import ops
+from seqlm.engine.variables import Tensor
 from seqlm.network.layers import Layer, State, joined, steps_of
 from seqlm.network.plan import Plan
 

@@ -10,9 +10,10 @@ from typing import NamedTuple
 import aesara.tensor as at
 import numpy as np
 
-from seqlm import nn, ops
-from seqlm.backend.errors import InputError
-from seqlm.backend.variables import Tensor
+from seqlm import nn
+from seqlm.core.errors import InputError
+from seqlm.engine import ops
+from seqlm.engine.variables import Tensor
 from seqlm.network.plan import Plan
 from seqlm.nn.activations import ACTIVATIONS
 from seqlm.text import read_word_vectors

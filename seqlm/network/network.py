@@ -8,17 +8,18 @@ import aesara.tensor as at
 import h5py
 import numpy as np
 
-from seqlm.backend.atomic import StrPath
-from seqlm.backend.devices import Preferred
-from seqlm.backend.errors import ArgumentError, IncompatibleStateError, InputError
-from seqlm.backend.parameters import Parameters
-from seqlm.backend.state import file_name, open_state, write_array
-from seqlm.backend.variables import Shared, Tensor, as_ids, as_tensor
-from seqlm.network import fields, layers
-from seqlm.network.architecture import Architecture
+from seqlm.core.atomic import StrPath
+from seqlm.core.errors import ArgumentError, IncompatibleStateError, InputError
+from seqlm.core.state import file_name, open_state, write_array
+from seqlm.engine.devices import Preferred
+from seqlm.engine.parameters import Parameters
+from seqlm.engine.variables import Shared, Tensor, as_ids, as_tensor
+from seqlm.model import fields
+from seqlm.model.architecture import Architecture
+from seqlm.model.description import Element
+from seqlm.model.legacy import upgrade_weights
+from seqlm.network import layers
 from seqlm.network.convolution import glu_layer
-from seqlm.network.description import Element
-from seqlm.network.legacy import upgrade_weights
 from seqlm.network.outputs import output_layer
 from seqlm.network.plan import Plan
 from seqlm.network.recurrent import Bidirectional, Recurrent

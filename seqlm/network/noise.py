@@ -6,13 +6,13 @@ import aesara.tensor as at
 import numpy as np
 from aesara.tensor.shape import specify_broadcastable, unbroadcast
 
-from seqlm import nn, ops
-from seqlm.backend.checks import check_number, choose
-from seqlm.backend.errors import ArgumentError
-from seqlm.backend.streams import RandomStreams
-from seqlm.backend.variables import Tensor
-from seqlm.ops import buffers
-from seqlm.ops.base import FusedOp, fitted, tensor_type
+from seqlm import nn
+from seqlm.core.checks import check_number, choose
+from seqlm.core.errors import ArgumentError
+from seqlm.engine import ops
+from seqlm.engine.ops.grouped import StackedProduct
+from seqlm.engine.streams import RandomStreams
+from seqlm.engine.variables import Tensor
 
 
 class Noise:
@@ -77,28 +77,6 @@ def sampled_logits(head: Any, features: Tensor, class_ids: Tensor) -> Tensor:
     products = StackedProduct()(rows, ops.lookup(head.weights.T, groups).transpose(0, 2, 1))
     shape = features.shape[0], features.shape[1], class_ids.shape[2]
     return products.reshape(shape) + _entries(head.bias, class_ids)
-
-
-class StackedProduct(FusedOp):
-    """The matrix products of two stacks. Aesara's `batched_dot` loops over them in Python."""
-
-    def output_types(self, *inputs: Any) -> list[Any]:
-        return [tensor_type(inputs[0].dtype, 3)]
-
-    def compute(self, *inputs: Any) -> list[np.ndarray]:
-        left, right = inputs
-        out = buffers.empty((*left.shape[:2], right.shape[2]), left.dtype)
-        # For outer products, `matmul` is several times slower.
-        return [(np.multiply if left.shape[2] == 1 else np.matmul)(left, right, out=out)]
-
-    def infer_shape(self, fgraph: Any, node: Any, shapes: list[Any]) -> list[Any]:
-        return [(*shapes[0][:2], shapes[1][2])]
-
-    def grad(self, inputs: list[Tensor], gradients: list[Tensor]) -> list[Tensor]:
-        (left, right), (gradient,) = inputs, gradients
-        d_left = self(gradient, right.transpose(0, 2, 1))
-        d_right = self(gradient.transpose(0, 2, 1), left).transpose(0, 2, 1)
-        return [fitted(d_left, left), fitted(d_right, right)]
 
 
 def _ranks(num_classes: int, priors: Any) -> np.ndarray:

@@ -6,10 +6,11 @@ from typing import Any
 import aesara.tensor as at
 import numpy as np
 
-from seqlm import nn, ops
-from seqlm.backend.errors import InputError
-from seqlm.backend.variables import Tensor, as_ids, as_tensor, divisor
-from seqlm.network.grouped import GroupedProduct
+from seqlm import nn
+from seqlm.core.errors import InputError
+from seqlm.engine import ops
+from seqlm.engine.ops.grouped import GroupedProduct
+from seqlm.engine.variables import Tensor, as_ids, as_tensor, divisor
 from seqlm.network.plan import Plan
 
 

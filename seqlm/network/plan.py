@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from seqlm.backend.blocks import Initializer
-from seqlm.backend.devices import Preferred
-from seqlm.backend.parameters import Parameters
-from seqlm.backend.variables import Shared
+from seqlm.engine.blocks import Initializer
+from seqlm.engine.devices import Preferred
+from seqlm.engine.parameters import Parameters
+from seqlm.engine.variables import Shared
 from seqlm.nn import initializers
 from seqlm.text import Vocabulary
 

@@ -8,9 +8,9 @@ import aesara.tensor as at
 import numpy as np
 
 from seqlm import nn
-from seqlm.backend.errors import InputError
-from seqlm.backend.variables import Tensor
-from seqlm.network.fields import LSTMS
+from seqlm.core.errors import InputError
+from seqlm.engine.variables import Tensor
+from seqlm.model.fields import LSTMS
 from seqlm.network.layers import Layer, State, joined, steps_of
 from seqlm.network.plan import Plan
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from seqlm.backend.errors import ArgumentError
+from seqlm.core.errors import ArgumentError
 
 
 class RecurrentState:

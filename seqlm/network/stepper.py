@@ -9,11 +9,11 @@ import aesara.tensor as at
 import numpy as np
 from aesara.compile.profiling import ProfileStats
 
-from seqlm.backend.compilation import function, mode_for
-from seqlm.backend.errors import InputError
-from seqlm.backend.linker import NumpyLinker
+from seqlm.core.errors import InputError
+from seqlm.engine.compilation import function, mode_for
+from seqlm.engine.linker import NumpyLinker
+from seqlm.kernels.arrays import expect_ids, expect_shape
 from seqlm.network.network import Network
-from seqlm.ops.base import expect_ids, expect_shape
 
 _CLASSES_AT_ONCE, _PAIRS_AT_ONCE = 64, 8192
 

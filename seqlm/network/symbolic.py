@@ -7,9 +7,9 @@ from typing import Any
 import aesara
 import aesara.tensor as at
 
-from seqlm.backend.errors import ArgumentError
-from seqlm.backend.parameters import Parameters
-from seqlm.backend.variables import Shared, Tensor
+from seqlm.core.errors import ArgumentError
+from seqlm.engine.parameters import Parameters
+from seqlm.engine.variables import Shared, Tensor
 from seqlm.network.noise import Noise, sampled_logits
 from seqlm.text import Vocabulary
 

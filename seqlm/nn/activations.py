@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import aesara.tensor as at
 
-from seqlm.backend.checks import choose
-from seqlm.backend.variables import Tensor, as_tensor
+from seqlm.core.checks import choose
+from seqlm.engine.variables import Tensor, as_tensor
 
 Activation = Callable[[Tensor], Tensor]
 

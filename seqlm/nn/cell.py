@@ -5,10 +5,10 @@ from typing import Any
 
 import aesara.tensor as at
 
-from seqlm.backend.checks import check_integer
-from seqlm.backend.errors import ArgumentError
-from seqlm.backend.parameters import Parameters
-from seqlm.backend.variables import Tensor, as_tensor
+from seqlm.core.checks import check_integer
+from seqlm.core.errors import ArgumentError
+from seqlm.engine.parameters import Parameters
+from seqlm.engine.variables import Tensor, as_tensor
 from seqlm.nn.runner import Masks, Runner, StepRunner, is_training
 from seqlm.nn.states import State, as_state, flatten, unflatten
 

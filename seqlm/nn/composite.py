@@ -6,8 +6,8 @@ from typing import Any
 
 import aesara.tensor as at
 
-from seqlm.backend.errors import ArgumentError
-from seqlm.backend.variables import Tensor
+from seqlm.core.errors import ArgumentError
+from seqlm.engine.variables import Tensor
 from seqlm.nn.cell import Cell
 from seqlm.nn.runner import Masks, Runner, StepRunner
 from seqlm.nn.states import State, flatten

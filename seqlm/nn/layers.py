@@ -4,12 +4,12 @@ from typing import Any
 
 import aesara.tensor as at
 
-from seqlm import ops
-from seqlm.backend.blocks import Deferred, Initializer, or_default
-from seqlm.backend.checks import check_rate
-from seqlm.backend.errors import ArgumentError
-from seqlm.backend.parameters import Parameters
-from seqlm.backend.variables import Tensor, as_ids, as_tensor
+from seqlm.core.checks import check_rate
+from seqlm.core.errors import ArgumentError
+from seqlm.engine import ops
+from seqlm.engine.blocks import Deferred, Initializer, or_default
+from seqlm.engine.parameters import Parameters
+from seqlm.engine.variables import Tensor, as_ids, as_tensor
 from seqlm.nn.activations import Activation, as_activation
 from seqlm.nn.initializers import Constant, GlorotUniform, Uniform
 from seqlm.nn.runner import is_training

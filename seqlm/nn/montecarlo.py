@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from seqlm.backend.checks import check_integer
+from seqlm.core.checks import check_integer
 
 
 def monte_carlo_logprobs(function: Callable[..., Any], *inputs: Any, samples: int) -> np.ndarray:

@@ -5,11 +5,11 @@ from typing import Any
 import aesara.tensor as at
 import numpy as np
 
-from seqlm.backend.blocks import Initializer, or_default
-from seqlm.backend.checks import check_number, choose
-from seqlm.backend.errors import ArgumentError
-from seqlm.backend.parameters import Parameters
-from seqlm.backend.variables import Shared, Tensor
+from seqlm.core.checks import check_number, choose
+from seqlm.core.errors import ArgumentError
+from seqlm.engine.blocks import Initializer, or_default
+from seqlm.engine.parameters import Parameters
+from seqlm.engine.variables import Shared, Tensor
 from seqlm.nn.activations import Activation, as_activation
 from seqlm.nn.cell import Cell
 from seqlm.nn.initializers import Constant, GlorotUniform, Orthogonal, PartitionConstant

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import aesara.tensor as at
 from aesara.graph import Variable
 
-from seqlm.backend.errors import ArgumentError
-from seqlm.backend.streams import RandomStreams
-from seqlm.backend.variables import Tensor
+from seqlm.core.errors import ArgumentError
+from seqlm.engine.streams import RandomStreams
+from seqlm.engine.variables import Tensor
 from seqlm.nn.states import State
 
 if TYPE_CHECKING:

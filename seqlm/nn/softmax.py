@@ -6,11 +6,11 @@ from typing import Any
 import aesara.tensor as at
 import numpy as np
 
-from seqlm import ops
-from seqlm.backend.blocks import Initializer, or_default
-from seqlm.backend.errors import ArgumentError
-from seqlm.backend.parameters import Parameters
-from seqlm.backend.variables import Tensor, as_ids, as_tensor, divisor
+from seqlm.core.errors import ArgumentError
+from seqlm.engine import ops
+from seqlm.engine.blocks import Initializer, or_default
+from seqlm.engine.parameters import Parameters
+from seqlm.engine.variables import Tensor, as_ids, as_tensor, divisor
 from seqlm.nn.initializers import Constant, GlorotUniform
 from seqlm.nn.layers import Embedding
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from seqlm.backend.errors import ArgumentError
-from seqlm.backend.variables import as_tensor
+from seqlm.core.errors import ArgumentError
+from seqlm.engine.variables import as_tensor
 
 State = tuple[Any, ...]
 

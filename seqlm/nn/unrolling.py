@@ -8,10 +8,10 @@ import aesara
 import aesara.tensor as at
 from aesara.tensor.shape import unbroadcast
 
-from seqlm import ops
-from seqlm.backend.compilation import fast_mode
-from seqlm.backend.errors import ArgumentError
-from seqlm.backend.variables import Tensor, as_tensor
+from seqlm.core.errors import ArgumentError
+from seqlm.engine import ops
+from seqlm.engine.compilation import fast_mode
+from seqlm.engine.variables import Tensor, as_tensor
 from seqlm.nn.cell import Cell
 from seqlm.nn.runner import Body, Runner, StepRunner, masked
 from seqlm.nn.states import State, as_state, flatten, unflatten

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from seqlm.backend.checks import check_rate
-from seqlm.backend.errors import ArgumentError
-from seqlm.backend.variables import Tensor
+from seqlm.core.checks import check_rate
+from seqlm.core.errors import ArgumentError
+from seqlm.engine.variables import Tensor
 from seqlm.nn.cell import Cell
 from seqlm.nn.composite import Modifier
 from seqlm.nn.runner import Rates, Runner, masked

@@ -2,8 +2,8 @@
 
 import aesara.tensor as at
 
-from seqlm.backend.checks import check_rate
-from seqlm.backend.variables import Tensor
+from seqlm.core.checks import check_rate
+from seqlm.engine.variables import Tensor
 from seqlm.nn.cell import Cell
 from seqlm.nn.composite import Modifier
 from seqlm.nn.runner import Runner, StepRunner

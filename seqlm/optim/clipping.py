@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import aesara.tensor as at
 
-from seqlm import ops
-from seqlm.backend.devices import devices_of
-from seqlm.backend.variables import Shared, Tensor
+from seqlm.engine import ops
+from seqlm.engine.devices import devices_of
+from seqlm.engine.variables import Shared, Tensor
 
 
 class Gradient(NamedTuple):

@@ -2,18 +2,19 @@
 
 import contextlib
 from collections.abc import Callable, Collection
+from functools import partial
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
-import aesara.tensor as at
 import numpy as np
 from aesara.compile import SharedVariable
-from aesara.graph import Apply, Op, Variable
+from aesara.graph import Variable
 from aesara.graph.utils import MissingInputError
 
-from seqlm.backend.checks import check_number
-from seqlm.backend.errors import ArgumentError
-from seqlm.backend.variables import Tensor, as_tensor
+from seqlm.core.checks import check_number
+from seqlm.core.errors import ArgumentError
+from seqlm.engine.ops.current import CurrentValues
+from seqlm.engine.variables import Tensor, as_tensor
 from seqlm.optim import schedules
 from seqlm.optim.schedules import LearningRateSchedule
 from seqlm.optim.schedules.base import evaluate
@@ -111,43 +112,24 @@ class Hyperparameters:
             as_tensor(name, value(step) if callable(value) else value, "float64", ndim=0)
             for name, value in symbolic.items()
         ]
-        scalars = CurrentValues(self, names, symbolic).make_node(step, *graphs).outputs
+        read = partial(self._read, names, symbolic)
+        scalars = CurrentValues(names, read).make_node(step, *graphs).outputs
         return SimpleNamespace(
             **dict.fromkeys(self.values) | dict(zip(names, scalars, strict=True))
         )
 
+    def _read(
+        self, names: list[str], symbolic: dict[str, Any], step: Any, *computed: Any
+    ) -> list[float]:
+        """The values at `step`. A `symbolic` one is as its graph `computed` it, until it is set."""
+        held = {
+            name: float(number)
+            for (name, value), number in zip(symbolic.items(), computed, strict=True)
+            if self.values[name] is value
+        }
+        self.latest = {n: held[n] if n in held else self.number(n, int(step)) for n in names}
+        return list(self.latest.values())
+
 
 def _is_off(kind: Hyperparameter, value: Any) -> bool:
     return value is None or (isinstance(value, float) and value == kind.off)
-
-
-class CurrentValues(Op):
-    """Reads the hyperparameters at each update, so that they can be set after compiling.
-
-    Its inputs are the step and the graphs of the `symbolic` ones, which hold until those are set.
-    """
-
-    def __init__(self, source: Hyperparameters, names: list[str], symbolic: dict[str, Any]) -> None:
-        self.source, self.names, self.symbolic = source, names, symbolic
-
-    def make_node(self, *inputs: Tensor) -> Apply:
-        return Apply(self, inputs, [at.dscalar(name) for name in self.names])
-
-    def compute(self, step: Any, *computed: Any) -> list[np.ndarray]:
-        source = self.source
-        held = {
-            name: float(number)
-            for (name, value), number in zip(self.symbolic.items(), computed, strict=True)
-            if source.values[name] is value
-        }
-        source.latest = {
-            n: held[n] if n in held else source.number(n, int(step)) for n in self.names
-        }
-        return [np.array(number, "float64") for number in source.latest.values()]
-
-    def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
-        for cell, value in zip(outputs, self.compute(*inputs), strict=True):
-            cell[0] = value
-
-    def do_constant_folding(self, fgraph: Any, node: Apply) -> bool:
-        return False

@@ -12,11 +12,11 @@ import aesara.tensor as at
 import numpy as np
 from aesara.compile import SharedVariable
 
-from seqlm.backend import ranks
-from seqlm.backend.checks import check_flag, check_positive, check_rate
-from seqlm.backend.errors import ArgumentError, IncompatibleStateError
-from seqlm.backend.state import file_name, stamp_version
-from seqlm.backend.variables import Shared, Tensor, as_tensor, read_variables, save_variables
+from seqlm.core.checks import check_flag, check_positive, check_rate
+from seqlm.core.errors import ArgumentError, IncompatibleStateError
+from seqlm.core.state import file_name, stamp_version
+from seqlm.engine import ranks
+from seqlm.engine.variables import Shared, Tensor, as_tensor, read_variables, save_variables
 from seqlm.optim import parallel, schedules, storage
 from seqlm.optim.clipping import Gradient
 from seqlm.optim.hyperparameters import Hyperparameter, Hyperparameters, Value

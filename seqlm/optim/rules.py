@@ -6,9 +6,9 @@ from typing import Any
 
 import aesara.tensor as at
 
-from seqlm.backend.checks import check_flag, check_number, check_rate
-from seqlm.backend.state import write_array
-from seqlm.backend.variables import Tensor
+from seqlm.core.checks import check_flag, check_number, check_rate
+from seqlm.core.state import write_array
+from seqlm.engine.variables import Tensor
 from seqlm.optim.hyperparameters import Hyperparameter, Value
 from seqlm.optim.optimizer import Optimizer, register
 from seqlm.optim.slots import Slot

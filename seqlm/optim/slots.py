@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
-from seqlm.backend import shards
-from seqlm.backend.devices import place_beside
-from seqlm.backend.errors import ArgumentError
-from seqlm.backend.state import write_array
-from seqlm.backend.variables import Shared, layout_of, save_variables, shape_of
+from seqlm.core.errors import ArgumentError
+from seqlm.core.state import write_array
+from seqlm.engine.devices import place_beside
+from seqlm.engine.variables import Shared, layout_of, save_variables, shape_of
+from seqlm.model import shards
 from seqlm.optim.targets import by_path
 
 

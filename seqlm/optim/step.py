@@ -7,8 +7,8 @@ from typing import Any
 
 import aesara.tensor as at
 
-from seqlm import ops
-from seqlm.backend.variables import Shared, Tensor
+from seqlm.engine import ops
+from seqlm.engine.variables import Shared, Tensor
 from seqlm.optim.clipping import Clipping, Gradient, norm, shrinkage
 
 

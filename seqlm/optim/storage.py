@@ -5,8 +5,8 @@ from typing import Any
 import h5py
 import numpy as np
 
-from seqlm.backend.errors import IncompatibleStateError
-from seqlm.backend.state import file_name, read_array
+from seqlm.core.errors import IncompatibleStateError
+from seqlm.core.state import file_name, read_array
 
 GROUP = "seqlm/optimizer"
 THEANOLM_GROUP = "optimizer"

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 from aesara.compile import SharedVariable
 
-from seqlm.backend.errors import ArgumentError
-from seqlm.backend.variables import Shared
+from seqlm.core.errors import ArgumentError
+from seqlm.engine.variables import Shared
 
 Trainable: TypeAlias = Mapping[str, Shared] | Iterable[Shared]
 

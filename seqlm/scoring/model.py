@@ -8,7 +8,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from seqlm.backend.atomic import StrPath
+from seqlm.core.atomic import StrPath
 from seqlm.network.network import Network
 from seqlm.scoring.sampler import TextSampler
 from seqlm.scoring.scorer import TextScorer

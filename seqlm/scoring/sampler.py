@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from seqlm.backend.checks import check_integer, check_number
-from seqlm.backend.errors import NumberError, SeqlmWarning
+from seqlm.core.checks import check_integer, check_number
+from seqlm.core.errors import NumberError, SeqlmWarning
 from seqlm.network.network import Network
 from seqlm.network.stepper import Stepper
 from seqlm.text.sentences import START

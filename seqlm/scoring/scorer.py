@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from seqlm import nn
-from seqlm.backend.checks import check_integer
-from seqlm.backend.errors import ArgumentError, InputError, NumberError
+from seqlm.core.checks import check_integer
+from seqlm.core.errors import ArgumentError, InputError, NumberError
 from seqlm.network.network import Network
 from seqlm.network.stepper import Predictor
 from seqlm.scoring.columns import score_apart, score_columns

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
-from seqlm.backend.checks import check_integer, check_number
-from seqlm.backend.errors import ArgumentError, IncompatibleStateError
-from seqlm.backend.state import file_name
+from seqlm.core.checks import check_integer, check_number
+from seqlm.core.errors import ArgumentError, IncompatibleStateError
+from seqlm.core.state import file_name
 from seqlm.text.corpus import Corpus, Sources
 from seqlm.text.vocabulary import Vocabulary
 

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from seqlm.backend.errors import ArgumentError, IncompatibleStateError, InputError
-from seqlm.backend.state import file_name
+from seqlm.core.errors import ArgumentError, IncompatibleStateError, InputError
+from seqlm.core.state import file_name
 from seqlm.text.files import Source, open_text
 from seqlm.text.sentences import START, utterance_from_line
 from seqlm.text.vocabulary import Vocabulary

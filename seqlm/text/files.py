@@ -10,8 +10,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from seqlm.backend.atomic import StrPath
-from seqlm.backend.errors import ArgumentError, InputError
+from seqlm.core.atomic import StrPath
+from seqlm.core.errors import ArgumentError, InputError
 from seqlm.text.sources import ByteSource
 
 Source = StrPath | Iterable[str] | Iterable[bytes]

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
-from seqlm.backend.atomic import StrPath, atomic_write
+from seqlm.core.atomic import StrPath, atomic_write
 
 
 @contextmanager

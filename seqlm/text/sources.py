@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Callable
 from typing import Any
 
-from seqlm.backend.errors import InputError
+from seqlm.core.errors import InputError
 
 _CHUNK = 1 << 18
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from seqlm.backend.checks import check_integer
-from seqlm.backend.errors import IncompatibleStateError
-from seqlm.backend.state import file_name
+from seqlm.core.checks import check_integer
+from seqlm.core.errors import IncompatibleStateError
+from seqlm.core.state import file_name
 from seqlm.text.batches import Batch, BatchIterator
 from seqlm.text.corpus import Corpus, Sources
 from seqlm.text.vocabulary import Vocabulary

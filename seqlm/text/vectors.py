@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqlm.backend.errors import InputError
+from seqlm.core.errors import InputError
 from seqlm.text.files import Source, TextFile, open_text
 from seqlm.text.sources import ByteSource
 

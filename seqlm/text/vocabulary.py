@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from seqlm.backend.checks import check_integer
-from seqlm.backend.errors import ArgumentError, IncompatibleStateError, InputError
-from seqlm.backend.state import file_name
+from seqlm.core.checks import check_integer
+from seqlm.core.errors import ArgumentError, IncompatibleStateError, InputError
+from seqlm.core.state import file_name
 from seqlm.text.files import Source
 from seqlm.text.sentences import END, SPECIAL_WORDS, START, UNKNOWN
 from seqlm.text.stored import read_stored_words, write_stored_words

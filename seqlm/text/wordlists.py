@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from seqlm.backend.checks import choose
+from seqlm.core.checks import choose
 from seqlm.text.files import Source, TextFile, open_text
 from seqlm.text.vectors import vector_format
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from seqlm.backend.checks import check_positive
-from seqlm.backend.variables import Shared
+from seqlm.core.checks import check_positive
+from seqlm.engine.variables import Shared
 from seqlm.optim import schedules
 from seqlm.optim.schedules import LearningRateSchedule
 

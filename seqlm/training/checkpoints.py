@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, Protocol
 
-from seqlm.backend.errors import IncompatibleStateError
+from seqlm.core.errors import IncompatibleStateError
 from seqlm.optim import Optimizer
 from seqlm.training.history import History
 from seqlm.training.standing import LATEST, Position, Record

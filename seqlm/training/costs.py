@@ -6,9 +6,9 @@ from typing import Any
 import aesara.tensor as at
 import numpy as np
 
-from seqlm import ops
-from seqlm.backend.checks import check_integer, check_number
-from seqlm.backend.variables import Tensor, divisor
+from seqlm.core.checks import check_integer, check_number
+from seqlm.engine import ops
+from seqlm.engine.variables import Tensor, divisor
 from seqlm.network.noise import Noise, sampled_logits
 
 

@@ -6,8 +6,8 @@ from typing import NoReturn
 
 import numpy as np
 
-from seqlm.backend.errors import NumberError
-from seqlm.backend.variables import Shared
+from seqlm.core.errors import NumberError
+from seqlm.engine.variables import Shared
 from seqlm.training.history import Outcome
 
 _MOST_BAD_UPDATES = 20

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqlm.backend.errors import IncompatibleStateError
-from seqlm.backend.state import file_name
+from seqlm.core.errors import IncompatibleStateError
+from seqlm.core.state import file_name
 
 _GROUP = "seqlm/history"
 _TRAINING = np.dtype(

@@ -4,7 +4,7 @@ import logging
 from functools import partial
 from typing import Any
 
-from seqlm.network.legacy import upgrade_weights
+from seqlm.model.legacy import upgrade_weights
 from seqlm.training.checkpoints import Checkpoints
 from seqlm.training.costs import BlackoutCost, NCECost
 from seqlm.training.divergence import DivergenceWatch

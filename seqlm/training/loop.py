@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import Any, Protocol
 
-from seqlm.backend import ranks
+from seqlm.engine import ranks
 from seqlm.optim import Optimizer
 from seqlm.optim.schedules import LearningRateSchedule
 from seqlm.training.annealing import scaled

@@ -3,7 +3,7 @@
 from typing import Any
 
 from seqlm import optim
-from seqlm.backend.checks import choose
+from seqlm.core.checks import choose
 
 
 def build_optimizer(

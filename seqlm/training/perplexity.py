@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 
-from seqlm.backend import ranks
-from seqlm.backend.errors import NumberError
+from seqlm.core.errors import NumberError
+from seqlm.engine import ranks
 from seqlm.scoring import TextScorer
 from seqlm.scoring.totals import Totals
 

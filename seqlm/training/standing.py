@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from seqlm.backend.errors import IncompatibleStateError
-from seqlm.backend.state import file_name
+from seqlm.core.errors import IncompatibleStateError
+from seqlm.core.state import file_name
 
 LATEST = "seqlm/latest"  # the group of the resume point, if that is not the file's model
 _POSITION, _RECORD = "trainer", "seqlm/training"

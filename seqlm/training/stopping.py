@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from seqlm.backend.checks import check_integer, choose
+from seqlm.core.checks import check_integer, choose
 from seqlm.training.standing import Position, Record
 
 CRITERIA = ("epoch-count", "no-improvement", "annealing-count")

@@ -9,9 +9,9 @@ from typing import Any, Protocol
 import h5py
 import numpy as np
 
-from seqlm.backend import ranks
-from seqlm.backend.atomic import StrPath
-from seqlm.backend.state import open_state
+from seqlm.core.atomic import StrPath
+from seqlm.core.state import open_state
+from seqlm.engine import ranks
 
 _LARGEST_MESSAGE = 1 << 30
 

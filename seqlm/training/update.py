@@ -6,11 +6,11 @@ from typing import Any
 import aesara.tensor as at
 import numpy as np
 
-from seqlm.backend import ranks
-from seqlm.backend.checks import check_number
-from seqlm.backend.compilation import function
-from seqlm.backend.errors import ArgumentError, IncompatibleStateError
-from seqlm.backend.state import file_name, read_array, write_array
+from seqlm.core.checks import check_number
+from seqlm.core.errors import ArgumentError, IncompatibleStateError
+from seqlm.core.state import file_name, read_array, write_array
+from seqlm.engine import ranks
+from seqlm.engine.compilation import function
 from seqlm.optim import Optimizer
 from seqlm.text import Batch
 from seqlm.training.costs import CrossEntropyCost

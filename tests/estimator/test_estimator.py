@@ -7,7 +7,7 @@ import pytest
 import seqlm
 from seqlm import estimator, nn, optim
 from seqlm.estimator import DynamicRNNEstimator, RunConfig
-from seqlm.ops.kernels.threads import _limit
+from seqlm.kernels.threads import _limit
 
 SEEDED = RunConfig(tf_random_seed=3)
 RANDOM = np.random.default_rng(0)

@@ -7,8 +7,8 @@ import seqlm  # isort: skip
 import aesara.tensor as at
 import numpy as np
 
-from seqlm import nn, ops, optim
-from seqlm.backend import ranks
+from seqlm import nn, optim
+from seqlm.engine import ops, ranks
 
 WORDS, WIDTH = 4200, 16  # large enough for the tables to travel as rows, and in messages apart
 OPTIMIZERS = {

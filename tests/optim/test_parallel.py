@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.backend.mpi import mpiexec
+from tests.engine.mpi import mpiexec
 from tests.optim import parallel_script
 
 
@@ -31,7 +31,7 @@ def test_ranks_match_one_process(tmp_path, count, device, updates):
 def test_ranks_with_different_models_are_refused():
     script = """if True:
         import seqlm
-        from seqlm.backend import ranks
+        from seqlm.engine import ranks
         params = seqlm.Parameters()
         weights = params.add("W", [0.0] * (2 + ranks.rank()))
         seqlm.optim.SGD(data_parallel=True).updates(weights.sum(), params)

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import seqlm
-from seqlm import ops, optim
+from seqlm import optim
+from seqlm.engine import ops
 
 
 def test_the_rate_suits_theanolm_and_still_resumes_exactly():

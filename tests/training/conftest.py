@@ -1,6 +1,6 @@
 import pytest
 
-from seqlm.ops import thread_limit
+from seqlm.engine.ops import thread_limit
 from tests.training.project import Project
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import seqlm
 from seqlm.commands import main
-from seqlm.training.locking import training_lock
+from seqlm.core.locking import training_lock
 from tests.training.project import arrays, assert_same_run, record, wait_for, write
 
 ENDLESS = "--max-epochs", 100000, "--patience", -1, "--log-interval", 0

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from seqlm.training.locking import training_lock
+from seqlm.core.locking import training_lock
 from tests.training.project import assert_same_run, record, sentences, wait_for, write
 
 pytest.importorskip("mpi4py")

@@ -23,8 +23,8 @@ WARM_UP_STEPS = 3
 
 def measure(name: str, steps: int) -> None:
     """Run as each rank. Rank 0 prints the medians of a step, and of the exchange within it."""
-    from seqlm.backend import ranks
-    from seqlm.optim.parallel import MeanOverRanks
+    from seqlm.engine import ranks
+    from seqlm.engine.ops.collective import MeanOverRanks
 
     exchange, exchanges = MeanOverRanks.compute, [(0.0, 0)]
 

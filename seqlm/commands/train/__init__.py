@@ -3,10 +3,10 @@
 import argparse
 import logging
 
-from seqlm.backend import ranks
-from seqlm.backend.errors import ArgumentError
 from seqlm.commands.messages import flag, warn
 from seqlm.commands.train.options import add_arguments
+from seqlm.core.errors import ArgumentError
+from seqlm.engine import ranks
 
 __all__ = ["add_arguments", "run"]
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from seqlm.backend.errors import IncompatibleStateError
-from seqlm.backend.state import file_name
 from seqlm.commands.devices import default_device
 from seqlm.commands.messages import warn
 from seqlm.commands.train.options import DEFAULT_ARCHITECTURE
+from seqlm.core.errors import IncompatibleStateError
+from seqlm.core.state import file_name
+from seqlm.model.legacy import upgrade_weights
 from seqlm.network import Architecture, Network
-from seqlm.network.legacy import upgrade_weights
 from seqlm.network.network import stored_precision
 from seqlm.text import Corpus, Vocabulary
 

@@ -4,8 +4,8 @@ from argparse import Namespace
 from functools import partial
 from typing import Any
 
-from seqlm.backend.errors import ArgumentError
 from seqlm.commands.train.model import class_priors
+from seqlm.core.errors import ArgumentError
 from seqlm.network import Network
 from seqlm.network.noise import Noise
 from seqlm.optim import Optimizer

@@ -13,15 +13,15 @@ from typing import Any
 import aesara
 from aesara.compile.profiling import ProfileStats
 
-from seqlm.backend import ranks
-from seqlm.backend.errors import IncompatibleStateError
-from seqlm.backend.state import open_state
 from seqlm.commands.messages import HIGH_UNKNOWN_SHARE, warn
 from seqlm.commands.train import parts, settings
 from seqlm.commands.train.model import ModelPlan
+from seqlm.core.errors import IncompatibleStateError
+from seqlm.core.locking import training_lock
+from seqlm.core.state import open_state
+from seqlm.engine import ranks
 from seqlm.text import Corpus, Vocabulary
 from seqlm.training.language_model import language_model_loop
-from seqlm.training.locking import training_lock
 from seqlm.training.loop import TrainingLoop
 from seqlm.training.progress import reading_progress
 from seqlm.training.standing import Record

@@ -4,9 +4,9 @@ import json
 from argparse import Namespace
 from typing import Any
 
-from seqlm.backend.errors import ArgumentError, IncompatibleStateError
 from seqlm.commands.messages import flag, warn
 from seqlm.commands.train.options import DEFAULT_LEARNING_RATE
+from seqlm.core.errors import ArgumentError, IncompatibleStateError
 from seqlm.optim import schedules
 from seqlm.text import Corpus, open_text
 

@@ -9,9 +9,9 @@ from aesara.compile import ops
 from aesara.graph.basic import clone_replace
 from aesara.printing import debugprint as print_graph
 
-from seqlm.backend import compilation
 from seqlm.compat.theano import flags
 from seqlm.compat.theano.convolution import REWRITES_TO_C
+from seqlm.engine import compilation
 
 __all__ = ["Param", "as_op", "clone", "debugprint", "function", "shared"]
 

@@ -9,8 +9,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from seqlm.backend.contexts import split_flags
-from seqlm.backend.errors import InputError, SeqlmWarning
+from seqlm.core.contexts import split_flags
+from seqlm.core.errors import InputError, SeqlmWarning
 
 # Settings that Aesara dropped, with Theano's defaults. All but `numpy.seterr_*` concern the GPU,
 # or warnings and faults that are gone.

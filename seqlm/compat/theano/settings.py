@@ -9,8 +9,8 @@ import aesara
 import numpy as np
 from aesara.configparser import BoolParam
 
-from seqlm.backend.errors import SeqlmWarning
 from seqlm.compat.theano import flags
+from seqlm.core.errors import SeqlmWarning
 
 __all__ = ["AddConfigVar", "change_flags", "config"]
 

@@ -8,15 +8,15 @@ from typing import Any
 import aesara
 import numpy as np
 
-from seqlm.backend.devices import check_present
-from seqlm.backend.errors import (
+from seqlm.core.errors import (
     DeviceError,
     IncompatibleStateError,
     InputError,
     NumberError,
     TheanoConfigurationError,
 )
-from seqlm.backend.parameters import Parameters
+from seqlm.engine.devices import check_present
+from seqlm.engine.parameters import Parameters
 from seqlm.lattice.options import Weights
 
 __all__ = [

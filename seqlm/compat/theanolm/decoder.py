@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from seqlm.backend.errors import ArgumentError
 from seqlm.compat.theanolm.lattices import Lattice
+from seqlm.core.errors import ArgumentError
 from seqlm.lattice import Decoding, DecodingOptions, Hypothesis
 from seqlm.lattice import LatticeDecoder as Decoder
 from seqlm.text import Vocabulary

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, TextIO
 
 from seqlm import lattice
-from seqlm.backend.checks import check_integer, choose
-from seqlm.backend.errors import ArgumentError
+from seqlm.core.checks import check_integer, choose
+from seqlm.core.errors import ArgumentError
 from seqlm.lattice import read_kaldi_vocabulary
 from seqlm.text import open_text
 

@@ -8,7 +8,7 @@ import aesara
 import aesara.tensor as at
 import numpy as np
 
-from seqlm.backend.checks import choose
+from seqlm.core.checks import choose
 from seqlm.network.noise import Noise
 
 __all__ = [

@@ -6,8 +6,8 @@ from typing import Any
 import aesara.tensor as at
 import numpy as np
 
-from seqlm.backend.checks import choose
-from seqlm.backend.errors import ArgumentError
+from seqlm.core.checks import choose
+from seqlm.core.errors import ArgumentError
 from seqlm.text import Batch
 from seqlm.training import costs
 from seqlm.training.methods import build_optimizer

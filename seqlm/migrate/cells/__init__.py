@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from seqlm.backend.atomic import StrPath
-from seqlm.backend.checks import choose
-from seqlm.backend.errors import ArgumentError, InputError, SeqlmWarning
+from seqlm.core.atomic import StrPath
+from seqlm.core.checks import choose
+from seqlm.core.errors import ArgumentError, InputError, SeqlmWarning
 from seqlm.migrate.cells.keras import find_keras
 from seqlm.migrate.cells.lasagne import find_lasagne
 from seqlm.migrate.cells.layer import INITIAL_HIDDEN, PEEPHOLES, STEP_BIAS, Layer
@@ -39,7 +39,7 @@ def load_cell(path: StrPath, layer: str | None = None, **options: Any) -> "Cell"
     assumed is reported as a `SeqlmWarning`. `dtype` is "float32" or "float64".
     """
     from seqlm import nn  # reading arrays must not wait for Aesara
-    from seqlm.backend.parameters import Parameters
+    from seqlm.engine.parameters import Parameters
 
     checkpoint = read_checkpoint(path)
     with suppress(InputError):  # its recurrent layers may be whole even so

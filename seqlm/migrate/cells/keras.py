@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from seqlm.backend.state import as_text
+from seqlm.core.state import as_text
 from seqlm.migrate.cells.layer import Layer, count_gates, join_gates, kind_of
 from seqlm.migrate.checkpoint import Checkpoint
 

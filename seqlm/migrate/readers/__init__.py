@@ -15,8 +15,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from seqlm.backend.atomic import StrPath
-from seqlm.backend.errors import IncompatibleStateError, InputError
+from seqlm.core.atomic import StrPath
+from seqlm.core.errors import IncompatibleStateError, InputError
 from seqlm.migrate.checkpoint import Checkpoint
 from seqlm.migrate.limits import Allowance
 from seqlm.migrate.readers.archives import read_tar, read_zip

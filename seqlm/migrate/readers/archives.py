@@ -7,7 +7,7 @@ from typing import IO, BinaryIO
 
 import numpy as np
 
-from seqlm.backend.errors import InputError
+from seqlm.core.errors import InputError
 from seqlm.migrate import metadata
 from seqlm.migrate.checkpoint import Checkpoint
 from seqlm.migrate.limits import Allowance

@@ -5,8 +5,8 @@ from typing import Any, BinaryIO
 import h5py
 import numpy as np
 
-from seqlm.backend.errors import IncompatibleStateError, InputError
-from seqlm.backend.state import FORMAT_VERSION, VERSION_ATTRIBUTE, as_text
+from seqlm.core.errors import IncompatibleStateError, InputError
+from seqlm.core.state import FORMAT_VERSION, VERSION_ATTRIBUTE, as_text
 from seqlm.migrate.checkpoint import Checkpoint, is_plain, text_array
 from seqlm.migrate.limits import MAX_ARRAYS, Allowance, check_nesting
 

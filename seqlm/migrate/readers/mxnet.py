@@ -6,8 +6,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from seqlm.backend.errors import InputError
-from seqlm.backend.state import as_text
+from seqlm.core.errors import InputError
+from seqlm.core.state import as_text
 from seqlm.migrate.checkpoint import Checkpoint, array_from_bytes
 from seqlm.migrate.limits import MAX_ARRAYS, MAX_AXES, Allowance
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from seqlm.backend.state import as_text
+from seqlm.core.state import as_text
 from seqlm.migrate.checkpoint import array_from_bytes
 from seqlm.migrate.limits import MAX_NAME_LENGTH, Allowance
 from seqlm.migrate.readers.unpickling import Placeholder

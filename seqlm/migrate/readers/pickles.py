@@ -7,8 +7,8 @@ from typing import Any, BinaryIO, NamedTuple, Optional
 
 import numpy as np
 
-from seqlm.backend.errors import InputError
-from seqlm.backend.state import as_text
+from seqlm.core.errors import InputError
+from seqlm.core.state import as_text
 from seqlm.migrate.checkpoint import Checkpoint
 from seqlm.migrate.limits import MAX_NAME_LENGTH, Allowance, check_nesting
 from seqlm.migrate.readers.pickled_arrays import UNSUPPORTED, rebuild, unwrap

@@ -5,9 +5,9 @@ from typing import BinaryIO
 
 import numpy as np
 
+from seqlm.core.extras import import_extra
 from seqlm.migrate import metadata
 from seqlm.migrate.checkpoint import Checkpoint, array_from_bytes
-from seqlm.migrate.extras import import_extra
 from seqlm.migrate.limits import Allowance
 
 _DTYPES = {

@@ -12,8 +12,8 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from seqlm.backend.errors import InputError
-from seqlm.backend.state import as_text
+from seqlm.core.errors import InputError
+from seqlm.core.state import as_text
 from seqlm.migrate.limits import MAX_PICKLE_STEPS
 
 DICT, PERSISTENT_ID = "dict", "persistent id"

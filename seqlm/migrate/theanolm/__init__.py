@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from seqlm.backend.errors import ArgumentError, InputError
+from seqlm.core.errors import ArgumentError, InputError
 from seqlm.migrate.checkpoint import Checkpoint
 from seqlm.migrate.theanolm.description import layer_fields
 from seqlm.migrate.theanolm.early import early_generation, move_to_current_paths

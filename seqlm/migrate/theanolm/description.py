@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from seqlm.backend.errors import InputError
-from seqlm.backend.state import as_text
+from seqlm.core.errors import InputError
+from seqlm.core.state import as_text
 from seqlm.migrate.checkpoint import Checkpoint
 
 Fields = dict[str, Any]

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from seqlm.backend import shards
-from seqlm.backend.errors import ArgumentError, InputError
-from seqlm.backend.shards import ORDERS
-from seqlm.backend.state import as_text
+from seqlm.core.errors import ArgumentError, InputError
+from seqlm.core.state import as_text
 from seqlm.migrate.checkpoint import Checkpoint
 from seqlm.migrate.theanolm.description import OPTIMIZER_SUFFIX, Fields, layer_fields, store_fields
+from seqlm.model import shards
+from seqlm.model.shards import ORDERS
 
 
 def join_devices(checkpoint: Checkpoint) -> int:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from seqlm.backend.errors import InputError
-from seqlm.backend.state import as_text
+from seqlm.core.errors import InputError
+from seqlm.core.state import as_text
 from seqlm.migrate.checkpoint import Checkpoint
 from seqlm.migrate.theanolm.description import OPTIMIZER_SUFFIX, Fields, layer_fields, store_fields
 

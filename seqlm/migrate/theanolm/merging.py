@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from seqlm.backend.errors import InputError
+from seqlm.core.errors import InputError
 from seqlm.migrate.checkpoint import Checkpoint
 from seqlm.migrate.theanolm.description import Fields, layer_fields, store_fields, with_state
-from seqlm.network.legacy import join_inputs
+from seqlm.model.legacy import join_inputs
 
 _RECURRENT_PATHS = {"W": "layer_input/W", "b": "layer_input/b", "U": "step_input/W"}
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from seqlm.backend.atomic import StrPath
-from seqlm.backend.errors import InputError
+from seqlm.core.atomic import StrPath
+from seqlm.core.errors import InputError
 from seqlm.migrate.checkpoint import Checkpoint, text_array
 from seqlm.migrate.theanolm.description import layer_fields, with_state
 from seqlm.text import Vocabulary, open_text

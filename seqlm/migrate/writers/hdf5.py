@@ -6,7 +6,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from seqlm.backend.state import stamp_version
+from seqlm.core.state import stamp_version
 from seqlm.migrate.checkpoint import Checkpoint
 
 _GROWING = "trainer/cost_history"  # TheanoLM resizes it in place

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from seqlm.backend.errors import InputError
+from seqlm.core.errors import InputError
 from seqlm.migrate.checkpoint import Checkpoint
 from seqlm.migrate.theanolm.description import (
     Fields,

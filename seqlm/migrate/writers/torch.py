@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from seqlm.backend.errors import InputError
+from seqlm.core.errors import InputError
 from seqlm.migrate.cells import find_layers, resolve
 from seqlm.migrate.cells.layer import (
     BIAS,

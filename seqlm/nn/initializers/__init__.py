@@ -1,6 +1,6 @@
 """Initial values. Each initializer is called as `(shape, dtype=None, partition_info=None)`."""
 
-from seqlm.backend.blocks import PartitionInfo
+from seqlm.engine.blocks import PartitionInfo
 from seqlm.nn.initializers.given import (
     Constant,
     PartitionConstant,

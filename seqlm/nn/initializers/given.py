@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from seqlm.backend.blocks import Deferred, Initializer, PartitionInfo
-from seqlm.backend.checks import check_integer
-from seqlm.backend.errors import ArgumentError, InputError
+from seqlm.core.checks import check_integer
+from seqlm.core.errors import ArgumentError, InputError
+from seqlm.engine.blocks import Deferred, Initializer, PartitionInfo
 
 _feeds: dict["PlaceholderInitializer", Any] = {}
 

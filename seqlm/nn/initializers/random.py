@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from seqlm.backend.blocks import PartitionInfo
-from seqlm.backend.checks import check_number, check_positive
-from seqlm.backend.errors import ArgumentError
+from seqlm.core.checks import check_number, check_positive
+from seqlm.core.errors import ArgumentError
+from seqlm.engine.blocks import PartitionInfo
 
 Shape = tuple[int, ...]
 

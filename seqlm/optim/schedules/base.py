@@ -9,10 +9,10 @@ import aesara.tensor as at
 import numpy as np
 from aesara.graph import Variable
 
-from seqlm.backend.checks import check_number, check_positive
-from seqlm.backend.compilation import function
-from seqlm.backend.errors import ArgumentError
-from seqlm.backend.variables import Shared, as_tensor, load_variables, save_variables
+from seqlm.core.checks import check_number, check_positive
+from seqlm.core.errors import ArgumentError
+from seqlm.engine.compilation import function
+from seqlm.engine.variables import Shared, as_tensor, load_variables, save_variables
 from seqlm.optim.registry import Registry
 
 _registry = Registry("schedule")

@@ -6,9 +6,9 @@ from typing import Any
 import aesara.tensor as at
 import numpy as np
 
-from seqlm.backend.checks import check_number, check_positive
-from seqlm.backend.streams import Draw, RandomStreams, name_hash
-from seqlm.backend.variables import Shared
+from seqlm.core.checks import check_number, check_positive
+from seqlm.engine.streams import Draw, RandomStreams, name_hash
+from seqlm.engine.variables import Shared
 from seqlm.optim.schedules.base import LearningRateSchedule, check_steps, current, register
 from seqlm.optim.schedules.decay import whole_periods
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from seqlm.backend.checks import check_flag, check_number
+from seqlm.core.checks import check_flag, check_number
 from seqlm.optim.schedules.base import LearningRateSchedule, check_steps, register
 
 

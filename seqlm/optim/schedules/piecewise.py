@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from seqlm.backend.checks import check_number
-from seqlm.backend.errors import ArgumentError
-from seqlm.backend.variables import Shared
+from seqlm.core.checks import check_number
+from seqlm.core.errors import ArgumentError
+from seqlm.engine.variables import Shared
 from seqlm.optim.schedules.base import (
     LearningRateSchedule,
     deserialize,

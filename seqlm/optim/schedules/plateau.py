@@ -6,8 +6,8 @@ from typing import Any
 import aesara
 import numpy as np
 
-from seqlm.backend.checks import check_integer, check_number, check_positive, check_rate, choose
-from seqlm.backend.variables import Shared
+from seqlm.core.checks import check_integer, check_number, check_positive, check_rate, choose
+from seqlm.engine.variables import Shared
 from seqlm.optim.schedules.base import LearningRateSchedule, current, register
 
 

@@ -5,8 +5,8 @@ import json
 import h5py
 import numpy as np
 
-from seqlm.backend.errors import InputError
-from seqlm.backend.state import MemoryFile
+from seqlm.core.errors import InputError
+from seqlm.core.state import MemoryFile
 from seqlm.migrate.checkpoint import Checkpoint
 from seqlm.migrate.edits import strip_training_state
 from seqlm.migrate.theanolm.description import require_model

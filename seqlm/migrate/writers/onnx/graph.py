@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from seqlm.migrate.extras import import_extra
+from seqlm.core.extras import import_extra
 
 _OPSET, _IR_VERSION = 17, 8
 

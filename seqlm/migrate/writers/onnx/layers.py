@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from seqlm.backend.compilation import function
+from seqlm.engine.compilation import function
 from seqlm.migrate.cells.layer import BIAS, GATES, INPUT_WEIGHTS, STEP_WEIGHTS, reorder
 from seqlm.migrate.writers.onnx.graph import Graph, Operand
-from seqlm.network import Network, fields
+from seqlm.model import fields
+from seqlm.network import Network
 
 _ACTIVATIONS = {"tanh": "Tanh", "relu": "Relu", "sigmoid": "Sigmoid", "leakyrelu": "LeakyRelu"}
 _SLOPES = {"leakyrelu": 0.3, "linear": 1.0}

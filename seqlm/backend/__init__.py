@@ -1,1 +1,0 @@
-"""What everything else stands on: Aesara's start-up, parameters, state files and compilation."""

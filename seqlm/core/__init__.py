@@ -1,0 +1,1 @@
+"""Errors, argument checks and files: what every other package needs. Internal."""

@@ -1,0 +1,62 @@
+"""A dense layer's product, and its gradient."""
+
+from typing import Any
+
+import numpy as np
+
+from seqlm.engine.ops.base import FusedOp, fitted, is_absent, tensor_type
+from seqlm.engine.variables import Tensor
+from seqlm.kernels.arrays import as_rows, expect_shape, packed, packed_either_way
+from seqlm.kernels.products import matmul
+
+
+class Affine(FusedOp):
+    """`x @ weights + bias` over the last axis of `x`."""
+
+    def output_types(self, *inputs: Any) -> list[Any]:
+        return [tensor_type(inputs[0].dtype, inputs[0].ndim)]
+
+    def compute(self, *inputs: Any) -> list[np.ndarray]:
+        x, weights, bias = inputs
+        weights = packed_either_way(weights)
+        expect_shape("the inputs", x, (*x.shape[:-1], len(weights)))
+        expect_shape("the bias", bias, weights.shape[1:])
+        out = matmul(as_rows(x), weights, None if bias is None else packed(bias))
+        return [out.reshape(*x.shape[:-1], weights.shape[1])]
+
+    def infer_shape(self, fgraph: Any, node: Any, shapes: list[Any]) -> list[Any]:
+        return [(*shapes[0][:-1], shapes[1][1])]
+
+    def connection_pattern(self, node: Any) -> list[list[bool]]:
+        return [[not is_absent(variable)] for variable in node.inputs]
+
+    def grad(self, inputs: list[Tensor], gradients: list[Tensor]) -> list[Tensor]:
+        (x, weights, _), (gradient,) = inputs, gradients
+        d_bias = gradient.sum(tuple(range(x.ndim - 1)), acc_dtype=x.dtype)
+        found = affine(gradient, weights.T), SummedOuter()(x, gradient), d_bias
+        return list(map(fitted, found, inputs))
+
+
+class SummedOuter(FusedOp):
+    """The outer product of the last axes, summed over the others."""
+
+    def output_types(self, *inputs: Any) -> list[Any]:
+        return [tensor_type(inputs[0].dtype, 2)]
+
+    def compute(self, *inputs: Any) -> list[np.ndarray]:
+        left, right = inputs
+        expect_shape("the gradient", right, (*left.shape[:-1], right.shape[-1]))
+        return [matmul(as_rows(left).T, as_rows(right))]
+
+    def infer_shape(self, fgraph: Any, node: Any, shapes: list[Any]) -> list[Any]:
+        return [(shapes[0][-1], shapes[1][-1])]
+
+    def grad(self, inputs: list[Tensor], gradients: list[Tensor]) -> list[Tensor]:
+        (left, right), (gradient,) = inputs, gradients
+        return list(map(fitted, (affine(right, gradient.T), affine(left, gradient)), inputs))
+
+
+def affine(x: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`x @ weights + bias` over the last axis of `x`, in the precision of the weights."""
+    dtype = weights.dtype
+    return Affine()(x.astype(dtype), weights, None if bias is None else bias.astype(dtype))

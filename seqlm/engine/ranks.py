@@ -1,0 +1,170 @@
+"""The processes of an MPI job. Without a launcher there is one, and mpi4py is not imported.
+
+Every rank must make the calls that communicate, and in the same order.
+"""
+
+import atexit
+import os
+import socket
+import sys
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+
+from seqlm.core.errors import DeviceError
+
+Item = TypeVar("Item")
+
+# MPICH, Intel MPI and `srun --mpi=pmi2`; Open MPI; MVAPICH.
+_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE")
+# `srun --mpi=pmix` and Cray's launchers give only the rank.
+_RANKS = ("PMIX_RANK", "PMI_RANK")
+# Arrays below this many bytes travel together, since a copy costs less than a message.
+_SMALL = 1 << 17
+
+
+@cache
+def _world() -> Any:
+    """The communicator, or None for a lone process."""
+    launched = next((int(os.environ[name]) for name in _SIZES if name in os.environ), None)
+    if launched == 1 or (launched is None and not any(name in os.environ for name in _RANKS)):
+        return None
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        raise DeviceError(
+            "started by an MPI launcher, but mpi4py or its MPI library is missing "
+            f"(pip install mpi4py): {str(error).splitlines()[0]}"
+        ) from None
+    if launched not in (None, MPI.COMM_WORLD.size):
+        raise DeviceError(
+            f"the launcher started {launched} processes, but MPI sees {MPI.COMM_WORLD.size}; "
+            "use the mpiexec of the MPI library that mpi4py loads"
+        )
+    if MPI.COMM_WORLD.size == 1:
+        return None
+    world = MPI.COMM_WORLD.Dup()
+    _share_cores(world)
+    _end_job_with_this_rank()
+    return world
+
+
+def _share_cores(world: Any) -> None:
+    """Threads that wait for each other are very slow when there are more of them than cores."""
+    every = range(os.cpu_count() or 1)
+    cores = set(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else every)
+    host = socket.gethostname()
+    rivals = sum(
+        name == host and bool(cores & used) for name, used in world.allgather((host, cores))
+    )
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, len(cores) // rivals)))
+
+
+def _end_job_with_this_rank() -> None:
+    from mpi4py import MPI
+
+    report, process = sys.excepthook, os.getpid()
+
+    def report_and_abort(*exception: Any) -> None:
+        report(*exception)
+        abort()
+
+    def leave() -> None:
+        if os.getpid() == process and not MPI.Is_finalized() and _count_leaving(1) < size():
+            print(f"seqlm: rank {rank()} ended before the others; ending the job", file=sys.stderr)
+            abort()
+
+    sys.excepthook = report_and_abort
+    atexit.register(leave)
+
+
+def _count_leaving(own: int) -> int:
+    count = np.zeros(1, "int32")
+    _world().Allreduce(np.array([own], "int32"), count)
+    return int(count[0])
+
+
+def _everyone() -> Any:
+    """The communicator, after a roll call that a rank on its way out, as by `sys.exit`, answers."""
+    if _count_leaving(0):
+        _world().Barrier()  # that rank says why, and ends this one too
+    return _world()
+
+
+def size() -> int:
+    """The number of ranks."""
+    return 1 if _world() is None else _world().size
+
+
+def rank() -> int:
+    """This process's number, from 0."""
+    return 0 if _world() is None else _world().rank
+
+
+def share() -> slice:
+    """This rank's rows of a batch. Rows are dealt in turn, which evens out sorted lengths."""
+    return slice(rank(), None, size())
+
+
+def abort(status: int = 1) -> None:
+    """End every rank, which would otherwise wait for this one for ever. Alone, do nothing."""
+    if _world.cache_info().currsize and _world() is not None:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        _world().Abort(status)
+
+
+def gather(item: Item) -> list[Item]:
+    """Every rank's small Python object, in the order of the ranks."""
+    return [item] if _world() is None else _everyone().allgather(item)
+
+
+def broadcast(item: Item) -> Item:
+    """Rank 0's Python object."""
+    return item if _world() is None else _everyone().bcast(item)
+
+
+def total(values: Any) -> np.ndarray:
+    """The sum over the ranks of a number, or of an array of numbers, in float64."""
+    summed = np.array(values, "float64", order="C")
+    sum_in_place([summed])
+    return summed
+
+
+def broadcast_in_place(array: np.ndarray) -> None:
+    """Give a contiguous array rank 0's contents."""
+    if _world() is not None:
+        _everyone().Bcast(array)
+
+
+def sum_in_place(arrays: Sequence[np.ndarray]) -> None:
+    """Replace each C-ordered array with its sum over the ranks."""
+    if _world() is None:
+        return
+    from mpi4py.MPI import IN_PLACE
+
+    world = _everyone()
+    small: dict[np.dtype, list[np.ndarray]] = {}
+    for array in arrays:
+        if array.nbytes < _SMALL:
+            small.setdefault(array.dtype, []).append(array.reshape(-1))
+        else:
+            world.Allreduce(IN_PLACE, array)
+    for group in small.values():
+        message, start = np.concatenate(group), 0
+        world.Allreduce(IN_PLACE, message)
+        for array in group:
+            array[:] = message[start : start + array.size]
+            start += array.size
+
+
+def concatenate(array: np.ndarray, lengths: Sequence[int]) -> np.ndarray:
+    """The ranks' arrays, which have these `lengths`, joined on the first axis."""
+    if _world() is None:
+        return array
+    joined = np.empty((sum(lengths), *array.shape[1:]), array.dtype)
+    width = int(np.prod(array.shape[1:]))
+    _everyone().Allgatherv(np.ascontiguousarray(array), [joined, [n * width for n in lengths]])
+    return joined

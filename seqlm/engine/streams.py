@@ -1,0 +1,158 @@
+"""Random numbers that are a pure function of a seed, a counter, a name, a row and a position.
+
+No generator is consumed, so a resumed run, another back end and another process that has the same
+rows of the batch all draw the same numbers.
+"""
+
+import copy
+import hashlib
+import secrets
+from typing import Any
+
+import aesara
+import aesara.tensor as at
+import numpy as np
+from aesara.gradient import DisconnectedType
+from aesara.graph import Apply, Op
+
+from seqlm.core.checks import check_integer
+from seqlm.core.errors import ArgumentError, IncompatibleStateError
+from seqlm.core.state import file_name
+from seqlm.engine.variables import Tensor, as_tensor
+
+_GROUP = "seqlm/random"
+_SEED, _COUNTER, _FIRST_ROW, _ROW_STRIDE = range(4)
+_INCREMENT, _LAST_SHIFT = np.uint64(0x9E3779B97F4A7C15), np.uint64(31)
+_ROUNDS = (
+    (np.uint64(30), np.uint64(0xBF58476D1CE4E5B9)),
+    (np.uint64(27), np.uint64(0x94D049BB133111EB)),
+)
+
+
+def name_hash(name: str) -> int:
+    """A 63-bit hash that is the same in every process."""
+    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], "little") >> 1
+
+
+def _mix(key: Any, index: Any) -> Any:
+    """Element `index` of the SplitMix64 sequence (Steele et al., 2014) that starts from `key`."""
+    bits = key + (index * _INCREMENT + _INCREMENT)
+    for shift, factor in _ROUNDS:
+        bits ^= bits >> shift
+        bits *= factor
+    bits ^= bits >> _LAST_SHIFT
+    return bits
+
+
+class Draw(Op):
+    """Uniform numbers in [0, 1) or, given a rate, a mask of 0 and 1 / (1 - rate)."""
+
+    __props__ = ("stream", "dtype", "rate", "by_row")
+
+    def __init__(self, stream: int, dtype: str, rate: float | None, by_row: bool) -> None:
+        self.stream, self.dtype, self.rate, self.by_row = stream, dtype, rate, by_row
+
+    def make_node(self, key: Tensor, batch: Tensor, positions: Tensor) -> Apply:
+        shape = (None,) * max(positions.ndim, 2)
+        return Apply(self, [key, batch, positions], [at.TensorType(self.dtype, shape)()])
+
+    def compute(self, key: Any, batch: int, positions: Any, xp: Any = np) -> Any:
+        """The draw itself, for NumPy or for a module `xp` with its interface."""
+        key = key.astype("uint64")
+        rows = xp.arange(batch, dtype="uint64")[:, None]
+        if self.by_row:
+            rows = key[_FIRST_ROW] + key[_ROW_STRIDE] * rows
+        with np.errstate(over="ignore"):  # scalars warn when they wrap around
+            call = _mix(_mix(np.uint64(self.stream), key[_SEED]), key[_COUNTER])
+        bits = _mix(_mix(call, rows), xp.atleast_1d(positions).astype("uint64"))
+        if self.rate is not None:
+            kept = bits >= np.uint64(self.rate * 2.0**64)
+            return kept.astype(self.dtype) * np.dtype(self.dtype).type(1 / (1 - self.rate))
+        digits = np.finfo(self.dtype).nmant + 1
+        return (bits >> np.uint64(64 - digits)).astype(self.dtype) * 2.0**-digits
+
+    def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
+        outputs[0][0] = self.compute(*inputs)
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        return [[False]] * 3
+
+    def grad(self, inputs: list[Tensor], gradients: list[Tensor]) -> list[Any]:
+        return [DisconnectedType()() for _ in inputs]
+
+
+class RandomStreams:
+    """A seed, and a counter that advances at each call of a compiled function that draws."""
+
+    def __init__(self, seed: int | None = None) -> None:
+        seed = secrets.randbits(63) if seed is None else check_integer("seed", seed, 0)
+        if seed >= 2**63:
+            raise ArgumentError(f"seed must be below 2**63, not {seed}")
+        self.key = aesara.shared(np.array([seed, 0, 0, 1], "int64"), "random_key", shape=(4,))
+        self.key.default_update = self.key + np.array([0, 1, 0, 0], "int64")
+
+    @property
+    def seed(self) -> int:
+        return int(self.key.get_value()[_SEED])
+
+    @property
+    def counter(self) -> int:
+        return int(self.key.get_value()[_COUNTER])
+
+    @counter.setter
+    def counter(self, value: int) -> None:
+        self._set(_COUNTER, value)
+
+    def restart(self, seed: int) -> None:
+        """Begin afresh from `seed`, also in the functions that are already compiled."""
+        self.key.set_value(RandomStreams(seed).key.get_value())
+
+    def set_rows(self, first: int, stride: int = 1) -> None:
+        """Say that row `i` of the batches here is row `first + i * stride` of the whole batch."""
+        self._set(_FIRST_ROW, first)
+        self._set(_ROW_STRIDE, stride)
+
+    def held(self) -> "RandomStreams":
+        """Streams that stay at the present counter, which these streams then skip."""
+        held = copy.copy(self)
+        held.key = aesara.shared(self.key.get_value(), "held_random_key", shape=(4,))
+        self.counter += 1
+        return held
+
+    def uniform(self, name: str, batch: Any, positions: Any, dtype: str = "float64") -> Tensor:
+        """One number in [0, 1) for each of the integer `positions` and each of `batch` rows.
+
+        `positions` is (width,), or (..., 1 or batch, width), and the result (..., batch, width).
+        With `batch=None` there is one row, and it is the same for every part of the whole batch.
+        """
+        return self._draw(name, batch, positions, dtype, None)
+
+    def mask(self, name: str, batch: Any, positions: Any, dtype: str, rate: float) -> Tensor:
+        """Like `uniform`, but 0 with probability `rate` and otherwise 1 / (1 - rate)."""
+        return self._draw(name, batch, positions, dtype, rate)
+
+    def get_state(self, state: Any) -> None:
+        state.require_group(_GROUP).attrs.update(seed=self.seed, counter=self.counter)
+
+    def read_state(self, state: Any) -> np.ndarray:
+        """The value for `key` that `state` holds, or the present one where it holds none."""
+        key = self.key.get_value()
+        if _GROUP in state:
+            try:
+                key[[_SEED, _COUNTER]] = [state[_GROUP].attrs[n] for n in ("seed", "counter")]
+            except (KeyError, TypeError, ValueError):
+                message = f"{file_name(state)}: {_GROUP} must have an integer seed and counter"
+                raise IncompatibleStateError(message) from None
+        return key
+
+    def _draw(
+        self, name: str, batch: Any, positions: Any, dtype: str, rate: float | None
+    ) -> Tensor:
+        rows = as_tensor("batch", 1 if batch is None else batch, "int64", ndim=0)
+        draw = Draw(name_hash(name), dtype, rate, by_row=batch is not None)
+        return draw(self.key, rows, as_tensor("positions", positions))
+
+    def _set(self, field: int, value: int) -> None:
+        key = self.key.get_value()
+        key[field] = value
+        self.key.set_value(key)

@@ -1,0 +1,91 @@
+"""Small things that every user of Aesara's variables needs."""
+
+from collections.abc import Mapping
+from typing import Any, NoReturn, TypeAlias
+
+import aesara.tensor as at
+import numpy as np
+from aesara.tensor.sharedvar import TensorSharedVariable
+from aesara.tensor.var import TensorVariable
+
+from seqlm.core.errors import ArgumentError, InputError
+from seqlm.model import shards
+
+Tensor: TypeAlias = TensorVariable
+Shared: TypeAlias = TensorSharedVariable
+
+
+def as_tensor(name: str, value: Any, dtype: str | None = None, ndim: int | None = None) -> Tensor:
+    """Make a tensor of `value`, cast to `dtype`, and check its number of axes."""
+    # Aesara would first round a Python float to floatX.
+    tensor = at.as_tensor_variable(np.float64(value) if isinstance(value, float) else value)
+    if ndim is not None and tensor.ndim != ndim:
+        raise ArgumentError(f"{name} must have {ndim} axes, not {tensor.ndim}")
+    return tensor if dtype is None else at.cast(tensor, dtype)
+
+
+def as_ids(name: str, value: Any) -> Tensor:
+    """Make an int64 tensor of `value`, which must be of integers."""
+    tensor = as_tensor(name, value)
+    if np.dtype(tensor.dtype).kind not in "iu":
+        raise ArgumentError(f"{name} must be integers, not {tensor.dtype}")
+    return at.cast(tensor, "int64")
+
+
+def divisor(weights: Tensor) -> Tensor:
+    """What a weighted mean is divided by: the sum of the weights, or 1 if they are all zero."""
+    total = weights.sum()
+    return at.switch(at.eq(total, 0), 1, total)
+
+
+def shape_of(variable: Shared) -> tuple[int, ...]:
+    """The shape of a shared variable's value, without fetching the value."""
+    return tuple(variable.container.data.shape)
+
+
+def layout_of(variable: Shared) -> shards.Layout:
+    """How a state file holds the variable."""
+    return getattr(variable.tag, "layout", shards.Layout())
+
+
+def save_variables(state: Any, variables: Mapping[str, Shared]) -> None:
+    """Write each variable to the dataset that its key names."""
+    for path, variable in variables.items():
+        shards.write(state, path, variable.get_value(borrow=True), layout_of(variable))
+
+
+def read_variables(state: Any, variables: Mapping[str, Shared]) -> dict[Shared, np.ndarray]:
+    """The value for each variable from the dataset that its key names, whole or in parts."""
+    orders, values = shards.stored_orders(state), {}
+    for path, variable in variables.items():
+        names = shards.datasets(state, path, layout_of(variable), orders)
+        values[variable] = shards.read(state, path, names, shape_of(variable), variable.dtype)
+    return values
+
+
+def load_variables(state: Any, variables: Mapping[str, Shared]) -> None:
+    """Set every variable from the dataset that its key names or, on any error, none."""
+    for variable, value in read_variables(state, variables).items():
+        variable.set_value(value, borrow=True)
+
+
+class Unfed:
+    """Stands in a shared variable for a value that is to come, and objects to any use."""
+
+    size = 6  # Aesara prints any smaller input when it reports an error
+
+    def __init__(self, path: str, shape: tuple[int, ...]) -> None:
+        self.path, self.shape = path, shape
+
+    def refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise InputError(
+            f"{self.path} comes from a placeholder that was never fed: call its feed(array), "
+            "and then params.initialize(get_init_feed_dict())"
+        )
+
+    __array__ = __copy__ = __deepcopy__ = __getitem__ = refuse
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(name)
+        return self.refuse

@@ -1,0 +1,43 @@
+"""The numerical routines behind the fused Ops: compiled C++ where possible, otherwise NumPy.
+
+Both sets have the same functions. They write into arrays that the caller provides, and trust the
+caller to have checked shapes and indices.
+"""
+
+import os
+import warnings
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from seqlm.core.errors import SeqlmWarning
+from seqlm.kernels import portable
+from seqlm.kernels.build import BuildError, load_library
+from seqlm.kernels.native import NativeKernels
+
+_said: set[str] = set()
+
+
+@cache
+def kernels_for(dtype: np.dtype) -> Any:
+    """The best routines for arrays of `dtype`. `SEQLM_KERNELS=numpy` forgoes the compiled ones."""
+    if os.environ.get("SEQLM_KERNELS") == "numpy" or dtype not in ("float32", "float64"):
+        return portable
+    try:
+        return NativeKernels(load_library(dtype.name, openmp=True))
+    except BuildError:
+        pass
+    try:
+        kernels = NativeKernels(load_library(dtype.name, openmp=False))
+    except BuildError as error:
+        _say_once(f"{error}; seqlm uses NumPy instead, which is slower")
+        return portable
+    _say_once("the C++ compiler has no OpenMP; seqlm uses one thread, which is slower")
+    return kernels
+
+
+def _say_once(message: str) -> None:
+    if not _said:
+        _said.add(message)
+        warnings.warn(message, SeqlmWarning, stacklevel=2)
