@@ -7,6 +7,8 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
+import platformdirs
+
 
 def is_writable(folder: Path) -> bool:
     """Create the folder if need be, and say whether files can be made in it."""
@@ -18,11 +20,15 @@ def is_writable(folder: Path) -> bool:
         return False
 
 
+def is_noexec(folder: Path) -> bool:
+    """Whether the folder is mounted so that no library can be loaded from it."""
+    return bool(os.statvfs(folder).f_flag & getattr(os, "ST_NOEXEC", 0))
+
+
 def cache_folder() -> Path:
     """`$SEQLM_CACHE`, or `seqlm` in the user's cache folder."""
-    if chosen := os.environ.get("SEQLM_CACHE"):
-        return Path(chosen).expanduser().absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser().absolute() / "seqlm"
+    chosen = os.environ.get("SEQLM_CACHE") or platformdirs.user_cache_dir("seqlm")
+    return Path(chosen).expanduser().absolute()
 
 
 @cache

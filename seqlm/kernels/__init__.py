@@ -7,6 +7,7 @@ caller to have checked shapes and indices.
 import os
 import warnings
 from functools import cache
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -20,19 +21,22 @@ _said: set[str] = set()
 
 
 @cache
-def kernels_for(dtype: np.dtype) -> Any:
-    """The best routines for arrays of `dtype`. `SEQLM_KERNELS=numpy` forgoes the compiled ones."""
+def kernels_for(dtype: np.dtype, source: str = "library", twin: ModuleType = portable) -> Any:
+    """The routines of `source`.cpp for arrays of `dtype`, or else those of their NumPy `twin`.
+
+    `SEQLM_KERNELS=numpy` forgoes the compiled ones.
+    """
     if os.environ.get("SEQLM_KERNELS") == "numpy" or dtype not in ("float32", "float64"):
-        return portable
+        return twin
     try:
-        return NativeKernels(load_library(dtype.name, openmp=True))
+        return NativeKernels(load_library(source, dtype.name, openmp=True))
     except BuildError:
         pass
     try:
-        kernels = NativeKernels(load_library(dtype.name, openmp=False))
+        kernels = NativeKernels(load_library(source, dtype.name, openmp=False))
     except BuildError as error:
         _say_once(f"{error}; seqlm uses NumPy instead, which is slower")
-        return portable
+        return twin
     _say_once("the C++ compiler has no OpenMP; seqlm uses one thread, which is slower")
     return kernels
 

@@ -1,15 +1,19 @@
-"""Compile the kernel library for this CPU, once, and load it."""
+"""Compile a kernel library for this CPU, once, and load it."""
 
 import ctypes
 import hashlib
 import os
 import platform
+import re
 import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+
+import numpy as np
 
 from seqlm.core.atomic import atomic_write
 from seqlm.core.cache import cache_folder, is_writable, temporary_folder
@@ -24,21 +28,25 @@ class BuildError(SeqlmError):
     """The kernel library cannot be compiled or loaded."""
 
 
-def load_library(dtype: str, *, openmp: bool) -> ctypes.CDLL:
-    """Load the library from the cache, and compile it first if it is not there.
+def load_library(source: str, dtype: str, *, openmp: bool) -> ctypes.CDLL:
+    """Load the library of `source`.cpp from the cache, and compile it first if it is not there.
 
     Jobs that start together each compile, and each puts a whole file in place: nobody waits.
     """
     flags = [*_FLAGS.split(), f"-DREAL={'float' if dtype == 'float32' else 'double'}"]
     flags += _target_flags() + ["-fopenmp"] * openmp
     flags += shlex.split(os.environ.get("SEQLM_CXXFLAGS", ""))
-    path = cache_folder() / f"kernels-{dtype}-{_fingerprint(flags)}.so"
-    with suppress(BuildError):
-        if _is_whole(path):
+    main, compiler = _SOURCES / f"{source}.cpp", _compiler()
+    stem = f"{source}-{dtype}-{_digest(flags, _platform(), _with_includes(main))}"
+    # A cluster's nodes often have no compiler, and then any compiler's library will do.
+    name = f"{stem}-{_digest(compiler, _identity(compiler[0])) if compiler else '*'}.so"
+    for path in filter(_is_whole, cache_folder().glob(name)):
+        with suppress(BuildError):
             return _open(path)
-    if not is_writable(path.parent):
-        path = temporary_folder() / path.name
-    _compile(flags, path)
+    if not compiler:
+        raise BuildError("no C++ compiler was found")
+    path = (cache_folder() if is_writable(cache_folder()) else temporary_folder()) / name
+    _compile([*compiler, *flags, str(main)], path)
     return _open(path)
 
 
@@ -48,12 +56,39 @@ def _target_flags() -> list[str]:
     return []
 
 
-def _fingerprint(flags: list[str]) -> str:
-    """Covers the CPU, because machines of several kinds may share one home directory."""
-    digest = hashlib.sha256(repr((flags, _cpu(), platform.libc_ver())).encode())
-    for source in sorted([*_SOURCES.glob("*.h"), *_SOURCES.glob("*.cpp")]):
-        digest.update(source.read_bytes())
-    return digest.hexdigest()[:20]
+def _compiler() -> list[str]:
+    """The command, which begins with a whole path. It is empty if there is none."""
+    chosen = shlex.split(os.environ.get("CXX", ""))
+    found = filter(None, map(shutil.which, chosen[:1] or ("g++", "clang++", "c++")))
+    return next(([program, *chosen[1:]] for program in found), [])
+
+
+def _identity(program: str) -> tuple[Path, int]:
+    """What changes with a compiler's release. Asking for its version would slow every start."""
+    path = Path(program).resolve()
+    return path, path.stat().st_size
+
+
+def _digest(*facts: object) -> str:
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:12]
+
+
+def _with_includes(source: Path) -> list[str]:
+    """The text of a source and of the headers of ours that it reads."""
+    paths, texts = [source], []
+    for path in paths:
+        texts.append(path.read_text("utf-8"))
+        headers = (_SOURCES / name for name in re.findall(r'#include "(.+)"', texts[-1]))
+        paths += [header for header in headers if header not in paths]
+    return texts
+
+
+def _platform() -> list[object]:
+    """Machines and environments of several kinds may share one home directory.
+
+    Python and NumPy count because `arguments.h` reads the fields of an array object.
+    """
+    return [_cpu(), platform.libc_ver(), sys.implementation.cache_tag, sys.abiflags, np.__version__]
 
 
 def _cpu() -> list[str]:
@@ -74,19 +109,15 @@ def _is_whole(path: Path) -> bool:
     return hashlib.sha256(content[:-32]).digest() == content[-32:]
 
 
-def _compile(flags: list[str], path: Path) -> None:
-    found = [name for name in ("g++", "clang++", "c++") if shutil.which(name)]
-    compiler = shlex.split(os.environ.get("CXX", "")) or found[:1]
-    if not compiler or not shutil.which(compiler[0]):
-        raise BuildError("no C++ compiler was found")
+def _compile(command: list[str], path: Path) -> None:
     try:
         with tempfile.TemporaryDirectory() as scratch:
             output = Path(scratch) / path.name
-            command = [*compiler, *flags, str(_SOURCES / "library.cpp"), "-o", str(output)]
+            command = [*command, "-o", str(output)]
             done = subprocess.run(command, capture_output=True, text=True, errors="replace")
             if done.returncode or not output.exists():
                 errors = [line for line in done.stderr.splitlines() if "error" in line]
-                raise BuildError(f"{compiler[0]} failed: {''.join(errors[:1]) or 'no output'}")
+                raise BuildError(f"{command[0]} failed: {''.join(errors[:1]) or 'no output'}")
             content = output.read_bytes()
         with atomic_write(path) as file:
             file.write(content + hashlib.sha256(content).digest())
