@@ -1,28 +1,28 @@
-"""Apply a network to arrays. Each small graph is compiled when it is first needed."""
+"""The scoring contract on a network's graph. Each small part is compiled when first needed."""
 
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
 
 import aesara.tensor as at
 import numpy as np
+from aesara.compile.function.types import Function
 from aesara.compile.profiling import ProfileStats
 
-from seqlm.core.errors import InputError
+from seqlm import inference
 from seqlm.engine.compilation import function, mode_for
 from seqlm.engine.linker import NumpyLinker
-from seqlm.kernels.arrays import expect_ids, expect_shape
+from seqlm.engine.variables import Tensor
 from seqlm.network.network import Network
 
 _CLASSES_AT_ONCE, _PAIRS_AT_ONCE = 64, 8192
 
 
-class Predictor:
-    """Runs stretches of words from given states, and scores words that follow the results.
+class GraphPredictor(inference.Predictor):
+    """Scores with the network's present weights.
 
-    A state is one row of `state_size`. With `dropout`, every call of `run` has masks of its own.
-    With `profile`, `profiles` collects Aesara's timings.
+    With `dropout`, every call of `run` has masks of its own. With `profile`, `profiles` collects
+    Aesara's timings.
     """
 
     def __init__(
@@ -33,35 +33,37 @@ class Predictor:
         dropout: bool = False,
         profile: bool = False,
     ) -> None:
-        self.network, self.vocabulary = network, network.vocabulary
-        self.dtype = network.params.dtype
-        self.state_size = sum(network.recurrent_state_size)
-        self.feature_size = network.output_layer.input_size
-        self._head, self._dropout = network.predicting_layer(exclude_unk), dropout
-        self.profiles: list[ProfileStats] | None = [] if profile or network.profile else None
+        hidden = [line["name"] for line in network.architecture.layers]
+        hidden.remove(network.architecture.output_layer)
+        super().__init__(
+            network.vocabulary,
+            network.params.dtype,
+            state_size=sum(network.recurrent_state_size),
+            feature_size=network.output_layer.input_size,
+            layer_sizes=[network.layers[name].size for name in hidden],
+            causal=network.causal,
+            has_dropout=network.has_dropout,
+            exclude_unk=network.exclude_unk if exclude_unk is None else exclude_unk,
+        )
+        self.network, self._dropout = network, dropout
+        self._head = network.predicting_layer(self.exclude_unk)
+        self.profiles = [] if profile or network.profile else None
         self._bounds = np.cumsum([0, *network.recurrent_state_size]).tolist()
 
-    def run(
+    def _run(
         self, states: np.ndarray, word_ids: np.ndarray, mask: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """From (time, batch) words to the features (time, batch, feature_size) and new states."""
-        word_ids = self.vocabulary.to_shortlist(word_ids)
         parts = [states[:, a:b] for a, b in pairwise(self._bounds)]
         class_ids = self.vocabulary.word_id_to_class_id[word_ids]
-        features, *final = self._run(word_ids, class_ids, mask, *parts)
+        features, *final = self._forward(word_ids, class_ids, mask, *parts)
         return features, np.concatenate([states[:, :0], *final], axis=1)
 
-    def normalizers(self, features: np.ndarray) -> np.ndarray:
-        """The costly part of scoring, once for each row."""
-        return self._normalize(features)
+    def _normalizers(self, features: np.ndarray) -> np.ndarray:
+        return self._log_normalizer(features)
 
-    def score(
-        self, features: np.ndarray, normalizers: np.ndarray, rows: Any, class_ids: np.ndarray
+    def _score(
+        self, features: np.ndarray, normalizers: np.ndarray, rows: np.ndarray, class_ids: np.ndarray
     ) -> np.ndarray:
-        """The log-probability of each class after its row, in float64."""
-        rows = np.asarray(rows, "int64")
-        expect_shape("the words", class_ids, (rows.size,))
-        expect_ids("the rows", rows, len(features))
         logprobs, order = np.empty(len(rows)), np.argsort(class_ids)
         # Pairs with few distinct classes are one small product, which reads each column once.
         changes = np.flatnonzero(np.diff(class_ids[order], prepend=-1))
@@ -71,27 +73,37 @@ class Predictor:
             some, row_places = np.unique(rows[pairs], return_inverse=True)
             classes, places = np.unique(class_ids[pairs], return_inverse=True)
             arrays = features[some], normalizers[some], classes, row_places, places
-            logprobs[pairs] = self._score(*arrays)
+            logprobs[pairs] = self._pair_logprobs(*arrays)
         return logprobs
 
+    def _distribution(self, features: np.ndarray) -> np.ndarray:
+        return self._all_logprobs(features)
+
     @cached_property
-    def _run(self) -> Any:
+    def _forward(self) -> Function:
         words, classes, mask = at.lmatrix("words"), at.lmatrix("classes"), at.matrix("mask", "bool")
         state = [at.matrix("state", self.dtype) for _ in self.network.recurrent_state_size]
         features, final = self.network.forward(words, classes, mask, state, self._dropout)
         return self._compile("run", [words, classes, mask, *state], [features, *final])
 
     @cached_property
-    def _normalize(self) -> Any:
+    def _log_normalizer(self) -> Function:
         features = at.matrix("features", self.dtype)
         return self._compile("normalize", [features], self._head.log_normalizer(features))
 
     @cached_property
-    def _score(self) -> Any:
+    def _pair_logprobs(self) -> Function:
         inputs = [at.matrix(dtype=self.dtype), at.vector(dtype=self.dtype), *at.lvectors(3)]
         return self._compile("score", inputs, self._head.pair_logprobs(*inputs))
 
-    def _compile(self, name: str, inputs: Sequence[Any], outputs: Any) -> Any:
+    @cached_property
+    def _all_logprobs(self) -> Function:
+        features = at.matrix("features", self.dtype)
+        return self._compile("distribution", [features], self._head.all_logprobs(features))
+
+    def _compile(
+        self, name: str, inputs: Sequence[Tensor], outputs: Tensor | list[Tensor]
+    ) -> Function:
         profile = None
         if self.profiles is not None:
             self.profiles.append(profile := ProfileStats(atexit_print=False, message=name))
@@ -101,43 +113,28 @@ class Predictor:
         return function(inputs, outputs, mode, name=name, on_unused_input="ignore", profile=profile)
 
 
-class Stepper(Predictor):
-    """Extends many histories by a word at a time.
+Predictor = GraphPredictor
 
-    A history is one row of `width`, which holds all that is needed to score or read any next word.
+
+class Stepper(GraphPredictor):
+    """Extends many histories by a word at a time, for searches of your own.
+
+    A history is one row of a NumPy matrix, so rows can be picked, stacked and cached freely.
+    Threads may share a stepper.
+
+    Args:
+        network: The model, whose present weights are used. It must not be bidirectional.
+        exclude_unk: Whether the other words share the probability of `<unk>`. By default, as the
+            network says.
+
+    >>> import seqlm
+    >>> vocabulary = seqlm.Vocabulary(["rain", "snow"])
+    >>> stepper = Stepper(seqlm.Network(seqlm.Architecture.from_package("lstm300"), vocabulary))
+    >>> histories = stepper.advance(stepper.start(), [vocabulary.sos_id])
+    >>> stepper.logprobs(histories, [0, 0], vocabulary.words_to_ids(["rain", "snow"])).shape
+    (2,)
     """
 
     def __init__(self, network: Network, exclude_unk: bool | None = None) -> None:
-        network.require_causal()
         super().__init__(network, exclude_unk)
-        self.width = self.state_size + self.feature_size + 1
-
-    def start(self, count: int = 1) -> np.ndarray:
-        """Empty histories. Advance them by `<s>` before they predict."""
-        return np.zeros((count, self.width), self.dtype)
-
-    def advance(self, histories: np.ndarray, word_ids: Any) -> np.ndarray:
-        """New histories, each longer by its word."""
-        word_ids = np.asarray(word_ids)
-        if word_ids.ndim != 1:
-            raise InputError(f"expected a word for each history, found shape {word_ids.shape}")
-        expect_shape("the histories", histories, (len(word_ids), self.width))
-        mask = np.ones((1, len(word_ids)), bool)
-        (features,), states = self.run(histories[:, : self.state_size], word_ids[None], mask)
-        return np.concatenate([states, features, self.normalizers(features)[:, None]], axis=1)
-
-    def logprobs(self, histories: np.ndarray, rows: Any, word_ids: Any) -> np.ndarray:
-        """log p(word_ids[k] | histories[rows[k]]). A word outside the shortlist is `<unk>`."""
-        class_ids, memberships = self.vocabulary.get_class_memberships(word_ids)
-        logprobs = self.score(histories[:, self.state_size : -1], histories[:, -1], rows, class_ids)
-        with np.errstate(divide="ignore"):
-            return logprobs + np.log(memberships)
-
-    def class_logprobs(self, histories: np.ndarray) -> np.ndarray:
-        """The log-probability of every class after each history."""
-        return self._distribution(histories[:, self.state_size : -1])
-
-    @cached_property
-    def _distribution(self) -> Any:
-        features = at.matrix("features", self.dtype)
-        return self._compile("distribution", [features], self._head.all_logprobs(features))
+        self.require_causal()
