@@ -19,13 +19,16 @@ class Checkpoint:
     """Arrays by path, with HDF5's attributes. Text is an array of `str` objects.
 
     `attributes` has a dict for each group or array that has any, and for each empty group; the
-    root's path is "". `loose_values` are a pickle's numbers and strings, which no writer stores.
+    root's path is "". No writer stores the rest of a pickle: its numbers and strings
+    (`loose_values`), the class names of its `objects`, and its `word_lists` from id to token.
     """
 
     format: str = ""
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
     attributes: dict[str, dict[str, Any]] = field(default_factory=dict)
     loose_values: dict[str, Any] = field(default_factory=dict)
+    objects: dict[str, str] = field(default_factory=dict)
+    word_lists: dict[str, dict[int, str]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     left_out: dict[str, list[str]] = field(default_factory=dict)
     _moved: dict[str, str] = field(default_factory=dict)
