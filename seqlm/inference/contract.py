@@ -98,10 +98,10 @@ class Predictor(Stepper):
         """The log-probability of each class after its row of features, in float64."""
         rows, class_ids = np.asarray(rows, "int64"), np.asarray(class_ids, "int64")
         self._check_features(features)
-        expect_shape("the normalizers", normalizers, (len(features),))
+        expect_shape("the normalizers", normalizers, (normalizers.size,))
         expect_shape("the rows", rows, (rows.size,))
         expect_shape("the words", class_ids, rows.shape)
-        expect_ids("the rows", rows, len(features))
+        expect_ids("the rows", rows, min(len(features), len(normalizers)))
         expect_ids("the classes", class_ids, self.num_classes)
         return self._score(features, normalizers, rows, class_ids)
 
