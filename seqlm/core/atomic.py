@@ -4,11 +4,13 @@ import fcntl
 import glob
 import os
 import secrets
-import shutil
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+from seqlm.core.locking import unless_in_training
 
 StrPath = str | os.PathLike[str]
 _SUFFIX = ".seqlm-tmp"
@@ -16,7 +18,10 @@ _SUFFIX = ".seqlm-tmp"
 
 @contextmanager
 def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
-    """Give a new, readable and writable file, which takes the place of `path` on success."""
+    """Give a new, readable and writable file, which takes the place of `path` on success.
+
+    It gets the old file's owner, group and mode. A file that a trainer holds is not replaced.
+    """
     target = Path(path).resolve()
     prefix = f".{target.name[:50]}."
     _remove_abandoned(target.parent, prefix)
@@ -29,9 +34,9 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-            with suppress(OSError):
-                shutil.copymode(target, temporary)
-            temporary.replace(target)
+            _copy_permissions(target, file.fileno())
+            with unless_in_training(target):
+                temporary.replace(target)
     except OSError as error:
         if error.errno and error.filename in (None, str(temporary)):
             raise OSError(error.errno, error.strerror, str(path)) from None
@@ -39,6 +44,16 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
     finally:
         temporary.unlink(missing_ok=True)
     _sync_folder(target.parent)
+
+
+def _copy_permissions(old: Path, new: int) -> None:
+    """As far as is allowed: only root gives a file away, but any member gives it to a group."""
+    with suppress(OSError):
+        status = old.stat()
+        for owner in ((-1, status.st_gid), (status.st_uid, -1)):
+            with suppress(OSError):
+                os.fchown(new, *owner)
+        os.fchmod(new, stat.S_IMODE(status.st_mode))
 
 
 def _create_locked(folder: Path, prefix: str) -> tuple[Path, BinaryIO]:

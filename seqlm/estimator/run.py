@@ -10,7 +10,6 @@ from typing import Any
 from seqlm import nn
 from seqlm.core.atomic import StrPath
 from seqlm.core.errors import ArgumentError, NumberError, SeqlmError
-from seqlm.core.locking import training_lock
 from seqlm.engine.parameters import Parameters
 from seqlm.estimator.config import RunConfig
 from seqlm.estimator.feeding import Feed
@@ -104,7 +103,7 @@ class Run:
         """Keep other trainers from the checkpoint, and start from what it holds."""
         if self._file is not None:
             self._file.path.parent.mkdir(parents=True, exist_ok=True)
-        with nullcontext() if self._file is None else training_lock(self._file.path):
+        with nullcontext() if self._file is None else self._file.locked():
             self._catch_up()
             yield
 

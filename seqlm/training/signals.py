@@ -1,10 +1,13 @@
-"""Turn Ctrl-C and SIGTERM into a request to stop after the present update."""
+"""Turn the signals that end a job into a request to stop after the present update."""
 
 import signal
 import threading
 from typing import Any
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_ALWAYS = (signal.SIGINT, signal.SIGTERM)
+# A closed terminal, and schedulers' warnings. `nohup` ignores the first, and a program may have
+# its own use for any of them.
+_IF_FATAL = (signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
 
 class StopRequest:
@@ -19,7 +22,8 @@ class StopRequest:
 
     def __enter__(self) -> "StopRequest":
         if threading.current_thread() is threading.main_thread():
-            self._previous = {number: signal.signal(number, self._note) for number in _SIGNALS}
+            fatal = [number for number in _IF_FATAL if signal.getsignal(number) == signal.SIG_DFL]
+            self._previous = {n: signal.signal(n, self._note) for n in (*_ALWAYS, *fatal)}
         return self
 
     def __exit__(self, *_: Any) -> None:

@@ -10,6 +10,8 @@ import h5py
 import numpy as np
 
 from seqlm.core.atomic import StrPath
+from seqlm.core.errors import SeqlmError
+from seqlm.core.locking import training_lock
 from seqlm.core.state import open_state
 from seqlm.engine import ranks
 
@@ -35,6 +37,16 @@ class StateFile:
     def __init__(self, path: StrPath) -> None:
         self.path = Path(path)
 
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other writers away, and keep to the file that the path leads to now."""
+        given = self.path
+        with training_lock(given) as self.path:
+            try:
+                yield
+            finally:
+                self.path = given
+
     def exists(self) -> bool:
         return self._size() > 0
 
@@ -43,6 +55,8 @@ class StateFile:
 
     @contextmanager
     def replacing(self) -> Iterator[tuple[Any, Any]]:
+        if self.path.is_symlink():  # the lock has resolved any that there was at the start
+            raise SeqlmError(f"{self.path} has become a link to another file, which is left alone")
         with (
             open_state(self.path, "w") as new,
             open_state(self.path) if self._size() else nullcontext() as old,
@@ -55,6 +69,9 @@ class StateFile:
 
 class SharedStateFile(StateFile):
     """MPI ranks get the file's bytes from rank 0, as a network disk may show them an old one."""
+
+    def locked(self) -> AbstractContextManager[None]:  # type: ignore[override]
+        return nullcontext() if ranks.rank() else super().locked()
 
     def exists(self) -> bool:
         return ranks.broadcast(ranks.rank() == 0 and super().exists())

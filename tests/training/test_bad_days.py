@@ -4,13 +4,14 @@ import random
 import resource
 import signal
 import time
+from contextlib import suppress
 
 import numpy as np
 import pytest
 
 import seqlm
 from seqlm.commands import main
-from seqlm.core.locking import training_lock
+from seqlm.training.storage import StateFile
 from tests.training.project import arrays, assert_same_run, record, wait_for, write
 
 ENDLESS = "--max-epochs", 100000, "--patience", -1, "--log-interval", 0
@@ -41,11 +42,18 @@ def test_a_second_trainer_is_refused_a_scorer_is_not_and_sigterm_saves(project, 
     assert_same_run(project.model, unbroken)
 
 
-def test_the_lock_follows_a_link(project):
-    link = project.folder / "link.h5"
+@pytest.mark.parametrize("turned", ["link.h5", "model.h5"])
+def test_a_trainer_keeps_to_its_file_when_a_link_turns(project, turned):
+    link, other = project.folder / "link.h5", write(project.folder / "other.h5", ["not yours"])
     link.symlink_to(project.model)
-    with training_lock(link):
-        assert "another process is training" in project.attempt().err
+    file = StateFile(link)
+    with file.locked(), suppress(seqlm.SeqlmError):
+        (project.folder / turned).unlink(missing_ok=True)
+        (project.folder / turned).symlink_to(other)
+        with file.replacing() as (new, _):
+            new["w"] = 1
+    assert other.read_text() == "not yours\n"
+    assert project.model.is_symlink() == (turned == "model.h5")
 
 
 def test_a_full_disk_leaves_the_old_file_whole(project):

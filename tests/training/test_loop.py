@@ -148,18 +148,30 @@ def test_several_samples_make_a_median_across_a_pause(tmp_path):
     assert run.loop.position.costs == [7]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_saves_but_never_replaces_the_best_model(tmp_path, number):
+def run_with_a_signal(run, number, handler):
     def outcomes():
         yield from [Outcome(1.0, 3, 0.5)] * 2
         os.kill(os.getpid(), number)
-        yield Outcome(1.0, 3, 0.5)
+        yield from repeat(Outcome(1.0, 3, 0.5))
 
-    run, handler = Counter(tmp_path, [5]), signal.getsignal(number)
-    run.outcomes = outcomes()
-    assert run.loop.run() == number
+    run.outcomes, before = outcomes(), signal.signal(number, handler)
+    try:
+        return run.loop.run(max_updates=5)
+    finally:
+        assert signal.signal(number, before) == handler
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2"])
+def test_a_signal_saves_but_never_replaces_the_best_model(tmp_path, name):
+    run = Counter(tmp_path, [5])
+    assert run_with_a_signal(run, signal.Signals[name], signal.SIG_DFL) == signal.Signals[name]
     assert run.stored() == [2, 3]
-    assert signal.getsignal(number) == handler
+
+
+def test_a_hangup_is_ignored_under_nohup(tmp_path):
+    run = Counter(tmp_path)
+    assert run_with_a_signal(run, signal.SIGHUP, signal.SIG_IGN) == 0
+    assert run.stored() == [5]
 
 
 @pytest.mark.parametrize("bad", [Outcome(np.nan, 3, 1), Outcome(1, 3, np.inf), Outcome(11, 3, 1)])

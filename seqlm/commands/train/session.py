@@ -17,7 +17,6 @@ from seqlm.commands.messages import HIGH_UNKNOWN_SHARE, warn
 from seqlm.commands.train import parts, settings
 from seqlm.commands.train.model import ModelPlan
 from seqlm.core.errors import IncompatibleStateError
-from seqlm.core.locking import training_lock
 from seqlm.core.state import open_state
 from seqlm.engine import ranks
 from seqlm.text import Corpus, Vocabulary
@@ -33,10 +32,9 @@ log = logging.getLogger(__name__)
 def train(arguments: Namespace) -> int:
     """Give the exit status."""
     profile = ProfileStats(atexit_print=False, message="updates") if arguments.profile else None
-    with ExitStack() as stack:
-        if ranks.rank() == 0:
-            stack.enter_context(training_lock(arguments.model_path))
-        loop = _prepare(arguments, profile)
+    storage = SharedStateFile(arguments.model_path)
+    with storage.locked():
+        loop = _prepare(arguments, storage, profile)
         received = loop.run(arguments.max_updates, save_seconds=arguments.checkpoint_interval)
     if ranks.rank() == 0:
         if profile is not None:
@@ -45,8 +43,7 @@ def train(arguments: Namespace) -> int:
     return 128 + received if received else 0
 
 
-def _prepare(arguments: Namespace, profile: Any) -> TrainingLoop:
-    storage = SharedStateFile(arguments.model_path)
+def _prepare(arguments: Namespace, storage: SharedStateFile, profile: Any) -> TrainingLoop:
     with ExitStack() as stack:
         stored = stack.enter_context(storage.reading()) if storage.exists() else None
         source = stored = stored if stored is not None and len(stored) else None
