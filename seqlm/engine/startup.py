@@ -4,26 +4,16 @@ import logging
 import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
+from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
-from seqlm.engine.mends import MENDS
-from seqlm.engine.numpy2 import NUMPY_2_MENDS, USE_OLD_NAMES, give_old_names, is_numpy_2
-from seqlm.engine.postponed import Postponed, replaced
-
-# seqlm's own kernels make the first notice untrue, and seqlm words the second itself.
-_NEEDLESS_NOTICES = {
-    "aesara.tensor.blas": "Using NumPy C-API based implementation",
-    "aesara.configdefaults": "g++ not ",
-}
-# scipy.stats is a fifth of the start-up, and merely importing mpi4py joins an MPI job.
-_STAND_INS: dict[str, tuple[str, ModuleType | None]] = {
-    "aesara.scalar.math": ("scipy.stats", Postponed("scipy.stats")),
-    "aesara.tensor.random.basic": ("scipy.stats", Postponed("scipy.stats")),
-    "aesara.tensor.io": ("mpi4py", None),
-}
-_WATCHED = {*MENDS, *NUMPY_2_MENDS, *USE_OLD_NAMES, *_STAND_INS}
+from seqlm.engine import mends
+from seqlm.engine.mends.loading import NEEDLESS_NOTICES, STAND_INS
+from seqlm.engine.mends.numpy2 import USE_OLD_NAMES, give_old_names
+from seqlm.engine.mends.patching import MODULE_MENDS, on_load
+from seqlm.engine.mends.postponed import replaced
 
 
 class _MendingFinder:
@@ -34,23 +24,32 @@ class _MendingFinder:
     ) -> ModuleSpec | None:
         if name == "aesara.scan.scan_perform_ext" and sys.version_info >= (3, 12):
             raise ImportError("scan's C extension does not compile; it has a Python version")
-        spec = PathFinder.find_spec(name, path) if name in _WATCHED else None
+        watched = name in MODULE_MENDS or name in STAND_INS or USE_OLD_NAMES.fullmatch(name)
+        spec = PathFinder.find_spec(name, path) if watched else None
         if spec is not None:
             loader: Any = spec.loader
             execute = loader.exec_module
 
             def execute_and_mend(module: ModuleType) -> None:
-                if name in USE_OLD_NAMES:
+                if USE_OLD_NAMES.fullmatch(name):
                     give_old_names(module)
-                with replaced(*_STAND_INS[name]) if name in _STAND_INS else nullcontext():
+                with replaced(*STAND_INS[name]) if name in STAND_INS else nullcontext():
                     execute(module)
-                if name in MENDS:
-                    MENDS[name](module)
-                if name in NUMPY_2_MENDS and is_numpy_2():
-                    NUMPY_2_MENDS[name](module)
+                _mend(name)
 
             loader.exec_module = execute_and_mend
         return spec
+
+
+def _mend(name: str) -> None:
+    for mend in MODULE_MENDS.get(name, ()):
+        mend(sys.modules[name])
+
+
+@on_load("aesara")
+def _patch_the_whole(_: ModuleType) -> None:
+    for name in mends.AFTER_LOADING:
+        import_module(f"{mends.__name__}.{name}")
 
 
 def _silence(logger: str, notice: str) -> None:
@@ -59,9 +58,8 @@ def _silence(logger: str, notice: str) -> None:
 
 def mend_aesara_on_import() -> None:
     """Mend the parts of Aesara that are loaded now, and the others when they load."""
-    for logger, notice in _NEEDLESS_NOTICES.items():
+    for logger, notice in NEEDLESS_NOTICES.items():
         _silence(logger, notice)
-    for name, mend in MENDS.items():
-        if name in sys.modules:
-            mend(sys.modules[name])
+    for name in [name for name in MODULE_MENDS if name in sys.modules]:
+        _mend(name)
     sys.meta_path.insert(0, _MendingFinder())

@@ -51,3 +51,17 @@ def test_an_integer_switch_has_a_gradient():
     x, n = at.vector(), at.ivector()
     gradient = aesara.grad((x * at.switch(x > 0, n, at.cast(x, "int32"))).sum(), x)
     assert seqlm.function([x, n], gradient)([1, -2], [3, 4]).tolist() == [3, -2]
+
+
+def test_the_compile_folder_is_named_after_python_and_numpy():
+    assert aesara.config.compiledir_format.endswith("%(python_version)s-%(numpy_version)s")
+
+
+def test_numpy_is_left_as_it_is():
+    run_python("""
+        import numpy
+        before = dict(vars(numpy))
+        import seqlm, aesara.tensor.nnet, aesara.sandbox.rng_mrg
+        changed = {name for name, value in vars(numpy).items() if before.get(name) is not value}
+        assert all(type(vars(numpy)[name]) is type(numpy) for name in changed), changed
+    """)

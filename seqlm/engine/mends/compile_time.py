@@ -1,0 +1,62 @@
+"""Spare Aesara work that makes compiling slow."""
+
+from functools import reduce
+from itertools import islice
+from typing import Any
+
+import aesara.tensor as at
+import numpy as np
+from aesara import config
+from aesara.graph import Apply, Constant, FunctionGraph
+from aesara.graph.basic import ancestors
+from aesara.tensor import basic
+from aesara.tensor.elemwise import Elemwise
+from aesara.tensor.rewriting.basic import constant_folding
+
+from seqlm.engine.mends.patching import Original, around
+from seqlm.engine.mends.threads import COMPILING
+
+_MOST_ELEMENTS_IN_PYTHON = 100_000  # Aesara may visit them one at a time
+_LARGEST_GRAPH_TO_REWRITE = 30  # variables
+
+
+@around(constant_folding, "fn")
+def _fold_constants_in_python(fold: Original, fgraph: FunctionGraph, node: Apply) -> Any:
+    """Otherwise the compiler runs for every constant expression."""
+    if not all(isinstance(variable, Constant) for variable in node.inputs):
+        return False
+    if isinstance(node.op, Elemwise) and any(
+        variable.data.size > _MOST_ELEMENTS_IN_PYTHON for variable in node.inputs
+    ):
+        return fold(fgraph, node)
+    try:
+        with COMPILING, config.change_flags(cxx=""), np.errstate(all="ignore"):
+            return fold(fgraph, node)
+    except Exception:  # an Op may have C code only
+        return fold(fgraph, node)
+
+
+@around(basic, "infer_static_shape")
+def _infer_static_shapes_locally(infer: Original, shape: Any) -> Any:
+    """Each `zeros` would copy and rewrite the whole graph above it, which is slow after a scan."""
+    sizes = [at.as_tensor_variable(size, ndim=0) for size in shape]
+    above = islice(ancestors(sizes), _LARGEST_GRAPH_TO_REWRITE, None)
+    if next(above, None) is None or any("int" not in size.dtype for size in sizes):
+        return infer(sizes)
+    return sizes, tuple(int(s.data) if isinstance(s, Constant) else None for s in sizes)
+
+
+@around(Elemwise, "infer_shape")
+def _broadcast_shapes_briefly(
+    _: Original, op: Elemwise, fgraph: FunctionGraph, node: Apply, shapes: list[Any]
+) -> list[Any]:
+    """Aesara builds twenty nodes for each axis of each Op, and rewriting a scan crawls."""
+    shape = []
+    for axis, static in enumerate(zip(*(x.type.shape for x in node.inputs), strict=True)):
+        sizes = [s[axis] for s, known in zip(shapes, static, strict=True) if known != 1]
+        shape.append(reduce(_joint_size, dict.fromkeys(sizes or [shapes[0][axis]])))
+    return [tuple(shape)] * len(node.outputs)
+
+
+def _joint_size(size: Any, other: Any) -> Any:
+    return at.switch(at.eq(size, 1), other, size)

@@ -1,0 +1,45 @@
+"""The two ways in which a mend takes hold."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Callable
+from functools import wraps
+from types import ModuleType
+from typing import Any, TypeAlias
+
+Original: TypeAlias = Callable[..., Any]
+ModuleMend: TypeAlias = Callable[[Any], None]
+
+MODULE_MENDS: dict[str, list[ModuleMend]] = defaultdict(list)
+
+
+def on_load(name: str) -> Callable[[ModuleMend], ModuleMend]:
+    """Have the function called with the module `name`, as soon as that has run."""
+
+    def register(mend: ModuleMend) -> ModuleMend:
+        MODULE_MENDS[name].append(mend)
+        return mend
+
+    return register
+
+
+def around(owner: Any, name: str) -> Callable[[Original], Original]:
+    """Put the function in the place of `owner.name`. It gets the original as its first argument."""
+
+    def replace(mend: Original) -> Original:
+        original = getattr(owner, name)
+
+        @wraps(original)
+        def mended(*arguments: Any, **options: Any) -> Any:
+            return mend(original, *arguments, **options)
+
+        for holder in _importers(name, original) if isinstance(owner, ModuleType) else [owner]:
+            setattr(holder, name, mended)
+        return mend
+
+    return replace
+
+
+def _importers(name: str, function: Original) -> list[ModuleType]:
+    modules = (module for key, module in sys.modules.copy().items() if key.startswith("aesara"))
+    return [module for module in modules if module and vars(module).get(name) is function]

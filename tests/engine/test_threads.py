@@ -1,0 +1,39 @@
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import aesara
+import aesara.tensor as at
+import numpy as np
+import pytest
+
+import seqlm
+
+
+@pytest.fixture
+def pool():
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    with ThreadPoolExecutor(8) as pool:
+        yield pool
+    sys.setswitchinterval(interval)
+
+
+def test_threads_can_share_a_function_and_its_copies(pool):
+    x, calls = at.vector(), aesara.shared(0)
+    first = seqlm.function([x], at.tanh(x).cumsum()[::-1] * x.sum(), updates={calls: calls + 1})
+    functions = [first, first.copy(share_memory=True)]
+    inputs = [np.arange(n % 50 + 1.0) for n in range(800)]
+    found = pool.map(lambda a: functions[len(a) % 2](a), inputs)
+    for a, result in zip(inputs, found, strict=True):
+        np.testing.assert_allclose(result, np.tanh(a).cumsum()[::-1] * a.sum())
+    assert calls.get_value() == len(inputs)
+
+
+def test_threads_can_compile_at_once_and_leave_the_settings_alone(pool):
+    def compile_and_call(n):
+        x = at.vector()
+        return seqlm.function([x], (x + at.ones((n + 1 - 1,))).sum())(np.ones(n))
+
+    compiler = aesara.config.cxx
+    assert list(pool.map(compile_and_call, range(2, 10))) == list(range(4, 20, 2))
+    assert aesara.config.cxx == compiler
