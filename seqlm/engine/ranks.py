@@ -14,6 +14,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from seqlm.core.errors import DeviceError
+from seqlm.kernels.openmp import usable_cores
+from seqlm.kernels.threads import share_cores
 
 Item = TypeVar("Item")
 
@@ -53,13 +55,9 @@ def _world() -> Any:
 
 def _share_cores(world: Any) -> None:
     """Threads that wait for each other are very slow when there are more of them than cores."""
-    every = range(os.cpu_count() or 1)
-    cores = set(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else every)
-    host = socket.gethostname()
-    rivals = sum(
-        name == host and bool(cores & used) for name, used in world.allgather((host, cores))
-    )
-    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, len(cores) // rivals)))
+    host, cores = socket.gethostname(), usable_cores()
+    everyone = world.allgather((host, cores))
+    share_cores(sum(name == host and bool(cores & used) for name, used in everyone))
 
 
 def _end_job_with_this_rank() -> None:
@@ -94,7 +92,7 @@ def _everyone() -> Any:
 
 
 def size() -> int:
-    """The number of ranks."""
+    """The number of ranks in the MPI job, and 1 without a launcher."""
     return 1 if _world() is None else _world().size
 
 
@@ -104,7 +102,11 @@ def rank() -> int:
 
 
 def share() -> slice:
-    """This rank's rows of a batch. Rows are dealt in turn, which evens out sorted lengths."""
+    """This rank's rows of a batch. Rows are dealt in turn, which evens out sorted lengths.
+
+    >>> ["a", "b", "c"][share()]  # a lone process has them all
+    ['a', 'b', 'c']
+    """
     return slice(rank(), None, size())
 
 

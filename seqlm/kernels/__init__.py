@@ -1,7 +1,8 @@
-"""The numerical routines behind the fused Ops: compiled C++ where possible, otherwise NumPy.
+"""The numerical routines: compiled C++ where possible, and otherwise their twins in NumPy.
 
 Both sets have the same functions. They write into arrays that the caller provides, and trust the
-caller to have checked shapes and indices.
+caller to have checked shapes and indices. The compiled ones release the GIL, and each calling
+thread has its own scratch memory.
 """
 
 import os
@@ -14,28 +15,31 @@ import numpy as np
 
 from seqlm.core.errors import SeqlmWarning
 from seqlm.kernels import portable
-from seqlm.kernels.build import BuildError, load_library
+from seqlm.kernels.build import PRECISION_FLAGS, BuildError, load_library
 from seqlm.kernels.native import NativeKernels
 
 _said: set[str] = set()
 
 
 @cache
-def kernels_for(dtype: np.dtype, source: str = "library", twin: ModuleType = portable) -> Any:
+def kernels_for(dtype: np.dtype | str, source: str = "library", twin: ModuleType = portable) -> Any:
     """The routines of `source`.cpp for arrays of `dtype`, or else those of their NumPy `twin`.
 
-    `SEQLM_KERNELS=numpy` forgoes the compiled ones.
+    "bfloat16" stands for float32 arrays whose products are rounded. `SEQLM_KERNELS=numpy` forgoes
+    the compiled routines.
     """
-    if os.environ.get("SEQLM_KERNELS") == "numpy" or dtype not in ("float32", "float64"):
+    precision = str(dtype)
+    if os.environ.get("SEQLM_KERNELS") == "numpy" or precision not in PRECISION_FLAGS:
         return twin
     try:
-        return NativeKernels(load_library(source, dtype.name, openmp=True))
+        return NativeKernels(load_library(source, precision, openmp=True))
     except BuildError:
         pass
     try:
-        kernels = NativeKernels(load_library(source, dtype.name, openmp=False))
+        kernels = NativeKernels(load_library(source, precision, openmp=False))
     except BuildError as error:
-        _say_once(f"{error}; seqlm uses NumPy instead, which is slower")
+        if precision != "bfloat16":  # whose caller goes on in float32, and says so
+            _say_once(f"{error}; seqlm uses NumPy instead, which is slower")
         return twin
     _say_once("the C++ compiler has no OpenMP; seqlm uses one thread, which is slower")
     return kernels

@@ -16,8 +16,15 @@ from pathlib import Path
 import numpy as np
 
 from seqlm.core.atomic import atomic_write
-from seqlm.core.cache import cache_folder, is_writable, temporary_folder
+from seqlm.core.cache import cache_folder, is_noexec, is_writable, temporary_folder
 from seqlm.core.errors import SeqlmError
+from seqlm.kernels.openmp import starting_runtime
+
+PRECISION_FLAGS = {
+    "float32": "-DREAL=float",
+    "float64": "-DREAL=double",
+    "bfloat16": "-DREAL=float -DBFLOAT16",
+}
 
 _SOURCES = Path(__file__).parent
 _FLAGS = "-std=c++17 -O3 -fno-math-errno -ffp-contract=fast -fvisibility=hidden -fPIC -shared"
@@ -28,16 +35,16 @@ class BuildError(SeqlmError):
     """The kernel library cannot be compiled or loaded."""
 
 
-def load_library(source: str, dtype: str, *, openmp: bool) -> ctypes.CDLL:
+def load_library(source: str, precision: str, *, openmp: bool) -> ctypes.CDLL:
     """Load the library of `source`.cpp from the cache, and compile it first if it is not there.
 
     Jobs that start together each compile, and each puts a whole file in place: nobody waits.
     """
-    flags = [*_FLAGS.split(), f"-DREAL={'float' if dtype == 'float32' else 'double'}"]
+    flags = [*_FLAGS.split(), *PRECISION_FLAGS[precision].split()]
     flags += _target_flags() + ["-fopenmp"] * openmp
     flags += shlex.split(os.environ.get("SEQLM_CXXFLAGS", ""))
     main, compiler = _SOURCES / f"{source}.cpp", _compiler()
-    stem = f"{source}-{dtype}-{_digest(flags, _platform(), _with_includes(main))}"
+    stem = f"{source}-{precision}-{_digest(flags, _platform(), _with_includes(main))}"
     # A cluster's nodes often have no compiler, and then any compiler's library will do.
     name = f"{stem}-{_digest(compiler, _identity(compiler[0])) if compiler else '*'}.so"
     for path in filter(_is_whole, cache_folder().glob(name)):
@@ -126,15 +133,20 @@ def _compile(command: list[str], path: Path) -> None:
 
 
 def _open(path: Path) -> ctypes.CDLL:
-    # By default GNU OpenMP's idle threads spin for milliseconds, which starves other jobs.
-    # It reads the setting when it loads.
-    tune = not {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & os.environ.keys()
-    if tune:
-        os.environ["GOMP_SPINCOUNT"] = "20000"
     try:
-        return ctypes.CDLL(str(path))
-    except OSError as error:
-        raise BuildError(f"the kernels could not be loaded: {error}") from None
-    finally:
-        if tune:
-            del os.environ["GOMP_SPINCOUNT"]
+        name = _copy_in_memory(path) if is_noexec(path.parent) else str(path)
+        with starting_runtime():
+            return ctypes.CDLL(name)
+    except (OSError, AttributeError) as error:
+        advice = "SEQLM_CACHE can name another folder"
+        raise BuildError(f"the kernels could not be loaded: {error} ({advice})") from None
+
+
+def _copy_in_memory(path: Path) -> str:
+    """The copy stays open, or the loader would take the next one of its name for this one."""
+    # Conda's Pythons lack os.memfd_create.
+    descriptor = ctypes.CDLL(None).memfd_create(path.name.encode(), 0)
+    os.set_inheritable(descriptor, False)
+    with open(descriptor, "wb", closefd=False) as copy:
+        copy.write(path.read_bytes())
+    return f"/proc/self/fd/{descriptor}"

@@ -1,6 +1,7 @@
 // What every kernel shares: matrix views, threads and scratch memory.
 #pragma once
 
+#include <sched.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -77,9 +78,24 @@ struct Team {
   }
 };
 
+// Under OMP_PROC_BIND, OpenMP binds the calling thread for good. All the threads of a server, and
+// the processes that they start, would end up on the first core.
+class KeepAffinity {
+#if defined(_OPENMP) && defined(CPU_SETSIZE)
+  cpu_set_t saved;
+  const bool bound = omp_get_proc_bind() && !sched_getaffinity(0, sizeof saved, &saved);
+
+ public:
+  ~KeepAffinity() {
+    if (bound) sched_setaffinity(0, sizeof saved, &saved);
+  }
+#endif
+};
+
 // Runs `body` once on each of at most `threads` threads.
 template <class Body>
 void in_parallel(int threads, Body body) {
+  [[maybe_unused]] KeepAffinity keep;
 #pragma omp parallel num_threads(threads) if (threads > 1)
   {
     [[maybe_unused]] const FlushDenormals flush;
@@ -91,7 +107,8 @@ void in_parallel(int threads, Body body) {
   }
 }
 
-// Uninitialised memory for one call. It is kept for the next, as fresh pages are slow to touch.
+// Uninitialised memory for one call. The calling thread keeps it for its next one, as fresh pages
+// are slow to touch.
 class Scratch {
   struct Block {
     std::unique_ptr<void, void (*)(void*)> memory{nullptr, std::free};

@@ -25,7 +25,8 @@ def test_ranks_sum_gather_and_agree():
         assert ranks.gather(rank) == [0, 1] and ranks.broadcast(rank) == 0
         assert ranks.concatenate(np.ones((2 * rank, 3)), [0, 2]).sum() == 6
         assert list(range(5))[ranks.share()] == [[0, 2, 4], [1, 3]][rank]
-        assert int(os.environ["OMP_NUM_THREADS"]) <= max(1, os.cpu_count() // 2)
+        from seqlm.kernels.threads import allowed_threads
+        assert allowed_threads() <= max(1, os.cpu_count() // 2)
     """
     job = mpiexec(2, "-c", START + script, OMP_NUM_THREADS=None)
     assert (job.returncode, job.stderr) == (0, "")
