@@ -12,15 +12,15 @@ from seqlm.core.errors import ArgumentError
 _KEPT = """
     model_path input_file training_set validation_file vocabulary architecture initial_model
     learning_rate_schedule lattices lattice_list kaldi_vocabulary reference lists nbest_list
-    ac_costs lm_costs source target
+    ac_costs lm_costs source target sentencepiece ngram text
 """
 
 
 def check_outputs(arguments: Namespace, more_inputs: Iterable[str] = ()) -> None:
     kept = list(more_inputs)
     for name in _KEPT.split():
-        value = getattr(arguments, name, None) or []
-        kept += value if isinstance(value, list) else [value]
+        value = getattr(arguments, name, None)
+        kept += value if isinstance(value, list) else [value] * isinstance(value, str)
     for name in ("output_file", "log_file"):
         if (output := getattr(arguments, name, None)) not in (None, "-"):
             check_apart(flag(name), output, kept)

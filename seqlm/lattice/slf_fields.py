@@ -3,6 +3,7 @@
 import re
 
 from seqlm.core.errors import InputError
+from seqlm.core.spelling import spelled
 from seqlm.lattice.parsing import columns, shown
 
 _SHORT_NAMES = {
@@ -48,11 +49,7 @@ def _unescaped(match: re.Match[str]) -> str:
         return _ESCAPE_IN_QUOTES.sub(_unescaped, match[0][1:-1])
     if match.lastgroup == "character":
         return match["character"]
-    data = bytes(int(digits, 8) for digits in match[0].split("\\")[1:])
-    try:
-        return data.decode("utf-8")
-    except UnicodeDecodeError:
-        return data.decode("latin-1")
+    return spelled(bytes(int(digits, 8) for digits in match[0].split("\\")[1:]))
 
 
 def quoted(text: str) -> str:
