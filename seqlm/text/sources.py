@@ -1,99 +1,81 @@
 """The bytes of a file or a pipe, decompressed if they need it."""
 
-import bz2
-import gzip
 import io
-import lzma
-import os
-import re
 import select
-import stat
-import zlib
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, BinaryIO, cast
 
 from seqlm.core.errors import InputError
 
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
 _CHUNK = 1 << 18
-_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh[1-9]1AY&SY": bz2.open,
-    rb"\xfd7zXZ\x00": lzma.open,
-}
-_LONGEST_SIGNATURE = 10
 
 
-class ByteSource:
-    """Gives bytes as soon as there are any. `head` is the first chunk, for telling the format."""
+class ByteSource(io.BufferedIOBase):
+    """Reads on from where `file` stands, and leaves it open. `head` is how the content starts."""
 
-    def __init__(self, file: Any, name: str) -> None:
-        self.name = name
-        self._raw = _Replay(file)
-        self._read: Callable[[int], bytes] = self._raw.read
-        for signature, decompressor in _DECOMPRESSORS.items():
-            if re.match(signature, self._raw.start):
-                self._read = decompressor(io.BufferedReader(self._raw)).read
-        self.size = _size(file)
-        self._unread = b""
-        self.head = self._unread = self.read()
+    def __init__(self, file: BinaryIO, name: str) -> None:
+        from xopen import xopen
+
+        self.name, self._stored = name, _Stored(file)
+        nameless = io.BufferedReader(self._stored, _CHUNK)  # xopen would trust a name's suffix
+        self._content = cast(io.BufferedReader, xopen(nameless, "rb", threads=0))
+        self.compressed = self._content is not nameless
+        self.head = self._explaining(self._content.peek, _CHUNK)
 
     @property
     def position(self) -> int:
         """How much of the file, as it is stored, has been read."""
-        return self._raw.position
-
-    def read(self) -> bytes:
-        """The next chunk, which is empty only at the end."""
-        if self._unread:
-            chunk, self._unread = self._unread, b""
-            return chunk
-        try:
-            return self._read(_CHUNK)
-        except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
-            if getattr(error, "errno", None):
-                raise
-            raise InputError(
-                f"{self.name}: the compressed file is cut off or damaged: {error}"
-            ) from None
-
-    def would_wait(self) -> bool:
-        """Whether `read` would have to wait for whoever writes to the pipe."""
-        if self._unread or self.size is not None:
-            return False
-        try:
-            return not select.select([self._raw.file], [], [], 0.002)[0]
-        except (OSError, TypeError, ValueError):  # a file in memory
-            return False
-
-
-class _Replay(io.RawIOBase):
-    """Looks at the start of a file that cannot be rewound, and still gives all of it."""
-
-    def __init__(self, file: Any) -> None:
-        self.file, self.position = file, 0
-        self._read_some = getattr(file, "read1", file.read)
-        self.start = more = self._read_some(_CHUNK)
-        while more and len(self.start) < _LONGEST_SIGNATURE and b"\n" not in self.start:
-            more = self._read_some(_CHUNK)
-            self.start += more
-        self._ended = not more
+        return self._stored.position
 
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: Any) -> int:
-        data = self.start[self.position : self.position + len(buffer)]
-        if not data and not self._ended:  # a terminal would wait for a second Ctrl-D
-            data = self._read_some(len(buffer))
-            self._ended = not data
-        buffer[: len(data)] = data
+    def read(self, size: int | None = -1) -> bytes:
+        return self._explaining(self._content.read, size)
+
+    def read1(self, size: int = -1) -> bytes:
+        return self._explaining(self._content.read1, size)
+
+    def readline(self, size: int | None = -1) -> bytes:
+        return self._explaining(self._content.readline, size)
+
+    def would_wait(self, lines_taken: int) -> bool:
+        """Whether the next line has yet to come from whoever writes to the pipe."""
+        if self.compressed or lines_taken < self._stored.line_ends:
+            return False
+        try:
+            return not select.select([self._stored.file], [], [], 0.002)[0]
+        except (OSError, TypeError, ValueError):  # a file in memory
+            return False
+
+    def _explaining(self, read: Callable[[int], bytes], size: int | None) -> bytes:
+        try:
+            return read(-1 if size is None else size)
+        except Exception as error:  # each decompressor has a class of its own
+            if not self.compressed or getattr(error, "errno", None):
+                raise
+            problem = f"the compressed file is cut off or damaged: {error}"
+            raise InputError(f"{self.name}: {problem}") from None
+
+
+class _Stored(io.RawIOBase):
+    """Gives bytes as soon as there are any, and counts them."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.file, self.position, self.line_ends = file, 0, 0
+        self._read_some, self._ended = getattr(file, "read1", file.read), False
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        view = memoryview(buffer)
+        data = b"" if self._ended else self._read_some(len(view))
+        self._ended = not data  # a terminal would wait for a second Ctrl-D
+        view[: len(data)] = data
         self.position += len(data)
+        self.line_ends += data.count(b"\n")
         return len(data)
-
-
-def _size(file: Any) -> int | None:
-    try:
-        status = os.fstat(file.fileno())
-    except (AttributeError, OSError, ValueError):
-        return None
-    return status.st_size if stat.S_ISREG(status.st_mode) else None

@@ -1,24 +1,34 @@
 """Pretrained word vectors: GloVe's text, and word2vec's text and binary files."""
 
 import re
+import warnings
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from seqlm.core.errors import InputError
+from seqlm.core.errors import InputError, SeqlmWarning
 from seqlm.text.files import Source, TextFile, open_text
 from seqlm.text.sources import ByteSource
 
 MAX_VECTOR_SIZE = 1 << 16
 _MAX_WORD_BYTES = 1 << 16
+_CHUNK = 1 << 18
 _HEADER = re.compile(rb"(?:\xef\xbb\xbf)?(\d{1,12})[ \t]+(\d{1,9})[ \t]*\r?\n")
 _NUMBERS = rb"(?:[ \t]+[-+]?\d*\.?\d+(?:[eE][-+]?\d+)?)"
 _SEPARATOR = re.compile(r"[ \t]+")  # words of GloVe's hold other spaces
+# word2vec cuts long words after so many bytes, even where that leaves the start of a character.
+_CUT_WORD = re.compile("[^ \t\udc80-\udcff]*[\udcc2-\udcf4][\udc80-\udcbf]{0,2}(?:[ \t]|$)")
+
+Entry = tuple[str, int, str | bytes]
+"""A word, the size of the file's vectors, and the word's numbers as the file has them."""
 
 
 class WordVectors(NamedTuple):
-    """A row for each word that was asked for. It is zero where `found` is False."""
+    """What `read_word_vectors` gives.
+
+    `vectors` is (words, size), with zeros where `found` is False. `missing` lists those words.
+    """
 
     vectors: np.ndarray
     found: np.ndarray
@@ -28,21 +38,36 @@ class WordVectors(NamedTuple):
 def read_word_vectors(
     source: Source, words: Iterable[str], encoding: str | None = None
 ) -> WordVectors:
-    """Read the vectors of `words`, and keep no others in memory. The format is detected."""
+    """Read the vectors of `words` from a file of GloVe's or word2vec's, text or binary.
+
+    No others are kept in memory. `source` and `encoding` are as for `open_text`.
+
+    >>> read_word_vectors(["cat 0.5 2", "dog 1 1"], ["cat", "emu"]).vectors.tolist()
+    [[0.5, 2.0], [0.0, 0.0]]
+    """
     words = list(words)
     wanted, vectors = set(words), {}
-    size = 0
+    size = cut = 0
     with open_text(source, encoding) as file:
+        file.tolerated = _CUT_WORD
         if file.source and vector_format(file.source.head) == "word2vec binary":
             entries = _binary_entries(file.source, encoding or "utf-8")
         else:
             entries = _text_entries(file)
         for word, size, values in entries:
+            cut += not word.isascii() and bool(_CUT_WORD.match(word))
             if word in wanted and (vector := _parse(file, word, size, values)) is not None:
                 vectors[word] = vector
                 wanted.remove(word)
         if size == 0:
             raise file.error("the file has no word vectors")
+    if cut:
+        warnings.warn(
+            f"{file.name}: {cut} words end inside a UTF-8 character, and are left out; if the file "
+            "has another encoding, name it with --encoding",
+            SeqlmWarning,
+            stacklevel=2,
+        )
     matrix = np.zeros((len(words), size), "float32")
     found = np.array([word in vectors for word in words], bool)
     for index in np.flatnonzero(found):
@@ -64,12 +89,12 @@ def _is_binary(data: bytes) -> bool:
     return re.search("[\0-\x08\x0e-\x1f\ufffd].", data.decode("utf-8", "replace"), re.S) is not None
 
 
-def _text_entries(file: TextFile) -> Iterator[tuple[str, int, Any]]:
+def _text_entries(file: TextFile) -> Iterator[Entry]:
     size, promised, count = 0, None, 0
     for line in file:
         if not (line := line.strip(" \t")):
             continue
-        if not size and (header := _HEADER.fullmatch(f"{line}\n".encode())):
+        if not size and (header := _HEADER.fullmatch(f"{line}\n".encode(errors="replace"))):
             promised, size = int(header[1]), _checked_size(file.name, int(header[2]))
             continue
         size = size or _checked_size(file.name, len(_SEPARATOR.split(line)) - 1)
@@ -80,19 +105,18 @@ def _text_entries(file: TextFile) -> Iterator[tuple[str, int, Any]]:
         raise file.error(f"the file is cut off: it has {count} of its {promised} vectors")
 
 
-def _binary_entries(source: ByteSource, encoding: str) -> Iterator[tuple[str, int, Any]]:
-    data = source.read()
-    header: Any = _HEADER.match(data)
-    count, size, start = int(header[1]), _checked_size(source.name, int(header[2])), header.end()
+def _binary_entries(source: ByteSource, encoding: str) -> Iterator[Entry]:
+    count, size = map(int, re.findall(rb"\d+", source.readline()))
+    data, start, size = b"", 0, _checked_size(source.name, size)
     for index in range(count):
         while (space := data.find(b" ", start)) < 0 or len(data) < space + 1 + 4 * size:
-            more = source.read()
+            more = source.read(_CHUNK)
             if not more or (space < 0 and len(data) - start > _MAX_WORD_BYTES):
                 raise InputError(
                     f"{source.name}: cut off or damaged at vector {index + 1} of {count}"
                 )
             data, start = data[start:] + more, 0
-        word = data[start:space].lstrip(b"\n").decode(encoding, "replace")
+        word = data[start:space].lstrip(b"\n").decode(encoding, "surrogateescape")
         start = space + 1 + 4 * size
         yield word, size, data[space + 1 : start]
 

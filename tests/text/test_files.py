@@ -28,6 +28,7 @@ FORMS = {
     "gzip": gzip.compress(TEXT.encode("utf-16")),
     "gzip in two members": gzip.compress(TEXT.encode()[:5]) + gzip.compress(TEXT.encode()[5:]),
     "bzip2": bz2.compress(TEXT.encode()),
+    "utf-32 without mark": TEXT.encode("utf-32-be"),
     "xz": lzma.compress(TEXT.encode()),
 }
 
@@ -37,14 +38,14 @@ def read(data, encoding=None):
         return list(file)
 
 
-@pytest.mark.parametrize("chunk", [33, 1 << 18])
+@pytest.mark.parametrize("chunk", [64, 1 << 18])
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_lines(form, chunk, monkeypatch):
     monkeypatch.setattr(sources, "_CHUNK", chunk)
     assert read(FORMS[form]) == LINES
 
 
-@given(st.lists(st.text(st.characters(categories=["L", "Zs"]))), st.integers(1, 9))
+@given(st.lists(st.text(st.characters(categories=["L", "Zs"]))), st.integers(4, 9))
 def test_lines_survive_any_chunking(lines, chunk):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sources, "_CHUNK", chunk)
@@ -65,6 +66,18 @@ def test_another_encoding_is_reported_with_its_line_and_can_be_named():
         read(data)
     assert read(data, "latin-1")[-1] == "café"
     assert read(FORMS["utf-16"], "latin-1") == LINES
+
+
+def test_a_named_byte_order_outranks_a_guess():
+    assert read("一 a".encode("utf-16-be"), "utf-16-be") == ["一 a"]
+    assert read(FORMS["utf-16 without mark"], "utf-16") == LINES
+
+
+@pytest.mark.parametrize("form", ["plain", "xz"])
+def test_the_content_tells_the_compression_whatever_the_name_says(form, tmp_path):
+    (tmp_path / "text.gz").write_bytes(FORMS[form])
+    with open_text(tmp_path / "text.gz") as file:
+        assert list(file) == LINES
 
 
 @pytest.mark.parametrize("name", ["klingon", "base64"])

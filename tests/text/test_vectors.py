@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqlm import InputError
-from seqlm.text import read_word_vectors, sources
+from seqlm import InputError, SeqlmWarning
+from seqlm.text import read_word_vectors
+from seqlm.text import vectors as reader
 
 WORDS = ["the", "yö", "7", "no\xa0break"]
 VECTORS = np.random.default_rng(0).normal(size=(4, 5)).astype("<f4")
@@ -27,16 +28,26 @@ FILES = {
 
 @pytest.mark.parametrize("form", FILES)
 def test_vectors_are_found_by_word(form, monkeypatch):
-    monkeypatch.setattr(sources, "_CHUNK", 50)
+    monkeypatch.setattr(reader, "_CHUNK", 7)
     vectors, found, missing = read_word_vectors(io.BytesIO(FILES[form]), ["gone", *WORDS[::-1]])
     assert np.array_equal(vectors, [np.zeros(5), *VECTORS[::-1]])
     assert found.tolist() == [False, True, True, True, True]
     assert missing == ["gone"]
 
 
+@pytest.mark.parametrize("form", ["glove", "text", "binary", "binary with newlines"])
+@pytest.mark.parametrize("word", ["the", "yö"])
+def test_a_word_that_was_cut_inside_a_character_is_left_out(form, word):
+    data = FILES[form].replace(f"{word} ".encode(), "日本".encode()[:-1] + b" ")
+    with pytest.warns(SeqlmWarning, match="1 words end inside a UTF-8 character"):
+        vectors, found, missing = read_word_vectors(io.BytesIO(data), WORDS)
+    assert missing == [word] and np.array_equal(vectors[found], VECTORS[found])
+
+
 @pytest.mark.parametrize(
     ("data", "message"),
     [
+        ("a 1\ncafés 2\n".encode("latin-1"), "line 2: byte 0xe9 .* --encoding"),
         (BINARY[:-1], "vector 4 of 4"),
         (f"9 5\n{GLOVE}".encode(), "4 of its 9"),
         (b"a 1 2\nthe 1\n", "line 2: expected 2 numbers"),
