@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import h5py
 import numpy as np
@@ -12,14 +12,18 @@ from seqlm.core.checks import check_integer, check_number
 from seqlm.core.errors import ArgumentError, IncompatibleStateError
 from seqlm.core.state import file_name
 from seqlm.text.corpus import Corpus, Sources
+from seqlm.text.sentences import warn_of_normal_forms
+from seqlm.text.stored import ITERATOR, OWN_ITERATOR, TRAINER
 from seqlm.text.vocabulary import Vocabulary
 
-_GROUP = "seqlm/iterator"
 _BLOCK = 1 << 20  # lines at a time, where a whole epoch's would take much memory
 
 
 class Batch(NamedTuple):
-    """Arrays of (time + 1, sequences): every word but the first is a target."""
+    """Arrays of (time + 1, sequences): every word but the first is a target.
+
+    `file_ids` says which file a word is from, and `mask` is zero on the padding.
+    """
 
     word_ids: np.ndarray
     file_ids: np.ndarray
@@ -27,14 +31,17 @@ class Batch(NamedTuple):
 
     @property
     def input_ids(self) -> np.ndarray:
+        """What the network reads: (time, sequences)."""
         return self.word_ids[:-1]
 
     @property
     def target_ids(self) -> np.ndarray:
+        """What it should predict: (time, sequences)."""
         return self.word_ids[1:]
 
     @property
     def target_mask(self) -> np.ndarray:
+        """One where a target is real, and zero on the padding."""
         return self.mask[1:]
 
 
@@ -52,7 +59,11 @@ class BatchIterator:
         map_oos_to_unk: bool,
     ) -> None:
         self.batch_size = check_integer("batch_size", batch_size)
-        self.corpus = corpus if isinstance(corpus, Corpus) else Corpus(corpus)
+        tokenizer = vocabulary.tokenizer
+        self.corpus = corpus if isinstance(corpus, Corpus) else Corpus(corpus, tokenizer=tokenizer)
+        if self.corpus.tokenizer != tokenizer:
+            raise ArgumentError("make the corpus with tokenizer=vocabulary.tokenizer")
+        warn_of_normal_forms(self.corpus.words, vocabulary, "the vocabulary")
         self.vocabulary, self.epoch = vocabulary, 1
         ids = vocabulary.words_to_ids(self.corpus.words)
         self._word_ids = vocabulary.to_shortlist(ids) if map_oos_to_unk else ids
@@ -80,19 +91,34 @@ class BatchIterator:
     def _read(self) -> Batch | None:
         raise NotImplementedError
 
-    def _write_place(self, state: Any, **numbers: int) -> None:
-        state.require_group(_GROUP).attrs.update(epoch=self.epoch, **numbers)
+    def _write_place(self, state: h5py.Group, **numbers: int) -> None:
+        state.require_group(OWN_ITERATOR).attrs.update(epoch=self.epoch, **numbers)
 
-    def _read_place(self, state: Any) -> dict[str, int]:
+    def _read_place(self, state: h5py.Group) -> dict[str, int]:
         """What `_write_place` wrote or, in a file of TheanoLM's, the trainer's epoch."""
-        if _GROUP in state:
-            return {name: int(value) for name, value in state[_GROUP].attrs.items()}
-        trainer = state["trainer"].attrs if "trainer" in state else {}
+        if OWN_ITERATOR in state:
+            return {name: int(value) for name, value in state[OWN_ITERATOR].attrs.items()}
+        trainer = state[TRAINER].attrs if TRAINER in state else {}
         return {"epoch": int(trainer.get("epoch_number", 1))}
 
 
 class LinearBatchIterator(BatchIterator):
-    """The sentences in order. A longer one than `max_sequence_length`, tags included, is split."""
+    """Gives a `Batch` at a time of the sentences, in order.
+
+    A `for` loop gives the rest of the present epoch, and then `epoch` advances.
+
+    Args:
+        corpus: A `Corpus`, or its sources.
+        vocabulary: Gives the ids.
+        batch_size: The most sequences in a batch.
+        max_sequence_length: A longer sentence, tags included, is split.
+        map_oos_to_unk: Whether words outside the shortlist get the id of `<unk>`.
+
+    >>> import io
+    >>> batches = LinearBatchIterator(io.StringIO("a b\\nb"), Vocabulary(["a", "b"]), 2)
+    >>> next(batches).target_ids.T.tolist()
+    [[0, 1, 3], [1, 3, 4]]
+    """
 
     def __init__(
         self,
@@ -119,28 +145,29 @@ class LinearBatchIterator(BatchIterator):
         return -(-pieces // self.batch_size)
 
     def rewind(self) -> None:
+        """Go back to the start of the present epoch."""
         self._position = self._used = 0
 
-    def get_state(self, state: Any) -> None:
+    def get_state(self, state: h5py.Group) -> None:
         """Write the place in the corpus, in TheanoLM's layout."""
-        group = state.require_group("iterator")
+        group = state.require_group(ITERATOR)
         if "order" in group and group["order"].shape != self._order.shape:
             del group["order"]
         group.require_dataset("order", self._order.shape, "int64")[...] = self._order
         group.attrs["next_line"] = self._position
         self._write_place(state, words_used=self._used)
 
-    def set_state(self, state: Any) -> None:
+    def set_state(self, state: h5py.Group) -> None:
         """Go on from a saved place."""
-        where, order = file_name(state), state.get("iterator/order")
-        if not isinstance(order, h5py.Dataset) or "next_line" not in state["iterator"].attrs:
+        where, order = file_name(state), state.get(f"{ITERATOR}/order")
+        if not isinstance(order, h5py.Dataset) or "next_line" not in state[ITERATOR].attrs:
             raise IncompatibleStateError(f"{where} has no place in a corpus of sentences")
         if order.shape != self._order.shape:
             raise IncompatibleStateError(
                 f"{where} was trained on another corpus or with other sampling: "
                 f"{order.size} lines an epoch, not {len(self._order)}"
             )
-        lines, position = order.astype(self._order.dtype)[()], state["iterator"].attrs["next_line"]
+        lines, position = order.astype(self._order.dtype)[()], state[ITERATOR].attrs["next_line"]
         if lines.max() >= len(self.corpus) or not 0 <= position <= len(lines):
             raise IncompatibleStateError(f"{where} refers to lines that this corpus does not have")
         place = self._read_place(state)
@@ -183,7 +210,8 @@ class LinearBatchIterator(BatchIterator):
 class ShufflingBatchIterator(LinearBatchIterator):
     """The sentences in an order that only `seed` and the epoch decide.
 
-    `sampling` has the fraction of each file's lines that an epoch takes; the default is 1.
+    `sampling` has the fraction of each file's lines that an epoch takes, which is 1 by default and
+    may be more. The other arguments are those of `LinearBatchIterator`.
     """
 
     def __init__(
@@ -209,11 +237,13 @@ class ShufflingBatchIterator(LinearBatchIterator):
             self._order = self._new_order()
             raise
 
-    def get_state(self, state: Any) -> None:
+    def get_state(self, state: h5py.Group) -> None:
+        """Write the place in the corpus, and the seed."""
         super().get_state(state)
         self._write_place(state, seed=self.seed)
 
-    def set_state(self, state: Any) -> None:
+    def set_state(self, state: h5py.Group) -> None:
+        """Go on from a saved place, with its seed."""
         super().set_state(state)
         self.seed = self._read_place(state).get("seed", self.seed)
 

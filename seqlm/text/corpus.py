@@ -8,36 +8,61 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import count
+from itertools import count, pairwise
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 
 from seqlm.core.errors import ArgumentError, IncompatibleStateError, InputError
 from seqlm.core.state import file_name
-from seqlm.text.files import Source, open_text
+from seqlm.text.files import Source, TextFile, open_text
 from seqlm.text.sentences import START, utterance_from_line
+from seqlm.text.stored import CORPUS
+from seqlm.text.tokenizers import Tokenizer, Words
 from seqlm.text.vocabulary import Vocabulary
 
 Sources = Source | Sequence[Source]
-Progress = Callable[[int, int | None], Any]
+Progress = Callable[[int, int | None], object]
 """Called with the bytes read so far, and their total if that is known."""
 
-_GROUP = "seqlm/corpus"
 _ID_BYTES = 4
 
 
 class Corpus:
-    """The lines of some files, with four bytes of memory for each.
+    """The lines of some files, read once, with four bytes of memory for each.
 
-    The words go to an unnamed temporary file, as indices into `words`. A line is stored with its
-    `</s>` and without its `<s>`, so the file is also the corpus as one stream.
+    The words go to an unnamed file in `TMPDIR`, as indices into `words`, until `close()`. A line is
+    stored with its `</s>` and without its `<s>`, so the file is also the corpus as one stream.
+
+    Args:
+        sources: What `open_text` takes, or a list of such. A list is never taken for lines.
+        encoding: That of text without a byte-order mark, by default UTF-8.
+        progress: Called with the bytes read so far and their total, which is None for a pipe.
+        tokenizer: The vocabulary's, where its tokens are characters or subwords.
+
+    Attributes:
+        names: The files' names.
+        word_counts: How often each word and tag occurs.
+        num_sentences: The lines that have words.
+        num_tokens: The words and `</s>` that there are to predict.
+        fingerprint: Identifies the text, whatever its name, encoding and compression.
+
+    >>> import io
+    >>> Corpus(io.StringIO("so so\\n")).word_counts
+    {'<s>': 1, 'so': 2, '</s>': 1}
     """
 
     def __init__(
-        self, sources: Sources, encoding: str | None = None, progress: Progress | None = None
+        self,
+        sources: Sources,
+        encoding: str | None = None,
+        progress: Progress | None = None,
+        *,
+        tokenizer: Tokenizer | None = None,
     ) -> None:
+        self.tokenizer = tokenizer or Words()
         self._file = tempfile.TemporaryFile(prefix="seqlm-corpus-")  # noqa: SIM115
         self.close = weakref.finalize(self, self._file.close)
         self.names: list[str] = []
@@ -77,20 +102,26 @@ class Corpus:
         data = os.pread(self._file.fileno(), (stop - start) * _ID_BYTES, start * _ID_BYTES)
         return np.frombuffer(data, "uint32")
 
+    def tokenized(self, tokenizer: Tokenizer) -> "Corpus":
+        """The same text in other tokens, without reading the files, which may be pipes, again."""
+        files = zip(self.names, pairwise(self.first_lines), strict=True)
+        texts = [TextFile(name, self._lines(*bounds), None) for name, bounds in files]
+        return Corpus(texts, tokenizer=tokenizer)
+
     def unknown_share(self, vocabulary: Vocabulary) -> float:
         """The share of the tokens that a network with this vocabulary sees as `<unk>`."""
         ids = vocabulary.to_shortlist(vocabulary.words_to_ids(self.words))
         return float(self._counts[: len(ids)][ids == vocabulary.unk_id].sum() / self.num_tokens)
 
-    def get_state(self, state: Any) -> None:
+    def get_state(self, state: h5py.Group) -> None:
         """Record which text this is, whatever its name, encoding and compression."""
-        state.require_group(_GROUP).attrs.update(fingerprint=self.fingerprint, **self._sizes())
+        state.require_group(CORPUS).attrs.update(fingerprint=self.fingerprint, **self._sizes())
 
-    def check_state(self, state: Any) -> None:
+    def check_state(self, state: h5py.Group) -> None:
         """Raise `IncompatibleStateError` if `state` records another text."""
-        if _GROUP not in state or state[_GROUP].attrs.get("fingerprint") == self.fingerprint:
+        if CORPUS not in state or state[CORPUS].attrs.get("fingerprint") == self.fingerprint:
             return
-        stored = state[_GROUP].attrs
+        stored = state[CORPUS].attrs
         sizes = self._sizes().items()
         differences = [
             f"{stored.get(n)} {n}, not {size}" for n, size in sizes if stored.get(n) != size
@@ -100,6 +131,11 @@ class Corpus:
             f"it had {'; '.join(differences) or 'the same size, but other words or another order'}"
         )
 
+    def _lines(self, first: int, last: int) -> Iterator[str]:
+        for start, stop in pairwise(map(int, self.starts[first : last + 1])):
+            words = [self.words[index] for index in self.tokens(start, stop).tolist()]
+            yield self.tokenizer.decode(words[:-1] or words)
+
     def _sizes(self) -> dict[str, int]:
         return {"files": len(self.names), "lines": len(self), "tokens": self.num_tokens}
 
@@ -107,7 +143,7 @@ class Corpus:
         words: list[str] = []
         ends, first = [], self._ends[-1]
         for line in lines:
-            words += utterance_from_line(line)[1:]
+            words += self.tokenizer.sentence(line)[1:]
             ends.append(first + len(words))
         if ends[-1] >= 1 << 32 and self._ends.typecode == "I":
             self._ends = array("Q", self._ends)
@@ -129,7 +165,10 @@ class Corpus:
 def compute_word_counts(
     sources: Sources, encoding: str | None = None, progress: Progress | None = None
 ) -> dict[str, int]:
-    """How often each word occurs, `<s>` and `</s>` included, in order of first appearance."""
+    """How often each word occurs, `<s>` and `</s>` included, in order of first appearance.
+
+    The arguments are those of `Corpus`.
+    """
     counts: Counter[str] = Counter()
     for _, blocks in _read(sources, encoding, progress):
         for lines in blocks:
@@ -147,7 +186,7 @@ def _read(
     sizes = [_stored_size(source) for source in listed]
     total, done = sum(sizes) if all(sizes) else None, 0
 
-    def reporting(file: Any) -> Iterator[list[str]]:
+    def reporting(file: TextFile) -> Iterator[list[str]]:
         for lines in file.blocks():
             if progress and file.source:
                 progress(done + file.source.position, total)
@@ -161,10 +200,11 @@ def _read(
         _rewind(source)
 
 
-def _stored_size(source: Any) -> int:
+def _stored_size(source: Source) -> int:
     """Zero where it is not known. A missing file is reported before any time goes into others."""
-    is_path = isinstance(source, str | os.PathLike) and source != "-"
-    return Path(source).stat().st_size if is_path else 0
+    if isinstance(source, str | os.PathLike) and source != "-":
+        return Path(source).stat().st_size
+    return 0
 
 
 def _rewind(source: Any) -> None:

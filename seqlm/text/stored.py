@@ -1,4 +1,4 @@
-"""A vocabulary as a model file stores it."""
+"""A vocabulary as a model file stores it, and the names of this package's groups."""
 
 from typing import Any
 
@@ -7,8 +7,13 @@ import numpy as np
 
 from seqlm.core.errors import IncompatibleStateError
 from seqlm.core.state import file_name, read_array, write_array
+from seqlm.text.tokenizers import Characters, SentencePiece, Tokenizer, Words
 
+VOCABULARY, ITERATOR, TRAINER = "vocabulary", "iterator", "trainer"
+OWN_ITERATOR, CORPUS = "seqlm/iterator", "seqlm/corpus"
 MAX_WORDS = 1 << 26
+_TOKENIZER = f"{VOCABULARY}/tokenizer"
+_MAX_TOKENIZER_BYTES = 1 << 28
 
 
 def read_stored_words(state: Any) -> tuple[list[str], np.ndarray, np.ndarray, np.ndarray | None]:
@@ -51,3 +56,29 @@ def write_stored_words(
     write_array(group, "probs", probs)
     if unigrams is not None:
         write_array(group, "unigram_probs", unigrams)
+
+
+def has_tokenizer(state: Any) -> bool:
+    """Whether the tokens are other than words."""
+    return _TOKENIZER in state
+
+
+def read_tokenizer(state: Any) -> Tokenizer:
+    if not has_tokenizer(state):
+        return Words()
+    kind, model = state[_TOKENIZER].attrs.get("kind"), state.get(f"{_TOKENIZER}/model")
+    if kind == Characters.kind:
+        return Characters()
+    if kind == SentencePiece.kind and getattr(model, "size", np.inf) <= _MAX_TOKENIZER_BYTES:
+        proto = read_array(state, f"{_TOKENIZER}/model", (model.size,), "uint8")
+        return SentencePiece(proto.tobytes())
+    raise IncompatibleStateError(f"{file_name(state)}: {_TOKENIZER} is damaged, of kind {kind!r}")
+
+
+def write_tokenizer(state: Any, tokenizer: Tokenizer) -> None:
+    if has_tokenizer(state):
+        del state[_TOKENIZER]
+    if tokenizer != Words():
+        state.create_group(_TOKENIZER).attrs["kind"] = tokenizer.kind
+    if isinstance(tokenizer, SentencePiece):
+        write_array(state, f"{_TOKENIZER}/model", np.frombuffer(tokenizer.proto, "uint8"))

@@ -1,7 +1,6 @@
 """Batches that treat the corpus as one stream of words."""
 
-from typing import Any
-
+import h5py
 import numpy as np
 
 from seqlm.core.checks import check_integer
@@ -31,7 +30,9 @@ class _StreamBatch(Batch):
 class StreamBatchIterator(BatchIterator):
     """Cuts the stream into `batch_size` columns, and gives `sequence_length` targets of each.
 
-    Every word and `</s>` is a target once an epoch. Nothing is shuffled.
+    Every word and `</s>` is a target once an epoch. Nothing is shuffled. A batch's `input_ids` has
+    `<s>` wherever the last target was `</s>`. The other arguments are those of
+    `LinearBatchIterator`.
     """
 
     carries_state = True
@@ -51,11 +52,11 @@ class StreamBatchIterator(BatchIterator):
     def __len__(self) -> int:
         return -(-self._height // self.sequence_length)
 
-    def get_state(self, state: Any) -> None:
+    def get_state(self, state: h5py.Group) -> None:
         """Write the place in the stream."""
         self._write_place(state, step=self._position, columns=self.batch_size, height=self._height)
 
-    def set_state(self, state: Any) -> None:
+    def set_state(self, state: h5py.Group) -> None:
         """Go on from a saved place."""
         place, where = self._read_place(state), file_name(state)
         if "step" not in place:

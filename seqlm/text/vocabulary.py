@@ -2,32 +2,48 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from types import ModuleType
 
+import h5py
 import numpy as np
+from numpy.typing import ArrayLike
 
 from seqlm.core.checks import check_integer
 from seqlm.core.errors import ArgumentError, IncompatibleStateError, InputError
 from seqlm.core.state import file_name
 from seqlm.text.files import Source
 from seqlm.text.sentences import END, SPECIAL_WORDS, START, UNKNOWN
-from seqlm.text.stored import read_stored_words, write_stored_words
+from seqlm.text.stored import read_stored_words, read_tokenizer, write_stored_words, write_tokenizer
+from seqlm.text.tokenizers import Tokenizer, Words
 from seqlm.text.wordlists import read_word_list
 
 
 class Vocabulary:
     """Maps words to ids, and the first of them, the shortlist, to the classes a network predicts.
 
-    Without `word_id_to_class_id`, every word is a class of its own, and `<s>`, `</s>` and `<unk>`
-    are added if they are missing. `membership_probs` are normalized within each class.
+    A word outside the shortlist reaches the network as `<unk>`. The arguments become attributes,
+    beside `word_to_id`, `unigram_probs`, and the tags' `sos_id`, `eos_id` and `unk_id`.
+
+    Args:
+        id_to_word: The words, in the order of their ids.
+        word_id_to_class_id: The class of each word of the shortlist. By default every word is a
+            class of its own, and `<s>`, `</s>` and `<unk>` are added if they are missing.
+        membership_probs: Each of those words' weight in its class. They are normalized.
+        tokenizer: That of another vocabulary, where the tokens are characters or subwords.
+
+    >>> Vocabulary(["rain", "snow"]).words_to_ids(["snow", "hail"]).tolist()
+    [1, 4]
     """
 
     def __init__(
         self,
         id_to_word: Iterable[str],
-        word_id_to_class_id: Any = None,
-        membership_probs: Any = None,
+        word_id_to_class_id: ArrayLike | None = None,
+        membership_probs: ArrayLike | None = None,
+        *,
+        tokenizer: Tokenizer | None = None,
     ) -> None:
+        self.tokenizer = tokenizer or Words()
         words = list(id_to_word)
         if word_id_to_class_id is None:
             words += [word for word in SPECIAL_WORDS if word not in words]
@@ -56,7 +72,11 @@ class Vocabulary:
         *,
         encoding: str | None = None,
     ) -> "Vocabulary":
-        """Read the shortlist as "words", "classes" or "srilm-classes". `oos_words` follow it."""
+        """Read the shortlist from a text file. `oos_words` get the ids after it.
+
+        A line is `WORD` in the format "words", `WORD CLASS` or Brown clustering's
+        `BITS WORD COUNT` in "classes", and `CLASS PROBABILITY WORD` in "srilm-classes".
+        """
         vocabulary = cls._with_special_words(*read_word_list(input_file, input_format, encoding))
         vocabulary.add_oos_words(() if oos_words is None else oos_words)
         return vocabulary
@@ -76,26 +96,31 @@ class Vocabulary:
         return vocabulary
 
     @classmethod
-    def from_state(cls, state: Any) -> "Vocabulary":
+    def from_state(cls, state: h5py.Group) -> "Vocabulary":
         """Read the vocabulary of an open model file."""
         words, classes, probs, unigram_probs = read_stored_words(state)
         try:
-            vocabulary = cls(words, classes, probs)
+            vocabulary = cls(words, classes, probs, tokenizer=read_tokenizer(state))
         except ArgumentError as error:
             raise IncompatibleStateError(f"{file_name(state)}: vocabulary: {error}") from None
         vocabulary.unigram_probs = unigram_probs
         return vocabulary
 
-    def get_state(self, state: Any) -> None:
+    def get_state(self, state: h5py.Group) -> None:
         """Write the vocabulary to an HDF5 file or group."""
         arrays = self.word_id_to_class_id, self.membership_probs, self.unigram_probs
         write_stored_words(state, self.id_to_word, *arrays)
+        write_tokenizer(state, self.tokenizer)
 
-    def check_state(self, state: Any) -> None:
+    def check_state(self, state: h5py.Group) -> None:
         """Raise `IncompatibleStateError` if `state` has another shortlist or other classes."""
         stored = self.from_state(state)
         sizes = stored.num_shortlist_words(), self.num_shortlist_words()
         where = f"{file_name(state)} has another vocabulary"
+        if stored.tokenizer != self.tokenizer:
+            raise IncompatibleStateError(
+                f"{where}: its tokenizer ({stored.tokenizer.kind}) differs"
+            )
         if sizes[0] != sizes[1]:
             raise IncompatibleStateError(f"{where}: {sizes[0]} shortlist words, not {sizes[1]}")
         for index in np.flatnonzero(stored.id_to_word[: sizes[0]] != self.id_to_word[: sizes[0]]):
@@ -123,12 +148,15 @@ class Vocabulary:
             self._set_memberships(counts[: self.num_shortlist_words()])
 
     def num_words(self) -> int:
+        """The number of words, within the shortlist and outside it."""
         return len(self.id_to_word)
 
     def num_shortlist_words(self) -> int:
+        """The number of words that the network tells apart, the three tags included."""
         return len(self.word_id_to_class_id)
 
     def num_classes(self) -> int:
+        """The number of classes, which is the size of the network's output."""
         return int(self.word_id_to_class_id.max()) + 1
 
     @property
@@ -139,12 +167,14 @@ class Vocabulary:
         return int(classes[~is_tag | (np.bincount(classes)[classes] > 1)].max(initial=-1)) + 1
 
     def words(self) -> Iterator[str]:
+        """All the words, in the order of their ids."""
         return iter(self.word_to_id)
 
     def __contains__(self, word: object) -> bool:
         return word in self.word_to_id
 
     def in_shortlist(self, word_id: int) -> bool:
+        """Whether the network sees the word as itself, and not as `<unk>`."""
         return word_id < self.num_shortlist_words()
 
     def words_to_ids(self, words: Iterable[str]) -> np.ndarray:
@@ -152,16 +182,16 @@ class Vocabulary:
         find, unknown = self.word_to_id.get, self.unk_id
         return np.array([find(word, unknown) for word in words], "int64")
 
-    def to_shortlist(self, word_ids: Any) -> np.ndarray:
+    def to_shortlist(self, word_ids: ArrayLike) -> np.ndarray:
         """The same ids, with that of `<unk>` for words outside the shortlist."""
         ids = _checked_ids("word", word_ids, self.num_words())
         return np.where(ids < len(self.word_id_to_class_id), ids, self.unk_id)
 
-    def to_classes(self, word_ids: Any) -> np.ndarray:
+    def to_classes(self, word_ids: ArrayLike) -> np.ndarray:
         """The class of each word, and that of `<unk>` for words outside the shortlist."""
         return self.word_id_to_class_id[self.to_shortlist(word_ids)]
 
-    def get_class_memberships(self, word_ids: Any) -> tuple[np.ndarray, np.ndarray]:
+    def get_class_memberships(self, word_ids: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """The class of each word, and the word's probability within it."""
         ids = self.to_shortlist(word_ids)
         return self.word_id_to_class_id[ids], self.membership_probs[ids]
@@ -170,14 +200,19 @@ class Vocabulary:
         """A word's probability within its class."""
         return float(self.get_class_memberships(word_id)[1])
 
-    def class_ids_to_word_ids(self, class_ids: Any, random: Any = np.random) -> list[int]:
-        """Draw a word from each class."""
+    def class_ids_to_word_ids(
+        self,
+        class_ids: ArrayLike,
+        random: np.random.Generator | np.random.RandomState | ModuleType = np.random,
+    ) -> list[int]:
+        """Draw a word from each class, by default with NumPy's global generator."""
         ids = _checked_ids("class", class_ids, self.num_classes())
         members, bounds, last = self._members
         places = np.searchsorted(bounds, ids + random.random(ids.shape), side="right")
         return members[np.clip(places, np.append(0, last + 1)[ids], last[ids])].tolist()
 
     def has_unigram_probs(self) -> bool:
+        """Whether the words' frequencies are known, from `compute_probs` or from a file."""
         return self.unigram_probs is not None
 
     def get_oos_probs(self) -> np.ndarray:
@@ -211,7 +246,7 @@ class Vocabulary:
             raise ArgumentError(f"the word {twice!r} is listed twice")
         self.id_to_word = np.array(words, object)
 
-    def _set_memberships(self, weights: Any) -> None:
+    def _set_memberships(self, weights: ArrayLike) -> None:
         weights, classes = np.array(weights, "float64"), self.word_id_to_class_id
         if weights.shape != classes.shape or not (np.isfinite(weights) & (weights >= 0)).all():
             raise ArgumentError(f"expected {len(classes)} finite, non-negative probabilities")
@@ -233,7 +268,7 @@ class Vocabulary:
         return self.unigram_probs
 
 
-def _checked_ids(kind: str, ids: Any, count: int) -> np.ndarray:
+def _checked_ids(kind: str, ids: ArrayLike, count: int) -> np.ndarray:
     ids = np.asarray(ids)
     if ids.size and ids.dtype.kind not in "iu":
         raise InputError(f"{kind} ids must be integers, not {ids.dtype}")

@@ -25,7 +25,7 @@ def test_words_keep_their_order_and_the_tags_follow():
 
 
 def test_classes_are_renumbered_and_get_probabilities_from_counts():
-    vocabulary = Vocabulary.from_file(["a 07", "b 2", "c 7", "d 2", "e 7"], "classes", ["x", "y"])
+    vocabulary = Vocabulary.from_file(["a 7", "b 2", "c 7", "d 2", "e 7"], "classes", ["x", "y"])
     vocabulary.compute_probs({"a": 3, "c": 1, "x": 1, "y": 3, "</s>": 4})
     classes, probs = vocabulary.get_class_memberships(np.arange(6))
     assert classes.tolist() == [0, 1, 0, 1, 0, 2]
@@ -43,6 +43,21 @@ def test_srilm_probabilities_are_normalized_and_drawn_from():
     assert drawn[-1] == 1
 
 
+@pytest.mark.parametrize(
+    ("lines", "input_format"),
+    [
+        (["cat 010", "1999 10", "dog 010"], "classes"),
+        (["010\tcat\t12", "10\t1999\t3", "010\tdog\t12"], "classes"),
+        (["010 cat", "10 1 1999", "010 1.0e0 dog"], "srilm-classes"),
+    ],
+)
+def test_class_labels_are_names_in_every_layout(lines, input_format):
+    vocabulary = Vocabulary.from_file(lines, input_format)
+    assert list(vocabulary.words())[:3] == ["cat", "1999", "dog"]
+    assert vocabulary.word_id_to_class_id[:3].tolist() == [0, 1, 0]
+    assert vocabulary.membership_probs[:3].tolist() == [0.5, 1, 0.5]
+
+
 def test_counts_deal_words_into_classes_and_the_end_mark_keeps_its_count():
     vocabulary = Vocabulary.from_word_counts({"a": 6, "b": 1, "c": 2, "</s>": 3}, 2)
     assert list(vocabulary.words()) == ["b", "c", "a", "<s>", "</s>", "<unk>"]
@@ -56,6 +71,12 @@ def test_counts_deal_words_into_classes_and_the_end_mark_keeps_its_count():
         (b"a\nb\na\n", "words", "line 3: 'a' is already on line 1"),
         (b"a 1\n", "words", "line 1: .* --vocabulary-format classes"),
         (b"X nan a\n", "srilm-classes", "line 1: expected a probability"),
+        (b"X 0,5 a\n", "srilm-classes", "line 1: expected a probability"),
+        (b"X 1 a\nCITY 0.5 new york\n", "srilm-classes", "line 2: .* several words, 'new york'"),
+        (b"CITY new york\n", "srilm-classes", "several words"),
+        (b"0110 cat 12\n", "srilm-classes", "Brown.* --vocabulary-format classes"),
+        (b"0110 cat 12\n", "words", "--vocabulary-format classes"),
+        (b"cat 3\n", "srilm-classes", "--vocabulary-format classes"),
         (b"\n", "words", "no words"),
         (b"2 2\nab " + np.float32([0.1, -2, 3, 4]).tobytes(), "words", "word2vec binary.*vectors="),
         (b"1 3\nab 0.1 0.2 0.3\n", "classes", "word2vec text.*vectors="),

@@ -1,0 +1,166 @@
+"""From text to the tokens that a network reads and predicts, and back."""
+
+import io
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from itertools import groupby
+from pathlib import Path
+from typing import Any, ClassVar
+
+from seqlm.core.atomic import StrPath
+from seqlm.core.checks import check_integer
+from seqlm.core.errors import ArgumentError, InputError
+from seqlm.core.extras import import_extra
+from seqlm.text.sentences import (
+    END,
+    SPECIAL_WORDS,
+    START,
+    UNKNOWN,
+    split_words,
+    utterance_from_line,
+)
+
+WORD_START = "\u2581"  # how SentencePiece writes the space before a word
+
+
+class Tokenizer:
+    """A line is made of units, which get scores and are counted, and a unit of tokens."""
+
+    kind: ClassVar[str]
+
+    def units(self, line: str) -> list[str]:
+        """With `<s>` and `</s>`, or nothing for a line that is to be skipped."""
+        return utterance_from_line(line)
+
+    def sentence(self, line: str) -> list[str]:
+        """The tokens of `units`."""
+        return self.units(line)
+
+    def spell(self, word: str, first: bool = False) -> list[str]:
+        """The tokens of a whole word or a tag, which may be the `first` after `<s>`."""
+        return [word]
+
+    def encode(self, text: str) -> list[str]:
+        """The tokens of a stretch of text, with no tags added."""
+        return [token for word in split_words(text) for token in self.spell(word)]
+
+    def decode(self, tokens: Iterable[str]) -> str:
+        """The text that tokens stand for."""
+        return " ".join(tokens)
+
+
+@dataclass(frozen=True)
+class Words(Tokenizer):
+    """Each word is a token."""
+
+    kind = "words"
+
+
+@dataclass(frozen=True)
+class Characters(Tokenizer):
+    """Each character is a unit and a token, spaces included. A line end is `</s>`."""
+
+    kind = "characters"
+
+    def units(self, line: str) -> list[str]:
+        return [START, *self.encode(line), END]
+
+    def spell(self, word: str, first: bool = False) -> list[str]:
+        if word in (START, END):
+            return [word]
+        return [" "] * (not first) + ([word] if word == UNKNOWN else list(word))
+
+    def encode(self, text: str) -> list[str]:
+        return [END if character == "\n" else character for character in text]
+
+    def decode(self, tokens: Iterable[str]) -> str:
+        shown = {START: "", END: "\n", UNKNOWN: "\ufffd"}
+        return "".join(shown.get(token, token) for token in tokens)
+
+
+@dataclass(frozen=True)
+class SentencePiece(Tokenizer):
+    """Each word is a unit, and is cut into pieces on its own, so that lattices can be scored."""
+
+    proto: bytes = field(repr=False)
+    kind = "sentencepiece"
+
+    @classmethod
+    def from_file(cls, path: StrPath) -> "SentencePiece":
+        """Take a `.model` file of SentencePiece's."""
+        tokenizer = cls(Path(path).read_bytes())
+        try:
+            first, *_ = tokenizer.spell("a")
+        except (InputError, RuntimeError, ValueError):
+            raise InputError(f"{path}: expected a SentencePiece .model file") from None
+        if not first.startswith(WORD_START):
+            raise InputError(
+                f"{path}: the model does not mark where each word starts; train it with "
+                "add_dummy_prefix=true and treat_whitespace_as_suffix=false"
+            )
+        return tokenizer
+
+    @classmethod
+    def train(cls, word_counts: Mapping[str, int], size: int) -> "SentencePiece":
+        """A unigram model of `size` pieces, or fewer if the words have no more."""
+        counts = {w: count for w, count in word_counts.items() if count and w not in SPECIAL_WORDS}
+        least = len({*"".join(counts), WORD_START, *SPECIAL_WORDS})
+        if not counts or check_integer("the number of pieces", size) < least:
+            raise ArgumentError(
+                f"{size} pieces are too few: the text's characters and the tags need {least}"
+                if counts
+                else "the text has no words to make pieces of"
+            )
+        model = io.BytesIO()
+        import_extra("sentencepiece").SentencePieceTrainer.train(
+            sentence_iterator=(f"{word}\t{count}" for word, count in counts.items()),
+            input_format="tsv",
+            model_writer=model,
+            vocab_size=size,
+            hard_vocab_limit=False,
+            character_coverage=1.0,
+            normalization_rule_name="identity",  # words stay as a word model would see them
+            num_threads=1,  # the result depends on the number
+            minloglevel=2,
+        )
+        return cls(model.getvalue())
+
+    @property
+    def pieces(self) -> list[str]:
+        """All that `spell` can give, in the order of SentencePiece's ids, then the tags."""
+        processor = self._processor
+        ids = range(processor.get_piece_size())
+        real = (i for i in ids if not (processor.is_control(i) or processor.is_unknown(i)))
+        return list(dict.fromkeys([*map(processor.id_to_piece, real), *SPECIAL_WORDS]))
+
+    def sentence(self, line: str) -> list[str]:
+        return [token for word in self.units(line) for token in self.spell(word)]
+
+    def spell(self, word: str, first: bool = False) -> list[str]:
+        if word in (START, END):
+            return [word]
+        # A normalizer can leave nothing of a word, which is then as unknown as <unk> itself.
+        return list((word != UNKNOWN and self._cut(word)) or [WORD_START, UNKNOWN])
+
+    def decode(self, tokens: Iterable[str]) -> str:
+        runs = groupby(tokens, lambda token: token in (START, END))
+        parts = (" ".join(run) if tags else self._joined(list(run)) for tags, run in runs)
+        return " ".join(split_words(" ".join(parts)))
+
+    def __reduce__(self) -> tuple[type, tuple[bytes]]:
+        return SentencePiece, (self.proto,)
+
+    @cached_property
+    def _cut(self) -> Callable[[str], list[str]]:
+        return lru_cache(1 << 16)(lambda word: self._processor.encode(word, out_type=str))
+
+    def _joined(self, pieces: Sequence[str]) -> str:
+        return self._processor.decode_pieces(pieces).replace(" \u2047 ", UNKNOWN)
+
+    @cached_property
+    def _processor(self) -> Any:
+        try:
+            return import_extra("sentencepiece").SentencePieceProcessor(model_proto=self.proto)
+        except RuntimeError as error:
+            raise InputError(f"the SentencePiece model is damaged: {error}") from None
