@@ -4,19 +4,22 @@ import errno
 import io
 import os
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import h5py
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from seqlm.core.atomic import StrPath, atomic_write
 from seqlm.core.checks import choose
-from seqlm.core.errors import IncompatibleStateError, InputError
+from seqlm.core.errors import IncompatibleStateError, InputError, SeqlmError
+from seqlm.core.store import State, Store
+from seqlm.core.store import as_text as as_text
 
-FORMAT_VERSION = 1
+NEWEST_VERSION = 2
 VERSION_ATTRIBUTE = "seqlm_format_version"
 _HDF5_ERRORS = (KeyError, OSError, RuntimeError, TypeError, ValueError)
 
@@ -25,8 +28,14 @@ _HDF5_ERRORS = (KeyError, OSError, RuntimeError, TypeError, ValueError)
 def open_state(path: StrPath, mode: str = "r") -> Iterator[h5py.File]:
     """Open a state file as an `h5py.File`, in a `with` statement.
 
-    Mode "r" reads, "w" starts afresh, and "a" starts from what the file holds. The last two work
+    `mode` "r" reads, "w" starts afresh, and "a" starts from what the file holds. The last two work
     on a temporary file, which replaces `path` only when the block ends without an error.
+
+    >>> with open_state("weights.h5", "w") as state:
+    ...     state["W"] = [1.0, 2.0]
+    >>> with open_state("weights.h5") as state:
+    ...     state["W"].shape
+    (2,)
     """
     if not choose("mode", mode, {"r": False, "w": True, "a": True}):
         with _reading(path) as h5:
@@ -51,28 +60,17 @@ def open_state(path: StrPath, mode: str = "r") -> Iterator[h5py.File]:
 def _reading(path: StrPath) -> Iterator[h5py.File]:
     with _open_for_reading(path) as h5:
         try:
-            _check_version(h5, path)
+            check_version(h5)
             yield h5
+        except SeqlmError:
+            raise
         except _HDF5_ERRORS:
             try:  # the caller's own errors are of these classes too
-                _read_attributes("/", h5)
-                h5.visititems(_read_attributes)
+                for attributes in Store.of(h5).copy().attributes.values():
+                    dict(attributes)
             except _HDF5_ERRORS as damage:
                 raise InputError(f"{path}: the HDF5 file is damaged: {damage}") from None
             raise
-
-
-def _read_attributes(name: str, item: h5py.HLObject) -> None:
-    dict(item.attrs)
-
-
-def _check_version(h5: h5py.File, path: StrPath) -> None:
-    version = h5.attrs.get(VERSION_ATTRIBUTE, FORMAT_VERSION)
-    if not isinstance(version, int | np.integer) or version > FORMAT_VERSION:
-        raise IncompatibleStateError(
-            f"{path}: the file has format version {version}, and this seqlm reads up to "
-            f"{FORMAT_VERSION}; upgrade seqlm"
-        )
 
 
 def _open_for_reading(path: StrPath) -> h5py.File:
@@ -139,58 +137,35 @@ def _as_h5py_filename(name: str) -> str:
     return name.encode("ascii", "backslashreplace").decode()
 
 
-def as_text(value: Any) -> str:
-    """Python 2 and old h5py give bytes, which are nearly always UTF-8."""
-    if not isinstance(value, bytes):
-        return str(value)
-    try:
-        return value.decode("utf-8")
-    except UnicodeDecodeError:
-        return value.decode("latin-1")
+def version_of(state: State) -> int:
+    """The format version of the file that holds `state`. TheanoLM's files count as version 1."""
+    return Store.of(state).root.attributes.get("", {}).get(VERSION_ATTRIBUTE, 1)
 
 
-def stamp_version(state: h5py.Group) -> None:
-    """Record the format version in the file that holds `state`."""
-    state.file.attrs[VERSION_ATTRIBUTE] = FORMAT_VERSION
+def check_version(state: State) -> None:
+    version = version_of(state)
+    if not isinstance(version, int | np.integer) or version > NEWEST_VERSION:
+        raise IncompatibleStateError(
+            f"{file_name(state)} has format version {version}, and this seqlm reads up to "
+            f"{NEWEST_VERSION}; upgrade seqlm"
+        )
 
 
-def file_name(state: Any) -> str:
-    """How a message refers to an open HDF5 group, or to a mapping that stands in for one."""
-    return state.file.filename if isinstance(state, h5py.HLObject) else "the state"
+def stamp_version(state: State, version: int = 1) -> None:
+    """Record that the file which holds `state` needs a reader of `version` at least."""
+    Store.of(state).root.annotate("", {VERSION_ATTRIBUTE: max(version, version_of(state))})
 
 
-def write_array(state: h5py.Group, path: str, value: Any) -> None:
+def file_name(state: State) -> str:
+    """How a message refers to the state."""
+    return Store.of(state).name
+
+
+def write_array(state: State, path: str, value: ArrayLike) -> None:
     """Store an array, replacing whatever is at `path`."""
-    value = np.asarray(value)
-    old = state.get(path)
-    if isinstance(old, h5py.Dataset) and (old.shape, old.dtype) == (value.shape, value.dtype):
-        old[...] = value  # HDF5 does not reclaim the space of a deleted dataset
-        return
-    if old is not None:
-        del state[path]
-    state.create_dataset(path, data=value)
+    Store.of(state).arrays[path] = np.asarray(value)
 
 
-def read_array(state: Any, path: str, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+def read_array(state: State, path: str, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """Read an array of a known shape into new memory. A float of another width is cast."""
-    where, dtype = f"{file_name(state)}: {path}", np.dtype(dtype)
-    if path not in state:
-        raise IncompatibleStateError(f"{where} is missing")
-    stored = state[path]
-    if isinstance(stored, Mapping):
-        raise IncompatibleStateError(f"{where}: expected an array, found a group")
-    stored = stored if hasattr(stored, "dtype") else np.asarray(stored)
-    if stored.shape != shape:
-        raise IncompatibleStateError(f"{where}: expected shape {shape}, found {stored.shape}")
-    if stored.dtype.kind != dtype.kind or not (
-        dtype.kind == "f" or np.can_cast(stored.dtype, dtype)
-    ):
-        raise IncompatibleStateError(f"{where}: expected dtype {dtype}, found {stored.dtype}")
-    try:
-        with np.errstate(over="raise"):
-            copy = not isinstance(stored, h5py.Dataset)
-            return (np.array if copy else np.asarray)(stored[()], dtype, order="C")
-    except FloatingPointError:
-        raise IncompatibleStateError(f"{where} has values too large for {dtype}") from None
-    except OSError as error:
-        raise InputError(f"{where} is damaged: {error}") from None
+    return Store.of(state).read(path, shape, dtype)

@@ -6,14 +6,14 @@ import h5py
 import numpy as np
 
 from seqlm.core.errors import IncompatibleStateError, InputError
-from seqlm.core.state import FORMAT_VERSION, VERSION_ATTRIBUTE, as_text
+from seqlm.core.state import NEWEST_VERSION, VERSION_ATTRIBUTE, as_text
 from seqlm.migrate.checkpoint import Checkpoint, is_plain, text_array
 from seqlm.migrate.limits import MAX_ARRAYS, Allowance, check_nesting
 
 
 def read_hdf5(file: BinaryIO, checkpoint: Checkpoint, allowance: Allowance) -> None:
     with h5py.File(file, "r") as h5:
-        if (version := h5.attrs.get(VERSION_ATTRIBUTE, FORMAT_VERSION)) > FORMAT_VERSION:
+        if (version := h5.attrs.get(VERSION_ATTRIBUTE, 1)) > NEWEST_VERSION:
             raise IncompatibleStateError(f"format version {version} is too new; upgrade seqlm")
         pending, entered = [("", h5["/"])], set()
         while pending:
