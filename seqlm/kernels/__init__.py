@@ -15,31 +15,28 @@ import numpy as np
 
 from seqlm.core.errors import SeqlmWarning
 from seqlm.kernels import portable
-from seqlm.kernels.build import PRECISION_FLAGS, BuildError, load_library
+from seqlm.kernels.build import REALS, BuildError, load_library
 from seqlm.kernels.native import NativeKernels
 
 _said: set[str] = set()
 
 
 @cache
-def kernels_for(dtype: np.dtype | str, source: str = "library", twin: ModuleType = portable) -> Any:
+def kernels_for(dtype: np.dtype, source: str = "library", twin: ModuleType = portable) -> Any:
     """The routines of `source`.cpp for arrays of `dtype`, or else those of their NumPy `twin`.
 
-    "bfloat16" stands for float32 arrays whose products are rounded. `SEQLM_KERNELS=numpy` forgoes
-    the compiled routines.
+    `SEQLM_KERNELS=numpy` forgoes the compiled ones.
     """
-    precision = str(dtype)
-    if os.environ.get("SEQLM_KERNELS") == "numpy" or precision not in PRECISION_FLAGS:
+    if os.environ.get("SEQLM_KERNELS") == "numpy" or dtype.name not in REALS:
         return twin
     try:
-        return NativeKernels(load_library(source, precision, openmp=True))
+        return NativeKernels(load_library(source, dtype.name, openmp=True))
     except BuildError:
         pass
     try:
-        kernels = NativeKernels(load_library(source, precision, openmp=False))
+        kernels = NativeKernels(load_library(source, dtype.name, openmp=False))
     except BuildError as error:
-        if precision != "bfloat16":  # whose caller goes on in float32, and says so
-            _say_once(f"{error}; seqlm uses NumPy instead, which is slower")
+        _say_once(f"{error}; seqlm uses NumPy instead, which is slower")
         return twin
     _say_once("the C++ compiler has no OpenMP; seqlm uses one thread, which is slower")
     return kernels

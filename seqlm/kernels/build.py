@@ -20,11 +20,7 @@ from seqlm.core.cache import cache_folder, is_noexec, is_writable, temporary_fol
 from seqlm.core.errors import SeqlmError
 from seqlm.kernels.openmp import starting_runtime
 
-PRECISION_FLAGS = {
-    "float32": "-DREAL=float",
-    "float64": "-DREAL=double",
-    "bfloat16": "-DREAL=float -DBFLOAT16",
-}
+REALS = {"float32": "float", "float64": "double"}
 
 _SOURCES = Path(__file__).parent
 _FLAGS = "-std=c++17 -O3 -fno-math-errno -ffp-contract=fast -fvisibility=hidden -fPIC -shared"
@@ -35,16 +31,16 @@ class BuildError(SeqlmError):
     """The kernel library cannot be compiled or loaded."""
 
 
-def load_library(source: str, precision: str, *, openmp: bool) -> ctypes.CDLL:
+def load_library(source: str, dtype: str, *, openmp: bool) -> ctypes.CDLL:
     """Load the library of `source`.cpp from the cache, and compile it first if it is not there.
 
     Jobs that start together each compile, and each puts a whole file in place: nobody waits.
     """
-    flags = [*_FLAGS.split(), *PRECISION_FLAGS[precision].split()]
+    flags = [*_FLAGS.split(), f"-DREAL={REALS[dtype]}"]
     flags += _target_flags() + ["-fopenmp"] * openmp
     flags += shlex.split(os.environ.get("SEQLM_CXXFLAGS", ""))
     main, compiler = _SOURCES / f"{source}.cpp", _compiler()
-    stem = f"{source}-{precision}-{_digest(flags, _platform(), _with_includes(main))}"
+    stem = f"{source}-{dtype}-{_digest(flags, _platform(), _with_includes(main))}"
     # A cluster's nodes often have no compiler, and then any compiler's library will do.
     name = f"{stem}-{_digest(compiler, _identity(compiler[0])) if compiler else '*'}.so"
     for path in filter(_is_whole, cache_folder().glob(name)):
