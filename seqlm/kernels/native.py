@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from seqlm.kernels.cells import Recurrence
 from seqlm.kernels.threads import allowed_threads
 
 _OBJECT_HEADER = object.__basicsize__
@@ -20,11 +21,13 @@ def _word(value: Any) -> int | bytes:
         return struct.pack(f"{len(value)}P", *map(_word, value))
     if value is None:
         return 0
+    if isinstance(value, Recurrence):
+        return _word(value.code)
     raise TypeError(f"a kernel takes arrays of one or two axes, not {value!r}")
 
 
 class NativeKernels:
-    """The functions of `portable`, as the library `library.cpp` provides them."""
+    """The functions of a NumPy twin, as a compiled library provides them."""
 
     def __init__(self, library: ctypes.CDLL) -> None:
         self._library = library
