@@ -1,7 +1,7 @@
 """Recurrent language models on Aesara, and a home for Theano-era work."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
 from seqlm.core.errors import (
     ArgumentError,
@@ -14,6 +14,27 @@ from seqlm.core.errors import (
     TheanoConfigurationError,
 )
 from seqlm.engine import startup
+
+if TYPE_CHECKING:  # for editors and mypy; `__getattr__` imports these when they are used
+    from seqlm import compat as compat
+    from seqlm import estimator as estimator
+    from seqlm import lattice as lattice
+    from seqlm import migrate as migrate
+    from seqlm import network as network
+    from seqlm import nn as nn
+    from seqlm import optim as optim
+    from seqlm import ranks as ranks
+    from seqlm import scoring as scoring
+    from seqlm import text as text
+    from seqlm import training as training
+    from seqlm.core.state import open_state
+    from seqlm.engine.compilation import function
+    from seqlm.engine.parameters import Parameters
+    from seqlm.model.architecture import Architecture
+    from seqlm.network import Network, RecurrentState
+    from seqlm.scoring import TextSampler, TextScorer, load
+    from seqlm.text import Vocabulary
+    from seqlm.training.session import train
 
 __version__ = "0.1.0"
 __all__ = [
@@ -35,6 +56,7 @@ __all__ = [
     "function",
     "load",
     "open_state",
+    "train",
 ]
 
 # Aesara takes a second to import, so nothing that needs it loads before it is used.
@@ -49,6 +71,7 @@ _HOMES = {
     "function": "engine.compilation",
     "load": "scoring",
     "open_state": "core.state",
+    "train": "training.session",
 }
 _SUBMODULES = (
     "compat",
@@ -65,7 +88,7 @@ _SUBMODULES = (
 )
 
 
-def __getattr__(name: str) -> Any:
+def _import(name: str) -> object:
     if name in _HOMES:
         return getattr(import_module(f"seqlm.{_HOMES[name]}"), name)
     if name in _SUBMODULES:
@@ -76,5 +99,8 @@ def __getattr__(name: str) -> Any:
 def __dir__() -> list[str]:
     return sorted([*__all__, *_SUBMODULES, "__version__"])
 
+
+if not TYPE_CHECKING:  # or mypy would accept any name
+    __getattr__ = _import
 
 startup.mend_aesara_on_import()

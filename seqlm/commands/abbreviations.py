@@ -7,6 +7,8 @@ _SHORTEST = {
         "--cost": "--c",
         "--exclude-unk": "--e",
         "--learning-rate": "--le",
+        "--random-seed": "--r",
+        "--sequence-length": "--se",
         "--stopping-criterion": "--st",
         "--weights": "--w",
     },

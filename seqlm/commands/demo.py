@@ -7,8 +7,8 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from seqlm.commands import train
-from seqlm.commands.devices import add_device_arguments, default_device
+import seqlm
+from seqlm.commands.devices import add_device_arguments
 from seqlm.core.errors import ArgumentError
 
 _ARCHITECTURE = """\
@@ -17,11 +17,6 @@ layer type=projection name=embedding input=words size=128 init=normal:0.1 drop_w
 layer type=lstm name=lstm input=embedding size=128 init=glorot drop_inputs=0.2 drop_states=0.2 \
 drop_outputs=0.3
 layer type=softmax name=output input=lstm tied_to=embedding
-"""
-_RECIPE = """
-    --optimization-method adam --learning-rate 0.01 --gradient-normalization 0 --global-clipnorm 1
-    --ema-momentum 0.98 --batch-size 16 --sequence-length 60 --validation-frequency 1 --patience -1
-    --log-interval 1000
 """
 _PROSE = re.compile(r"[A-Z][\w\s,;:'’“”\"()*-]{20,}\.")
 _TOKEN = re.compile(r"\w+(?:['’]\w+)?|[,;:.]")
@@ -43,12 +38,7 @@ def run(arguments: argparse.Namespace) -> int:
         folder = Path(arguments.output_dir or scratch)
         texts = _split(_sentences())
         _write_inputs(folder, texts)
-        if status := train.run(_training_arguments(folder, arguments)):
-            return status
-
-        from seqlm.scoring import load
-
-        model = load(folder / "model.h5", device=default_device(arguments))
+        model = _train(folder, arguments)
     print(f"\nPerplexity of {len(texts['test'])} sentences that training never saw:")
     print(f"  unigram baseline  {_unigram_perplexity(texts['train'], texts['test']):6.1f}")
     print(f"  LSTM              {model.perplexity(texts['test']):6.1f}")
@@ -95,20 +85,24 @@ def _write_inputs(folder: Path, texts: dict[str, list[str]]) -> None:
         path.write_bytes(data)
 
 
-def _training_arguments(folder: Path, arguments: argparse.Namespace) -> argparse.Namespace:
-    parser = argparse.ArgumentParser("seqlm demo")
-    train.add_arguments(parser)
-    return parser.parse_args(
-        [
-            str(folder.absolute() / "model.h5"),
-            f"--training-set={folder / 'train.txt'}",
-            f"--validation-file={folder / 'valid.txt'}",
-            f"--architecture={folder / 'demo.arch'}",
-            f"--max-epochs={arguments.epochs}",
-            f"--random-seed={arguments.random_seed}",
-            *_RECIPE.split(),
-        ],
-        argparse.Namespace(**vars(arguments)),  # for the devices
+def _train(folder: Path, arguments: argparse.Namespace) -> "seqlm.scoring.LanguageModel":
+    return seqlm.train(
+        folder / "model.h5",
+        training_set=folder / "train.txt",
+        validation_file=folder / "valid.txt",
+        architecture=folder / "demo.arch",
+        sequence_length=60,
+        optimization_method="adam",
+        learning_rate=0.01,
+        ema_momentum=0.98,
+        gradient_normalization=0,
+        global_clipnorm=1,
+        validation_frequency=1,
+        patience=-1,
+        max_epochs=arguments.epochs,
+        random_seed=arguments.random_seed,
+        default_device=arguments.default_device,
+        contexts=arguments.contexts,
     )
 
 

@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from seqlm.core.errors import SeqlmWarning
+from seqlm.core.messages import HIGH_UNKNOWN_SHARE, flag, warn  # noqa: F401
 
-HIGH_UNKNOWN_SHARE = 0.1  # from here on, the share of unknown words is a warning
 _LEVELS = ("debug", "info", "warn", "warning")
 # Aesara appends a dump of the graph to any error that passes through a compiled function.
 _AESARA_APPENDIX = "\nApply node that caused the error"
@@ -49,15 +48,6 @@ def messages(arguments: argparse.Namespace) -> Iterator[None]:
             handler.close()
         log.handlers, log.propagate = before[0], before[2]
         log.setLevel(before[1])
-
-
-def warn(message: str) -> None:
-    warnings.warn(message, SeqlmWarning, stacklevel=2)
-
-
-def flag(name: str) -> str:
-    """The option that sets an attribute of the arguments."""
-    return "--" + name.replace("_", "-")
 
 
 def describe(error: BaseException) -> str:

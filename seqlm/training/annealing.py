@@ -1,12 +1,14 @@
 """A learning rate that annealing has lowered."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 from seqlm.core.checks import check_positive
 from seqlm.engine.variables import Shared
 from seqlm.optim import schedules
 from seqlm.optim.schedules import LearningRateSchedule
+
+Rate: TypeAlias = float | LearningRateSchedule
 
 
 @schedules.register
@@ -35,7 +37,7 @@ class AnnealedSchedule(LearningRateSchedule):
         return cls(schedules.deserialize(config.get("schedule"), custom_objects), config["scale"])
 
 
-def scaled(rate: Any, scale: float) -> Any:
+def scaled(rate: Rate, scale: float) -> Rate:
     """A number or a schedule, times `scale`."""
     if scale == 1:
         return rate

@@ -2,9 +2,9 @@
 
 import logging
 from functools import partial
-from typing import Any
 
 from seqlm.model.legacy import upgrade_weights
+from seqlm.text.batches import BatchIterator
 from seqlm.training.checkpoints import Checkpoints
 from seqlm.training.costs import BlackoutCost, NCECost
 from seqlm.training.divergence import DivergenceWatch
@@ -24,13 +24,13 @@ _ADVICE = (
 
 def language_model_loop(
     update: BatchUpdate,
-    batches: Any,
+    batches: BatchIterator,
     storage: Storage,
     stopping: Stopping,
-    validation: Validation | None = None,
-    log_interval: int = 1000,
+    validation: Validation | None,
+    log_interval: int,
 ) -> TrainingLoop:
-    """`batches` is an iterator of `seqlm.text`. Call `resume` if there is a state, then `run`."""
+    """Call `resume` if there is a state, then `run`."""
     cost, optimizer, network = update.cost, update.optimizer, update.cost.network
     upgrade = partial(upgrade_weights, network.architecture.layers)
     checkpoints = Checkpoints(

@@ -4,17 +4,19 @@ from typing import Any
 
 from seqlm import optim
 from seqlm.core.checks import choose
+from seqlm.training.annealing import Rate
+from seqlm.training.options import Options
 
 
 def build_optimizer(
-    method: str = "adagrad",
-    learning_rate: Any = 0.1,
+    method: str,
+    learning_rate: Rate,
     *,
-    momentum: float = 0.9,
-    gradient_decay_rate: float = 0.9,
-    sqr_gradient_decay_rate: float = 0.999,
-    epsilon: float = 1e-6,
-    max_gradient_norm: float | None = 5.0,
+    momentum: float = Options.momentum,
+    gradient_decay_rate: float = Options.gradient_decay_rate,
+    sqr_gradient_decay_rate: float = Options.sqr_gradient_decay_rate,
+    epsilon: float = Options.numerical_stability_term,
+    max_gradient_norm: float | None = Options.gradient_normalization,
     **options: Any,
 ) -> optim.Optimizer:
     """The optimizer for a method's name. `options` are those of `optim.Optimizer`."""

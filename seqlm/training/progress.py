@@ -39,7 +39,7 @@ class Progress:
 
     def __init__(
         self,
-        interval: int = 1000,
+        interval: int,
         describe: Callable[[float], str] = as_loss,
         bar: bool = False,
     ) -> None:

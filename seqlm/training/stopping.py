@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import median
+from typing import get_args
 
 from seqlm.core.checks import check_integer, choose
+from seqlm.training.options import Criterion, Options
 from seqlm.training.standing import Position, Record
-
-CRITERIA = ("epoch-count", "no-improvement", "annealing-count")
 
 _LEAST_GAIN = 0.001
 # A run that is always rolled back would never reach its last epoch.
@@ -22,8 +22,8 @@ class Validation:
     """
 
     measure: Callable[[], float]
-    frequency: int = 5
-    samples: int = 1
+    frequency: int = Options.validation_frequency
+    samples: int = Options.validation_samples
     combine: Callable[[Sequence[float]], float] = median
     name: str = "perplexity"
 
@@ -41,14 +41,14 @@ class Validation:
 class Stopping:
     """TheanoLM's rules. A negative `patience` never anneals, and `max_epochs` may be None."""
 
-    criterion: str = "annealing-count"
-    min_epochs: int = 1
-    max_epochs: int | None = 100
-    patience: int = 4
-    max_annealings: int = 0
+    criterion: str = Options.stopping_criterion
+    min_epochs: int = Options.min_epochs
+    max_epochs: int | None = Options.max_epochs
+    patience: int = Options.patience
+    max_annealings: int = Options.max_annealing_count
 
     def __post_init__(self) -> None:
-        choose("the stopping criterion", self.criterion, dict.fromkeys(CRITERIA))
+        choose("the stopping criterion", self.criterion, dict.fromkeys(get_args(Criterion)))
 
     def is_gain(self, cost: float, record: Record) -> bool:
         return record.best_cost is None or cost < record.best_cost * (1 - _LEAST_GAIN)

@@ -1,11 +1,13 @@
 """TheanoLM's methods, against its formulas in NumPy."""
 
+from typing import get_args
+
 import numpy as np
 import pytest
 
 import seqlm
-from seqlm.commands.train.options import METHODS
 from seqlm.training.methods import build_optimizer
+from seqlm.training.options import Method
 
 RATE, MOMENTUM, DECAY, SQUARE_DECAY, EPSILON, LIMIT = 0.3, 0.8, 0.7, 0.95, 1e-2, 1.5
 
@@ -35,7 +37,7 @@ def reference(method, weights, gradients):
     return weights
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", get_args(Method))
 def test_method(method):
     start, *gradients = np.random.default_rng(0).normal(size=(5, 6)) * [[1], [3], [0.1], [1], [2]]
     params = seqlm.Parameters(dtype="float64")

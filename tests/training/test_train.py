@@ -1,4 +1,4 @@
-"""The options of `seqlm train`."""
+"""The options of `seqlm train` and `seqlm.train`."""
 
 import gzip
 import json
@@ -187,8 +187,8 @@ def test_a_terminal_gets_a_bar(project, monkeypatch):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--batch-size 0", "--batch-size: expected an integer of at least 1"),
-        ("--learning-rate nan", "expected a number above 0"),
+        ("--batch-size 0", "--batch-size must be an integer of at least 1"),
+        ("--learning-rate nan", "--learning-rate must be a finite number"),
         ("--weights 1 2", "--weights has 2 numbers"),
         ("--stream --sampling 0.5", "--stream or --sampling, not both"),
         ("--average-from 0 --ema-momentum 0.5", "not both"),
@@ -212,12 +212,3 @@ def test_the_encoding_is_that_of_the_architecture_and_its_vectors_too(project):
     (project.folder / "glove").write_text("caf\u00e9 1 2\ncat 3 4\n", "latin-1")
     assert "--encoding" in project.attempt().err
     project.train("--encoding", "latin-1", "--max-updates", 0)
-
-
-def test_options_that_the_others_leave_idle_are_named(project):
-    given = "--momentum", 0.5, "--noise-sharing", "seq", "--max-updates", 0
-    log = project.train(*given).err
-    assert "--momentum has no effect with --optimization-method adagrad" in log
-    assert "--noise-sharing has no effect with --cost cross-entropy" in log
-    used = "--optimization-method", "nesterov", "--cost", "nce"
-    assert "no effect" not in project.train(*given, *used, model=project.folder / "used.h5").err

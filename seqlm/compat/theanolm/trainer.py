@@ -114,6 +114,16 @@ class Trainer:
     def candidate_cost(self) -> float | None:
         return self._record.best_cost
 
+    def _is_scheduled(self, frequency: int, within: int = 0) -> bool:
+        """Whether something that is due `frequency` times an epoch comes `within` some updates."""
+        length = self._updates_per_epoch
+        update = (self.update_number - 1) % length + 1
+        return Validation(float, frequency).updates_to_go(update, length) <= within
+
+    @property
+    def _updates_per_epoch(self) -> int:
+        return len(self._batches)
+
     @property
     def _position(self) -> Position:
         return self._loop.position if self._loop else Position(epoch=0)

@@ -1,14 +1,17 @@
 """The options that a model's file remembers, so that a resumed run can say what has changed."""
 
 import json
-from argparse import Namespace
+import os
+from collections.abc import Mapping
 from typing import Any
 
-from seqlm.commands.messages import flag, warn
-from seqlm.commands.train.options import DEFAULT_LEARNING_RATE
+from seqlm.core.atomic import StrPath
 from seqlm.core.errors import ArgumentError, IncompatibleStateError
+from seqlm.core.messages import flag, warn
 from seqlm.optim import schedules
 from seqlm.text import Corpus, open_text
+from seqlm.training.annealing import Rate
+from seqlm.training.options import DEFAULT_LEARNING_RATE, Options
 
 _REMEMBERED = """
     stream batch_size sequence_length sampling weights optimization_method momentum
@@ -21,27 +24,26 @@ _REMEMBERED = """
 _FIXED = ("stream", "exclude_unk")
 
 
-def settings_of(arguments: Namespace, before: dict[str, Any]) -> dict[str, Any]:
+def settings_of(options: Options, before: dict[str, Any]) -> dict[str, Any]:
     """The options as JSON values. The learning rate, unless it is given, is the one of `before`."""
-    rate = arguments.learning_rate or before.get("learning_rate", DEFAULT_LEARNING_RATE)
-    if arguments.learning_rate_schedule is not None:
-        rate = _read_schedule(arguments.learning_rate_schedule, arguments.encoding)
-    settings = {name: getattr(arguments, name) for name in _REMEMBERED.split()}
+    rate = options.learning_rate or before.get("learning_rate", DEFAULT_LEARNING_RATE)
+    if options.learning_rate_schedule is not None:
+        rate = _read_schedule(options.learning_rate_schedule, options.encoding)
+    settings = {name: getattr(options, name) for name in _REMEMBERED.split()}
     for name in _FIXED:
         if before.get(name, settings[name]) != settings[name]:
             raise IncompatibleStateError(
-                f"{arguments.model_path} was trained {'with' if before[name] else 'without'} "
-                f"{flag(name)}"
+                f"{options.path} was trained {'with' if before[name] else 'without'} {flag(name)}"
             )
     return before | settings | {"learning_rate": rate}
 
 
-def learning_rate(settings: dict[str, Any]) -> Any:
+def learning_rate(settings: dict[str, Any]) -> Rate:
     rate = settings["learning_rate"]
     return schedules.deserialize(rate) if isinstance(rate, dict) else rate
 
 
-def note_validation_text(settings: dict[str, Any], text: Corpus, model_path: str) -> None:
+def note_validation_text(settings: dict[str, Any], text: Corpus, model_path: StrPath) -> None:
     """Perplexities on two texts cannot be compared, so a model keeps to its first."""
     present = {"name": text.names[0], "tokens": text.num_tokens, "hash": text.fingerprint}
     before = settings.setdefault("validation_text", present)
@@ -64,12 +66,13 @@ def _show(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
-def _read_schedule(given: str, encoding: str | None) -> dict[str, Any]:
-    text, where = given, "--learning-rate-schedule"
-    if not given.lstrip().startswith(("{", "[")):
+def _read_schedule(given: object, encoding: str | None) -> dict[str, Any]:
+    where = "--learning-rate-schedule"
+    if isinstance(given, str | os.PathLike) and not str(given).lstrip().startswith(("{", "[")):
         with open_text(given, encoding) as file:
-            text, where = "\n".join(file), given
+            given, where = "\n".join(file), file.name
     try:
-        return schedules.serialize(schedules.deserialize(text))
+        config = given if isinstance(given, str | Mapping) else schedules.serialize(given)
+        return schedules.serialize(schedules.deserialize(config))
     except ArgumentError as error:
         raise ArgumentError(f"{where}: {error}") from None

@@ -1,20 +1,17 @@
-"""The network that `seqlm train` works on: a new one, or a stored one that fits the options."""
+"""The network that training works on: a new one, or a stored one that fits the options."""
 
 import logging
-from argparse import Namespace
 from typing import Any
 
 import numpy as np
 
-from seqlm.commands.devices import default_device
-from seqlm.commands.messages import warn
-from seqlm.commands.train.options import DEFAULT_ARCHITECTURE
 from seqlm.core.errors import IncompatibleStateError
 from seqlm.core.state import file_name
 from seqlm.model.legacy import upgrade_weights
 from seqlm.network import Architecture, Network
 from seqlm.network.network import stored_precision
 from seqlm.text import Corpus, Vocabulary
+from seqlm.training.options import DEFAULT_ARCHITECTURE, Options
 
 log = logging.getLogger(__name__)
 
@@ -28,39 +25,41 @@ class ModelPlan:
     `is_resumed`, another architecture may use those weights, to add dropout or to freeze some.
     """
 
-    def __init__(self, arguments: Namespace, stored: Any, is_resumed: bool) -> None:
-        self._arguments, self._stored = arguments, stored
-        self._device = default_device(arguments)
+    def __init__(self, options: Options, stored: Any, is_resumed: bool) -> None:
+        self._options, self._stored = options, stored
         self._stored_vocabulary = None if stored is None else Vocabulary.from_state(stored)
         self._has_weights = stored is not None and ("layers" in stored or not is_resumed)
         precision = stored_precision(stored) if self._has_weights else None
-        self._dtype = arguments.dtype or precision
+        self._dtype = options.dtype or precision
         self._architecture = None
-        if arguments.architecture or not self._has_weights:
-            described = arguments.architecture or DEFAULT_ARCHITECTURE
-            self._architecture = Architecture.load(described, arguments.encoding)
+        if options.architecture or not self._has_weights:
+            described = options.architecture or DEFAULT_ARCHITECTURE
+            if not isinstance(described, Architecture):
+                described = Architecture.load(described, options.encoding)
+            self._architecture = described
             if self._has_weights and is_resumed:
                 self._architecture.check_state(stored)
                 self._architecture = None
         self._listed = None
-        if arguments.vocabulary is not None:
+        if options.vocabulary is not None:
             self._listed = Vocabulary.from_file(
-                arguments.vocabulary, arguments.vocabulary_format, encoding=arguments.encoding
+                options.vocabulary, options.vocabulary_format, encoding=options.encoding
             )
             if stored is not None:
                 self._listed.check_state(stored)
-            if arguments.num_classes is not None:
-                warn("--num-classes has no effect, as --vocabulary decides the classes")
 
     def build(self, corpus: Corpus, seed: int) -> Network:
-        options: dict[str, Any] = {"default_device": self._device, "dtype": self._dtype}
+        placing: dict[str, Any] = {
+            "default_device": self._options.default_device,
+            "dtype": self._dtype,
+        }
         if self._architecture is None:
-            network = Network.from_state(self._stored, **options)
+            network = Network.from_state(self._stored, **placing)
             self._complete(network.vocabulary, corpus)
         else:
             vocabulary = self._vocabulary(corpus)
             priors = class_priors(vocabulary, corpus)
-            network = Network(self._architecture, vocabulary, priors, seed=seed, **options)
+            network = Network(self._architecture, vocabulary, priors, seed=seed, **placing)
             if self._has_weights:
                 network.params.set_state(upgrade_weights(self._architecture.layers, self._stored))
         network.reseed(seed)
@@ -76,15 +75,15 @@ class ModelPlan:
         if self._stored_vocabulary is not None:
             return self._complete(self._stored_vocabulary, corpus)
         if self._listed is None:
-            return Vocabulary.from_word_counts(corpus.word_counts, self._arguments.num_classes)
+            return Vocabulary.from_word_counts(corpus.word_counts, self._options.num_classes)
         self._listed.add_oos_words(corpus.words)
-        has_no_memberships = self._arguments.vocabulary_format == "classes"
+        has_no_memberships = self._options.vocabulary_format == "classes"
         self._listed.compute_probs(corpus.word_counts, update_class_probs=has_no_memberships)
         return self._listed
 
     def _complete(self, vocabulary: Vocabulary, corpus: Corpus) -> Vocabulary:
         """Check a stored vocabulary, and add what TheanoLM before 1.2 did not store."""
-        wanted, found = self._arguments.num_classes, vocabulary.num_classes() - 3
+        wanted, found = self._options.num_classes, vocabulary.num_classes() - 3
         if wanted and self._listed is None:
             expected = min(wanted, vocabulary.num_shortlist_words() - 3)  # less the three tags
             if expected != found:

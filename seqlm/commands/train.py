@@ -1,0 +1,56 @@
+"""`seqlm train`."""
+
+import argparse
+import logging
+from dataclasses import MISSING
+from typing import Any
+
+from seqlm.core.messages import flag
+from seqlm.engine import ranks
+from seqlm.training.kinds import SWITCH, Option, options_of
+from seqlm.training.options import GROUPS, Options
+
+log = logging.getLogger(__name__)
+
+_OTHER_FLAGS = {
+    "gradient_normalization": ["--max-gradient-norm"],
+    "stopping_criterion": ["--stopping-condition"],
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    *_, path = options_of(Options)
+    parser.add_argument("model_path", metavar="MODEL-FILE", help=path.help)
+    for group in GROUPS:
+        section = parser.add_argument_group(group.__doc__, argument_default=argparse.SUPPRESS)
+        for option in options_of(group):
+            flags = flag(option.name), *_OTHER_FLAGS.get(option.name, ())
+            section.add_argument(*flags, help=option.help, **_form(option))
+
+
+def _form(option: Option) -> dict[str, Any]:
+    kind, is_required = option.kind, option.default is MISSING
+    if kind is SWITCH:
+        return {"action": "store_true"}
+    return {
+        "metavar": kind.placeholder,
+        "type": kind.parse,
+        "choices": kind.choices,
+        "nargs": ("+" if is_required else "*") if kind.many else None,
+        "required": is_required,
+    }
+
+
+def run(arguments: argparse.Namespace) -> int:
+    names = vars(arguments).keys() & {option.name for option in options_of(Options)}
+    options = Options(arguments.model_path, **{name: getattr(arguments, name) for name in names})
+    if ranks.rank():
+        logging.getLogger("seqlm").setLevel(logging.ERROR)
+    log.info("Training %s on %s.", options.path, ", ".join(options.files))
+
+    from seqlm.training.session import run_training
+
+    ending = run_training(options)
+    if ending.best_cost is not None and ranks.rank() == 0:
+        print("Best validation set perplexity:", ending.best_cost)
+    return 128 + ending.signal if ending.signal else 0

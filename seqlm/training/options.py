@@ -1,0 +1,245 @@
+"""The options of training: all of TheanoLM's, with its defaults, and seqlm's own.
+
+Each is a keyword of `seqlm.train` and a flag of `seqlm train`. A group's docstring is its title.
+"""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Protocol
+
+from seqlm.core.atomic import StrPath
+from seqlm.core.errors import ArgumentError
+from seqlm.core.messages import flag
+from seqlm.model.architecture import Architecture
+from seqlm.training.kinds import (
+    AMOUNT,
+    AMOUNTS,
+    COUNT,
+    FILE,
+    FILES,
+    FRACTION,
+    INTEGER,
+    NAME,
+    POSITIVE,
+    SIZE,
+    Kind,
+    options_of,
+)
+
+DEFAULT_ARCHITECTURE, DEFAULT_LEARNING_RATE = "lstm300", 0.1
+Method = Literal[
+    "sgd", "nesterov", "adagrad", "adadelta", "rmsprop-sgd", "rmsprop-nesterov", "adam"
+]
+Criterion = Literal["epoch-count", "no-improvement", "annealing-count"]
+
+_EXCLUSIVE = (
+    ("learning_rate", "learning_rate_schedule"),
+    ("ema_momentum", "average_from"),
+    ("stream", "sampling"),
+)
+
+
+class Schedule(Protocol):
+    """One of `seqlm.optim.schedules`, which would take Aesara to import."""
+
+    def get_config(self) -> dict[str, Any]: ...
+
+
+@dataclass(kw_only=True)
+class _Text:
+    """text"""
+
+    training_set: Annotated[StrPath | Sequence[StrPath], FILES, "text, a sentence on each line"]
+    validation_file: Annotated[
+        StrPath | None, FILE, "held-out text, which picks the model and steers annealing"
+    ] = None
+    encoding: Annotated[str | None, NAME, "of all the text files, if it is not UTF-8"] = None
+
+
+@dataclass(kw_only=True)
+class _Model:
+    """model"""
+
+    architecture: Annotated[
+        StrPath | Architecture | None,
+        Kind("FILE"),
+        f"a description, lstm300 or lstm1500 (default: the model's, or {DEFAULT_ARCHITECTURE})",
+    ] = None
+    vocabulary: Annotated[
+        StrPath | None, FILE, "the words to predict (default: all those of the training set)"
+    ] = None
+    vocabulary_format: Annotated[
+        Literal["words", "classes", "srilm-classes"], "how that file is laid out"
+    ] = "words"
+    num_classes: Annotated[
+        int | None, SIZE, "without a vocabulary file, deal the words into so many classes"
+    ] = None
+    initial_model: Annotated[
+        StrPath | None, FILE, "start a new model from this one's vocabulary and weights"
+    ] = None
+    dtype: Annotated[
+        Literal["float32", "float64"] | None, "of the weights, by default the model's or the first"
+    ] = None
+    random_seed: Annotated[
+        int | None, COUNT, "fixes a new model's weights, shuffling, dropout and noise"
+    ] = None
+
+
+@dataclass(kw_only=True)
+class _Batches:
+    """batches"""
+
+    batch_size: Annotated[int, SIZE, "sequences in a batch"] = 16
+    sequence_length: Annotated[
+        int, SIZE, "split longer sentences; in a stream, a batch's steps"
+    ] = 100
+    stream: Annotated[
+        bool, "read the text as one stream, and carry the state from batch to batch"
+    ] = False
+    sampling: Annotated[Sequence[float], AMOUNTS, "the share of each file in an epoch"] = ()
+    weights: Annotated[Sequence[float], AMOUNTS, "multiply the loss of each training file"] = ()
+
+
+@dataclass(kw_only=True)
+class _Optimization:
+    """optimization"""
+
+    optimization_method: Annotated[Method, "the update rule"] = "adagrad"
+    learning_rate: Annotated[
+        float | None,
+        POSITIVE,
+        f"before any annealing (default: the model's, or {DEFAULT_LEARNING_RATE})",
+    ] = None
+    learning_rate_schedule: Annotated[
+        StrPath | Mapping[str, Any] | Schedule | None,
+        Kind("JSON"),
+        "a schedule over the updates, its serialized form, or a file of that",
+    ] = None
+    momentum: Annotated[float, FRACTION, "of nesterov and rmsprop-nesterov"] = 0.9
+    gradient_decay_rate: Annotated[float, FRACTION, "of adadelta, rmsprop and adam's mean"] = 0.9
+    sqr_gradient_decay_rate: Annotated[float, FRACTION, "of adam's mean square"] = 0.999
+    numerical_stability_term: Annotated[float, AMOUNT, "keeps divisors and logs from 0"] = 1e-6
+    ema_momentum: Annotated[
+        float | None, FRACTION, "make the model a moving average of the weights"
+    ] = None
+    average_from: Annotated[
+        int | None, COUNT, "make the model the mean of the weights from this update on"
+    ] = None
+
+
+@dataclass(kw_only=True)
+class _Restraints:
+    """clipping and regularization"""
+
+    gradient_normalization: Annotated[
+        float, AMOUNT, "limit the norm of the update, after the method has adapted it; 0 for none"
+    ] = 5.0
+    global_clipnorm: Annotated[float | None, POSITIVE, "limit the norm of all the gradients"] = None
+    clipnorm: Annotated[float | None, POSITIVE, "limit each parameter's gradient norm"] = None
+    clipvalue: Annotated[float | None, POSITIVE, "limit each element of the gradients"] = None
+    l1_regularization: Annotated[float | None, AMOUNT, "the cost of a weight's magnitude"] = None
+    l2_regularization: Annotated[float | None, AMOUNT, "the cost of a weight's square"] = None
+    weight_decay: Annotated[
+        float | None, AMOUNT, "shrink the weights by this times the rate at each update"
+    ] = None
+
+
+@dataclass(kw_only=True)
+class _Cost:
+    """cost"""
+
+    cost: Annotated[Literal["cross-entropy", "nce", "blackout"], "what to minimize"] = (
+        "cross-entropy"
+    )
+    num_noise_samples: Annotated[int, SIZE, "for each word, with nce and blackout"] = 5
+    noise_distribution: Annotated[
+        Literal["uniform", "log-uniform", "unigram"], "where they come from"
+    ] = "uniform"
+    noise_dampening: Annotated[float, AMOUNT, "the power that unigram noise is raised to"] = 0.5
+    noise_sharing: Annotated[
+        Literal["seq", "batch"] | None, "draw once for a time step or for a batch"
+    ] = None
+    exclude_unk: Annotated[bool, "leave <unk> out of the cost and of validation"] = False
+
+
+@dataclass(kw_only=True)
+class _Stopping:
+    """validation and stopping"""
+
+    validation_frequency: Annotated[int, SIZE, "validations in an epoch"] = 5
+    validation_samples: Annotated[int, SIZE, "take the median over so many updates"] = 1
+    patience: Annotated[
+        int,
+        INTEGER,
+        "after more validations than this without a gain, go back to the best model and halve the "
+        "rate; never if negative",
+    ] = 4
+    stopping_criterion: Annotated[Criterion, "when to stop"] = "annealing-count"
+    min_epochs: Annotated[int, COUNT, "ignore that criterion for so many epochs"] = 1
+    max_epochs: Annotated[int, COUNT, "stop after so many epochs in any case"] = 100
+    max_annealing_count: Annotated[int, COUNT, "the halvings that annealing-count allows"] = 0
+    max_updates: Annotated[
+        int | None, COUNT, "save and pause once the model has had so many updates in all"
+    ] = None
+
+
+@dataclass(kw_only=True)
+class _Running:
+    """saving, reporting and devices"""
+
+    checkpoint_interval: Annotated[float, POSITIVE, "seconds between saves to resume from"] = 600
+    log_interval: Annotated[int, INTEGER, "updates between lines of progress; 0 for none"] = 1000
+    print_graph: Annotated[bool, "print the compiled graph of an update"] = False
+    profile: Annotated[bool, "report where the updates spend their time"] = False
+    default_device: Annotated[
+        str | None, NAME, "of layers that name none, such as cuda0 (default: as in THEANO_FLAGS)"
+    ] = None
+    contexts: Annotated[
+        str | None, Kind("MAP"), "names for devices, such as 'dev0->cuda0;dev1->cuda1'"
+    ] = None
+
+
+@dataclass
+class Options(_Running, _Stopping, _Cost, _Restraints, _Optimization, _Batches, _Model, _Text):
+    """Checked options. `given` has the names of those that the caller chose."""
+
+    path: Annotated[StrPath, FILE, "where to keep the model; an existing one is trained further"]
+
+    def __new__(cls, *args: object, **keywords: object) -> "Options":
+        options = super().__new__(cls)
+        options.given = frozenset(keywords)
+        return options
+
+    def __post_init__(self) -> None:
+        self.given: frozenset[str]
+        for name, default, kind, _ in options_of(Options):
+            if (value := getattr(self, name)) is not None or default is not None:
+                setattr(self, name, kind.check(flag(name), value))
+        for pair in _EXCLUSIVE:
+            values = [getattr(self, name) for name in pair]
+            if all(value is not None and value is not False and value != [] for value in values):
+                raise ArgumentError(f"give {flag(pair[0])} or {flag(pair[1])}, not both")
+        for name in ("sampling", "weights"):
+            if (count := len(getattr(self, name))) > len(self.files):
+                raise ArgumentError(
+                    f"--{name} has {count} numbers, but --training-set has {len(self.files)} files"
+                )
+        if self.sequence_length < 2 and not self.stream:
+            raise ArgumentError("--sequence-length counts <s> too, so it must be at least 2")
+
+    @property
+    def files(self) -> list[str]:
+        """The training set, which the check has made a list."""
+        return vars(self)["training_set"]
+
+
+GROUPS = Options.__bases__[::-1]
+
+
+def described() -> str:
+    """The options, as a section of a docstring."""
+    lines = [f"{option.name}: {option.help}" for option in options_of(Options)]
+    indents: dict[str, Any] = {"initial_indent": " " * 4, "subsequent_indent": " " * 8}
+    wrapped = [textwrap.fill(line, 88, **indents) for line in (lines[-1], *lines[:-1])]
+    return "\n".join(["", "Args:", *wrapped])

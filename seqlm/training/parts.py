@@ -1,0 +1,130 @@
+"""The batches, the update, the validation and the stopping rule that the options describe."""
+
+from functools import partial
+
+from aesara.compile.profiling import ProfileStats
+
+from seqlm.core.errors import ArgumentError
+from seqlm.network import Network
+from seqlm.network.noise import Noise
+from seqlm.optim import Optimizer
+from seqlm.scoring import TextScorer
+from seqlm.text import (
+    Corpus,
+    LinearBatchIterator,
+    ShufflingBatchIterator,
+    StreamBatchIterator,
+    Vocabulary,
+)
+from seqlm.text.batches import BatchIterator
+from seqlm.training.annealing import Rate
+from seqlm.training.costs import BlackoutCost, CrossEntropyCost, NCECost
+from seqlm.training.methods import build_optimizer
+from seqlm.training.options import Options
+from seqlm.training.perplexity import shared_perplexity
+from seqlm.training.start import class_priors
+from seqlm.training.stopping import Stopping, Validation
+from seqlm.training.update import BatchUpdate
+
+_VALIDATION_TOKENS, _VALIDATION_ROWS = 4096, 256  # in a batch
+
+
+def batches(options: Options, corpus: Corpus, vocabulary: Vocabulary, seed: int) -> BatchIterator:
+    shape = options.batch_size, options.sequence_length
+    if options.stream:
+        return StreamBatchIterator(corpus, vocabulary, *shape, map_oos_to_unk=True)
+    return ShufflingBatchIterator(
+        corpus, options.sampling, vocabulary, *shape, map_oos_to_unk=True, seed=seed
+    )
+
+
+def update(
+    options: Options,
+    network: Network,
+    corpus: Corpus,
+    learning_rate: Rate,
+    profile: ProfileStats | None,
+) -> BatchUpdate:
+    unweighted = len(options.files) - len(options.weights)
+    return BatchUpdate(
+        _cost(options, network, corpus),
+        _optimizer(options, learning_rate),
+        file_weights=[*options.weights, *[1.0] * unweighted],
+        carry_state=options.stream,
+        profile=profile,
+    )
+
+
+def validation(options: Options, network: Network, corpus: Corpus, text: Corpus) -> Validation:
+    """TheanoLM leaves `<unk>` out. A stream scores it, as the papers do, if `corpus` has it."""
+    vocabulary = network.vocabulary
+    held_out: BatchIterator
+    if options.stream:
+        columns = min(options.batch_size, text.num_sentences)
+        held_out = StreamBatchIterator(text, vocabulary, columns, _VALIDATION_TOKENS // columns + 1)
+    else:
+        held_out = LinearBatchIterator(text, vocabulary, _VALIDATION_ROWS, options.sequence_length)
+    scores_unk = options.stream and not options.exclude_unk and corpus.unknown_share(vocabulary)
+    scorer = TextScorer(network, use_shortlist=not scores_unk, exclude_unk=options.exclude_unk)
+    return Validation(
+        partial(shared_perplexity, scorer, held_out),
+        options.validation_frequency,
+        options.validation_samples,
+    )
+
+
+def stopping(options: Options) -> Stopping:
+    return Stopping(
+        options.stopping_criterion,
+        options.min_epochs,
+        options.max_epochs,
+        options.patience,
+        options.max_annealing_count,
+    )
+
+
+def _cost(options: Options, network: Network, corpus: Corpus) -> CrossEntropyCost:
+    vocabulary, count = network.vocabulary, options.num_noise_samples
+    common = (
+        network,
+        vocabulary.unk_id if options.exclude_unk else None,
+        options.l1_regularization,
+        options.l2_regularization,
+        options.numerical_stability_term,
+    )
+    if options.cost == "cross-entropy":
+        return CrossEntropyCost(*common)
+    if count > vocabulary.num_classes():
+        raise ArgumentError(
+            f"--num-noise-samples is {count}, but there are only {vocabulary.num_classes()} "
+            "classes; --cost cross-entropy would be both exact and faster"
+        )
+    noise = Noise(
+        vocabulary.num_classes(),
+        options.noise_distribution,
+        options.noise_dampening,
+        options.noise_sharing,
+        class_priors(vocabulary, corpus),
+    )
+    kind = NCECost if options.cost == "nce" else BlackoutCost
+    return kind(*common, noise=noise, num_samples=count)
+
+
+def _optimizer(options: Options, learning_rate: Rate) -> Optimizer:
+    momentum = options.ema_momentum
+    moving_average = {} if momentum is None else {"use_ema": True, "ema_momentum": momentum}
+    return build_optimizer(
+        options.optimization_method,
+        learning_rate,
+        momentum=options.momentum,
+        gradient_decay_rate=options.gradient_decay_rate,
+        sqr_gradient_decay_rate=options.sqr_gradient_decay_rate,
+        epsilon=options.numerical_stability_term,
+        max_gradient_norm=options.gradient_normalization or None,
+        global_clipnorm=options.global_clipnorm,
+        clipnorm=options.clipnorm,
+        clipvalue=options.clipvalue,
+        weight_decay=options.weight_decay,
+        average_from=options.average_from,
+        **moving_average,
+    )

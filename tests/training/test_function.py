@@ -1,0 +1,118 @@
+"""`seqlm.train`, and the options that it shares with the command."""
+
+import inspect
+import os
+import re
+import signal
+import warnings
+
+import pytest
+
+import seqlm
+from seqlm import optim
+from seqlm.training.idle import warn_of_idle_options
+from seqlm.training.options import Options
+from seqlm.training.update import BatchUpdate
+from tests.training.project import assert_same_run, record
+
+
+def test_the_function_trains_as_the_command_does(project, capsys):
+    schedule = optim.schedules.CosineDecay(1.0, 20)
+    config = (
+        '{"class_name": "CosineDecay", "config": {"initial_learning_rate": 1, "decay_steps": 20}}'
+    )
+    project.train("--max-epochs", 1, "--learning-rate-schedule", config, "--weights", 2)
+    model = seqlm.train(
+        project.folder / "python.h5",
+        training_set=project.text,
+        validation_file=project.valid,
+        architecture=seqlm.Architecture.load(project.architecture),
+        batch_size=4,
+        weights=[2],
+        learning_rate_schedule=schedule,
+        validation_frequency=2,
+        max_epochs=1,
+        random_seed=1,
+    )
+    assert_same_run(project.model, project.folder / "python.h5")
+    assert model.score("the cat purrs") == seqlm.load(project.model).score("the cat purrs")
+    assert capsys.readouterr().out == ""
+
+
+def test_every_flag_is_a_typed_and_described_keyword(command):
+    flags = set(re.findall(r"^  --([\w-]+)", command("train", "--help").out, re.MULTILINE))
+    parameters = inspect.signature(seqlm.train).parameters
+    for name in flags - {"log-file", "log-level", "debug"}:
+        parameter = parameters[name.replace("-", "_")]
+        assert parameter.annotation is not parameter.empty
+        assert f" {parameter.name}: " in seqlm.train.__doc__
+    assert parameters["batch_size"].default == 16
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"batch_size": "16"}, "--batch-size must be an integer"),
+        ({"batch_size": None}, "--batch-size must be an integer"),
+        ({"stream": "no"}, "--stream must be True or False"),
+        ({"cost": "mse"}, "one of cross-entropy, nce, blackout"),
+        ({"validation_file": ["a sentence"]}, "--validation-file must be a path"),
+        ({"weights": [-1]}, "--weights must be at least 0"),
+    ],
+)
+def test_bad_keywords_are_named(project, keywords, message):
+    with pytest.raises(seqlm.ArgumentError, match=message):
+        seqlm.train(project.model, training_set=project.text, **keywords)
+
+
+def test_ctrl_c_saves_and_then_interrupts(project, monkeypatch):
+    monkeypatch.setattr(BatchUpdate, "reset", lambda _: os.kill(os.getpid(), signal.SIGINT))
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        seqlm.train(project.model, training_set=project.text, architecture=project.architecture)
+    signal.signal(signal.SIGINT, before)
+    assert record(project.model).updates == 1
+
+
+def idle(**keywords):
+    with warnings.catch_warnings(record=True) as said:
+        warnings.simplefilter("always")
+        warn_of_idle_options(
+            Options("m", **{"training_set": "t", "validation_file": "v"} | keywords)
+        )
+    return [str(warning.message) for warning in said]
+
+
+@pytest.mark.parametrize(
+    ("option", "unused", "used"),
+    [
+        ({"momentum": 0.5}, {}, {"optimization_method": "nesterov"}),
+        ({"gradient_decay_rate": 0.5}, {}, {"optimization_method": "adadelta"}),
+        ({"noise_sharing": "seq"}, {}, {"cost": "nce"}),
+        ({"noise_dampening": 1}, {"cost": "nce"}, {"cost": "nce", "noise_distribution": "unigram"}),
+        ({"numerical_stability_term": 0.1}, {"optimization_method": "sgd"}, {}),
+        (
+            {"numerical_stability_term": 0.1},
+            {"optimization_method": "nesterov"},
+            {"optimization_method": "sgd", "cost": "blackout"},
+        ),
+        ({"min_epochs": 3}, {"stopping_criterion": "epoch-count"}, {}),
+        ({"min_epochs": 3}, {"max_epochs": 2}, {"max_epochs": 3}),
+        ({"max_annealing_count": 3}, {"patience": -1}, {"patience": 0}),
+        ({"patience": 0}, {"validation_file": None}, {}),
+        ({"validation_frequency": 1}, {"validation_file": None}, {}),
+        ({"vocabulary_format": "classes"}, {}, {"vocabulary": "words"}),
+        ({"num_classes": 3}, {"vocabulary": "words"}, {}),
+    ],
+)
+def test_an_option_that_the_others_leave_idle_is_named(option, unused, used):
+    [message], [name] = idle(**option, **unused), option
+    assert message.startswith(f"--{name.replace('_', '-')} has no effect")
+    assert idle(**option, **used) == []
+
+
+def test_the_command_names_an_idle_option_unless_it_has_its_default(project):
+    log = project.train("--momentum", 0.5, "--noise-dampening", 0.5, "--max-updates", 0).err
+    assert "--momentum has no effect with --optimization-method adagrad" in log
+    assert "dampening" not in log
+    assert "Threads: 1" in log
