@@ -20,7 +20,7 @@ def check_outputs(arguments: Namespace, more_inputs: Iterable[str] = ()) -> None
     kept = list(more_inputs)
     for name in _KEPT.split():
         value = getattr(arguments, name, None)
-        kept += value if isinstance(value, list) else [value] * isinstance(value, str)
+        kept += value if isinstance(value, list) else [value] * isinstance(value, str | Path)
     for name in ("output_file", "log_file"):
         if (output := getattr(arguments, name, None)) not in (None, "-"):
             check_apart(flag(name), output, kept)
