@@ -1,84 +1,79 @@
 """A vocabulary as a model file stores it, and the names of this package's groups."""
 
-from typing import Any
-
-import h5py
 import numpy as np
 
-from seqlm.core.errors import IncompatibleStateError
-from seqlm.core.state import file_name, read_array, write_array
+from seqlm.core.errors import IncompatibleStateError, InputError
+from seqlm.core.state import stamp_version
+from seqlm.core.store import Store
 from seqlm.text.tokenizers import Characters, SentencePiece, Tokenizer, Words
 
 VOCABULARY, ITERATOR, TRAINER = "vocabulary", "iterator", "trainer"
 OWN_ITERATOR, CORPUS = "seqlm/iterator", "seqlm/corpus"
 MAX_WORDS = 1 << 26
-_TOKENIZER = f"{VOCABULARY}/tokenizer"
-_MAX_TOKENIZER_BYTES = 1 << 28
+
+_WORDS, _CLASSES, _PROBS, _UNIGRAMS, _TOKENIZER, _PIECES = (
+    f"{VOCABULARY}/{name}"
+    for name in ("words", "classes", "probs", "unigram_probs", "tokenizer", "tokenizer/model")
+)
 
 
-def read_stored_words(state: Any) -> tuple[list[str], np.ndarray, np.ndarray, np.ndarray | None]:
+def read_words(store: Store) -> tuple[list[str], np.ndarray, np.ndarray, np.ndarray | None]:
     """The words, the classes, the membership probabilities and any unigram probabilities."""
-    where = file_name(state)
-    lengths = {}
-    for name in ("words", "classes"):
-        stored = state.get(f"vocabulary/{name}")
-        if not isinstance(stored, h5py.Dataset):
-            raise IncompatibleStateError(f"{where}: vocabulary/{name} is missing{_why(state)}")
-        if stored.ndim != 1 or len(stored) > MAX_WORDS:
-            raise IncompatibleStateError(f"{where}: vocabulary/{name} has shape {stored.shape}")
-        lengths[name] = stored.shape
-    try:
-        words = state["vocabulary/words"].asstr("utf-8")[()].tolist()
-    except (OSError, TypeError, UnicodeError) as error:
-        raise IncompatibleStateError(f"{where}: vocabulary/words is not text: {error}") from None
-    classes = read_array(state, "vocabulary/classes", lengths["classes"], "int64")
-    probs = read_array(state, "vocabulary/probs", lengths["classes"], "float64")
-    if "vocabulary/unigram_probs" not in state:
-        return words, classes, probs, None
-    unigrams = read_array(state, "vocabulary/unigram_probs", lengths["words"], "float64")
-    return words, classes, probs, unigrams
+    if _WORDS not in store:
+        why = ", so this is not a language model"
+        if "arch" in store:
+            why = ": the model is from TheanoLM 0.7 or earlier, which stored no vocabulary"
+        raise IncompatibleStateError(f"{store.name}: {_WORDS} is missing{why}")
+    every, shortlist = _list_shape(store, _WORDS), _list_shape(store, _CLASSES)
+    return (
+        store.read_text(_WORDS),
+        store.read(_CLASSES, shortlist, "int64"),
+        store.read(_PROBS, shortlist, "float64"),
+        store.read(_UNIGRAMS, every, "float64") if _UNIGRAMS in store else None,
+    )
 
 
-def _why(state: Any) -> str:
-    if "arch" in state:
-        return ": the model is from TheanoLM 0.7 or earlier, which stored no vocabulary"
-    return ", so this is not a language model"
-
-
-def write_stored_words(
-    state: Any, words: np.ndarray, classes: np.ndarray, probs: np.ndarray, unigrams: Any
+def write_words(
+    store: Store,
+    words: np.ndarray,
+    classes: np.ndarray,
+    probs: np.ndarray,
+    unigrams: np.ndarray | None,
 ) -> None:
-    group = state.require_group("vocabulary")
-    for name in {"words", "unigram_probs"} & set(group):
-        del group[name]
-    group.create_dataset("words", data=words, dtype=h5py.string_dtype())
-    write_array(group, "classes", classes)
-    write_array(group, "probs", probs)
+    try:
+        store.arrays[_WORDS] = words
+    except ValueError as error:  # HDF5 has no text with NUL or with half a surrogate pair
+        raise InputError(f"a word of the vocabulary cannot be stored: {error}") from None
+    store.arrays.update({_CLASSES: classes, _PROBS: probs})
+    store.discard(_UNIGRAMS)
     if unigrams is not None:
-        write_array(group, "unigram_probs", unigrams)
+        store.arrays[_UNIGRAMS] = unigrams
 
 
-def has_tokenizer(state: Any) -> bool:
-    """Whether the tokens are other than words."""
-    return _TOKENIZER in state
-
-
-def read_tokenizer(state: Any) -> Tokenizer:
-    if not has_tokenizer(state):
+def read_tokenizer(store: Store) -> Tokenizer:
+    if _TOKENIZER not in store:
         return Words()
-    kind, model = state[_TOKENIZER].attrs.get("kind"), state.get(f"{_TOKENIZER}/model")
+    kind = store.attributes.get(_TOKENIZER, {}).get("kind")
     if kind == Characters.kind:
         return Characters()
-    if kind == SentencePiece.kind and getattr(model, "size", np.inf) <= _MAX_TOKENIZER_BYTES:
-        proto = read_array(state, f"{_TOKENIZER}/model", (model.size,), "uint8")
-        return SentencePiece(proto.tobytes())
-    raise IncompatibleStateError(f"{file_name(state)}: {_TOKENIZER} is damaged, of kind {kind!r}")
+    if kind == SentencePiece.kind:
+        return SentencePiece(store.read(_PIECES, _list_shape(store, _PIECES), "uint8").tobytes())
+    raise IncompatibleStateError(f"{store.name}: {_TOKENIZER} is of an unknown kind, {kind!r}")
 
 
-def write_tokenizer(state: Any, tokenizer: Tokenizer) -> None:
-    if has_tokenizer(state):
-        del state[_TOKENIZER]
+def write_tokenizer(store: Store, tokenizer: Tokenizer) -> None:
+    store.discard(_TOKENIZER)
     if tokenizer != Words():
-        state.create_group(_TOKENIZER).attrs["kind"] = tokenizer.kind
+        store.annotate(_TOKENIZER, {"kind": tokenizer.kind})
+        stamp_version(store, 2)  # an earlier release would look for whole words among the tokens
     if isinstance(tokenizer, SentencePiece):
-        write_array(state, f"{_TOKENIZER}/model", np.frombuffer(tokenizer.proto, "uint8"))
+        store.arrays[_PIECES] = np.frombuffer(tokenizer.proto, "uint8")
+
+
+def _list_shape(store: Store, path: str) -> tuple[int, ...]:
+    if path not in store.arrays:
+        raise IncompatibleStateError(f"{store.name}: {path} is missing")
+    shape = np.shape(store.arrays[path])
+    if len(shape or ()) != 1 or shape[0] > MAX_WORDS:
+        raise IncompatibleStateError(f"{store.name}: {path} has shape {shape}")
+    return shape

@@ -4,16 +4,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from types import ModuleType
 
-import h5py
 import numpy as np
 from numpy.typing import ArrayLike
 
 from seqlm.core.checks import check_integer
 from seqlm.core.errors import ArgumentError, IncompatibleStateError, InputError
-from seqlm.core.state import file_name
+from seqlm.core.store import State, Store
 from seqlm.text.files import Source
 from seqlm.text.sentences import END, SPECIAL_WORDS, START, UNKNOWN
-from seqlm.text.stored import read_stored_words, read_tokenizer, write_stored_words, write_tokenizer
+from seqlm.text.stored import read_tokenizer, read_words, write_tokenizer, write_words
 from seqlm.text.tokenizers import Tokenizer, Words
 from seqlm.text.wordlists import read_word_list
 
@@ -96,27 +95,27 @@ class Vocabulary:
         return vocabulary
 
     @classmethod
-    def from_state(cls, state: h5py.Group) -> "Vocabulary":
+    def from_state(cls, state: State) -> "Vocabulary":
         """Read the vocabulary of an open model file."""
-        words, classes, probs, unigram_probs = read_stored_words(state)
+        words, classes, probs, unigram_probs = read_words(store := Store.of(state))
         try:
-            vocabulary = cls(words, classes, probs, tokenizer=read_tokenizer(state))
+            vocabulary = cls(words, classes, probs, tokenizer=read_tokenizer(store))
         except ArgumentError as error:
-            raise IncompatibleStateError(f"{file_name(state)}: vocabulary: {error}") from None
+            raise IncompatibleStateError(f"{store.name}: vocabulary: {error}") from None
         vocabulary.unigram_probs = unigram_probs
         return vocabulary
 
-    def get_state(self, state: h5py.Group) -> None:
+    def get_state(self, state: State) -> None:
         """Write the vocabulary to an HDF5 file or group."""
         arrays = self.word_id_to_class_id, self.membership_probs, self.unigram_probs
-        write_stored_words(state, self.id_to_word, *arrays)
-        write_tokenizer(state, self.tokenizer)
+        write_words(store := Store.of(state), self.id_to_word, *arrays)
+        write_tokenizer(store, self.tokenizer)
 
-    def check_state(self, state: h5py.Group) -> None:
+    def check_state(self, state: State) -> None:
         """Raise `IncompatibleStateError` if `state` has another shortlist or other classes."""
         stored = self.from_state(state)
         sizes = stored.num_shortlist_words(), self.num_shortlist_words()
-        where = f"{file_name(state)} has another vocabulary"
+        where = f"{Store.of(state).name} has another vocabulary"
         if stored.tokenizer != self.tokenizer:
             raise IncompatibleStateError(
                 f"{where}: its tokenizer ({stored.tokenizer.kind}) differs"

@@ -79,6 +79,7 @@ def test_the_tokenizer_is_stored_and_pickled_with_the_vocabulary(subwords):
         vocabulary = Vocabulary(["a"], tokenizer=tokenizer)
         vocabulary.get_state(state)
         assert Vocabulary.from_state(state).tokenizer == tokenizer
+        assert state.attrs["seqlm_format_version"] == 2
         assert pickle.loads(pickle.dumps(vocabulary)).tokenizer == tokenizer
     with pytest.raises(IncompatibleStateError, match="tokenizer"):
         Vocabulary(["a"], tokenizer=Characters()).check_state(state)
