@@ -10,6 +10,7 @@ import numpy as np
 from seqlm.migrate.readers import read_stream
 
 DATA = Path(__file__).with_name("data")
+MODELS = DATA / "models"
 
 
 def random_arrays(seed=0, **shapes):

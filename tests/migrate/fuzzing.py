@@ -7,12 +7,15 @@ import random
 import resource
 import signal
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
+import scipy.io
 
 from seqlm import InputError
-from tests.migrate.files import DATA, random_arrays, read_bytes
+from seqlm.migrate.readers import read_stream
+from tests.migrate.files import DATA, random_arrays
 
 EXTRA_MEMORY, SECONDS = 2**30, 5
 SCRAPS = [b"\xff\xff\xff\x7f", b"\xff" * 8, b"\0" * 4, b"\n", *(bytes([c]) for c in b"()R.bsu02th")]
@@ -25,10 +28,31 @@ def samples():
     np.savez(archive, **arrays, entry=np.array(value))
     single = io.BytesIO()
     np.save(single, arrays["W"])
+    matlab = io.BytesIO()
+    scipy.io.savemat(matlab, {**arrays, "more": {"list": np.array([arrays["b"], "x"], object)}})
     names = ["python2-instance.pkl", "mxnet.params", "mxnet-numpy.params", "pkl-utils.zip"]
-    found = [(DATA / name).read_bytes() for name in names]
-    found += [pickle.dumps(value, protocol) for protocol in (0, 2, 4, 5)]
-    return [*found, archive.getvalue(), single.getvalue(), gzip.compress(found[-1], mtime=0)]
+    names += ["torch-views.pt", "torch-views-cuda.pt", "models/tf-mixed.ckpt"]
+    names += ["joblib/new.pkl", "joblib/new.zlib", "joblib/new.lzma", "joblib/old-whole.pkl"]
+    names += ["joblib/old.pkl", "joblib/old-parts.pkl", "models/tf-lstm.index"]
+    found = [(DATA / name, (DATA / name).read_bytes()) for name in names]
+    with zipfile.ZipFile(DATA / "models/torch-tied.pt") as module:  # damage that no CRC catches
+        found.append(({name: module.read(name) for name in module.namelist()}, None))
+    made = [pickle.dumps(value, protocol) for protocol in (0, 2, 4, 5)]
+    made += [archive.getvalue(), single.getvalue(), matlab.getvalue()]
+    return found + [(None, data) for data in (*made, gzip.compress(made[3], mtime=0))]
+
+
+def damaged_file(origin, data, generator):
+    """It keeps its name, so that the files beside it are found."""
+    if data is None:
+        file = io.BytesIO()
+        with zipfile.ZipFile(file, "w") as archive:
+            for name, member in origin.items():
+                archive.writestr(name, damaged(member, generator) if ".pkl" in name else member)
+        return file
+    file = io.BytesIO(damaged(data, generator))
+    file.name = str(origin)
+    return file
 
 
 def damaged(data, generator):
@@ -47,10 +71,10 @@ def main(count):
         used = int(statistics.read_text().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (used + EXTRA_MEMORY,) * 2)
     for seed in range(count):
-        data = damaged(originals[seed % len(originals)], random.Random(seed))
+        file = damaged_file(*originals[seed % len(originals)], random.Random(seed))
         signal.alarm(SECONDS)
         try:
-            read_bytes(data)
+            read_stream(file)
         except InputError:
             refused += 1
         except BaseException:

@@ -1,7 +1,5 @@
 """One reader a format, chosen by the file's first bytes."""
 
-import bz2
-import gzip
 import io
 import lzma
 import re
@@ -11,7 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 
@@ -21,10 +19,14 @@ from seqlm.migrate.checkpoint import Checkpoint
 from seqlm.migrate.limits import Allowance
 from seqlm.migrate.readers.archives import read_tar, read_zip
 from seqlm.migrate.readers.hdf5 import read_hdf5
+from seqlm.migrate.readers.joblib import COMPRESSED, read_compressed_joblib, read_pickle
+from seqlm.migrate.readers.matlab import read_matlab
 from seqlm.migrate.readers.mxnet import read_mxnet
 from seqlm.migrate.readers.npy import read_npy
-from seqlm.migrate.readers.pickles import read_pickles
 from seqlm.migrate.readers.safetensors import read_safetensors
+from seqlm.migrate.readers.tensorflow import index_of, read_tensorflow
+from seqlm.migrate.readers.torch import STREAM, read_torch_stream
+from seqlm.text.sources import ByteSource
 
 Reader = Callable[[BinaryIO, Checkpoint, Allowance], None]
 
@@ -34,7 +36,7 @@ _PICKLE_STARTS = [
     rb"\(*([]}]q|\([ldi]p?\d)",  # a list or a dict
     rb"\(*[ci][\w.]+\r?\n\w+\r?\n[p(q]",  # an instance
     rb"\(*([IF][-+.e\d]+\r?\n[.(a-zA-Z]|[SV][^\n]*\np\d)",  # a number or a string
-    rb".*cnumpy[\w.]*\r?\n",
+    rb"\(*[ -'*-~].*cnumpy[\w.]*\r?\n",
 ]
 _FORMATS: list[tuple[bytes, str, Reader]] = [
     (rb"(.{512}|.{1024}|.{2048})?\x89HDF", "HDF5 file", read_hdf5),
@@ -43,12 +45,25 @@ _FORMATS: list[tuple[bytes, str, Reader]] = [
     (rb"\x12\x01\0{6}\0", "MXNet parameter file", read_mxnet),
     (rb".{4}\0{4}\{", "safetensors file", read_safetensors),
     (rb".{257}ustar", "tar archive", read_tar),
-    (b"|".join(_PICKLE_STARTS), "pickle", read_pickles),
+    (rb"MATLAB.{118}(\0\x01IM|\x01\0MI)", "MATLAB file", read_matlab),
+    (rb"\0\0[\x80-\xff]{0,4}[\x01-\x7f][\x08\n]", "TensorFlow checkpoint", read_tensorflow),
+    (STREAM, "PyTorch file", read_torch_stream),
+    (COMPRESSED, "compressed joblib file", read_compressed_joblib),
+    (b"|".join(_PICKLE_STARTS), "pickle", read_pickle),
 ]
-_COMPRESSIONS: dict[bytes, Callable[[BinaryIO], Any]] = {
-    b"\x1f\x8b\x08": gzip.open,
-    b"BZh": bz2.open,
-    b"\xfd7zXZ": lzma.open,
+_REFUSED = {
+    rb"\Z": "the file is empty",
+    rb"(\xef\xbb\xbf)?version https://git-lfs": (
+        "this is a Git LFS pointer; fetch the real file with `git lfs pull`"
+    ),
+    rb"(?i)\s*<(!doctype html|html)": "this is a web page, not a checkpoint; download the raw file",
+    rb"[\x03\x04]\0\0\0\x01\0\0\0|[34]\r?\n1\r?\n\d+\r?\n": (
+        "this is a Torch7 (.t7) file, which seqlm does not read; "
+        "the torchfile package gives its arrays, which can be saved as .npz"
+    ),
+    rb"version: \d+\s+file format: \d": (
+        "this is a model of Mikolov's rnnlm toolkit, which seqlm does not read"
+    ),
 }
 # How the libraries beneath the readers, and NumPy, react to bytes that make no sense.
 _SIGNS_OF_DAMAGE = (
@@ -58,13 +73,26 @@ _SIGNS_OF_DAMAGE = (
 )
 
 
+class UnknownFormatError(InputError):
+    """No reader knows the file's first bytes."""
+
+
 def read_arrays(path: StrPath) -> dict[str, np.ndarray]:
-    """The arrays of a checkpoint by path, bit for bit. Nothing in the file is run."""
+    """The arrays of a checkpoint by path, bit for bit. Nothing in the file is run.
+
+    The format is told from the content, also inside gzip, bzip2 or xz, and the library that wrote
+    it is not needed. Text comes as arrays of `str` objects. A file that is damaged, unknown or
+    over a limit raises `InputError`.
+
+    >>> np.savez("old.npz", W=np.ones((2, 3)))
+    >>> read_arrays("old.npz")["W"].shape
+    (2, 3)
+    """
     return read_checkpoint(path).arrays
 
 
 def read_checkpoint(path: StrPath) -> Checkpoint:
-    with Path(path).open("rb") as file:
+    with index_of(Path(path)).open("rb") as file:
         try:
             return read_stream(file if file.seekable() else io.BytesIO(file.read()))
         except (InputError, IncompatibleStateError) as error:
@@ -73,10 +101,17 @@ def read_checkpoint(path: StrPath) -> Checkpoint:
 
 def read_stream(file: BinaryIO) -> Checkpoint:
     allowance = Allowance(file.seek(0, io.SEEK_END))
-    checkpoint = Checkpoint(format="compressed file")
+    # Plain files come first, so that reading them needs no library for compression.
+    if not (found := _recognise(file)):
+        file = _decompressed(file, allowance)
+    if not (found := found or _recognise(file)):
+        raise UnknownFormatError(
+            f"unknown format: the file starts with {file.read(16)!r}, and is no HDF5, pickle, "
+            "NumPy, zip, tar, PyTorch, TensorFlow, MATLAB, MXNet or safetensors file"
+        )
+    checkpoint = Checkpoint()
+    checkpoint.format, reader = found
     try:
-        file = _decompressed(file)
-        checkpoint.format, reader = _recognise(_start(file))
         reader(file, checkpoint, allowance)
     except InputError:
         raise
@@ -86,37 +121,19 @@ def read_stream(file: BinaryIO) -> Checkpoint:
     return checkpoint
 
 
-def _start(file: BinaryIO) -> bytes:
+def _decompressed(file: BinaryIO, allowance: Allowance) -> BinaryIO:
+    source = ByteSource(file, "decompressing")
+    return allowance.unpack(source.read) if source.compressed else file
+
+
+def _recognise(file: BinaryIO) -> tuple[str, Reader] | None:
     file.seek(0)
     start = file.read(2**16)
     file.seek(0)
-    return start
-
-
-def _decompressed(file: BinaryIO) -> BinaryIO:
-    start = _start(file)
-    for signature, open_compressed in _COMPRESSIONS.items():
-        if start.startswith(signature):
-            plain, allowance = io.BytesIO(), Allowance(file.seek(0, io.SEEK_END))
-            file.seek(0)
-            with open_compressed(file) as compressed:
-                while chunk := compressed.read(2**22):
-                    allowance.spend(plain.write(chunk), "decompressing")
-            return plain
-    return file
-
-
-def _recognise(start: bytes) -> tuple[str, Reader]:
-    if not start:
-        raise InputError("the file is empty")
-    if start.removeprefix(b"\xef\xbb\xbf").startswith(b"version https://git-lfs"):
-        raise InputError("this is a Git LFS pointer; fetch the real file with `git lfs pull`")
-    if re.match(rb"\s*<(!doctype html|html)", start, re.IGNORECASE):
-        raise InputError("this is a web page, not a checkpoint; download the raw file")
+    for signature, reason in _REFUSED.items():
+        if re.match(signature, start):
+            raise InputError(reason)
     for signature, name, reader in _FORMATS:
         if re.match(signature, start, re.DOTALL):
             return name, reader
-    raise InputError(
-        f"unknown format: the file starts with {start[:16]!r}, and is no HDF5, pickle, NumPy, "
-        "zip, tar, MXNet or safetensors file"
-    )
+    return None

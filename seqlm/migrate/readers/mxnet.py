@@ -1,7 +1,5 @@
 """MXNet's .params files: a list of arrays, then a list of their names."""
 
-import io
-import struct
 from typing import BinaryIO
 
 import numpy as np
@@ -10,6 +8,7 @@ from seqlm.core.errors import InputError
 from seqlm.core.state import as_text
 from seqlm.migrate.checkpoint import Checkpoint, array_from_bytes
 from seqlm.migrate.limits import MAX_ARRAYS, MAX_AXES, Allowance
+from seqlm.migrate.readers.binary import Cursor
 
 _VERSIONS = {0xF993FAC8: 1, 0xF993FAC9: 2, 0xF993FACA: 3}
 _DTYPES = dict(enumerate(["f4", "f8", "f2", "u1", "i4", "i1", "i8", "b1", "i2", "u2", "u4", "u8"]))
@@ -17,7 +16,7 @@ _DENSE, _ROW_SPARSE, _COMPRESSED_ROWS = range(3)
 
 
 def read_mxnet(file: BinaryIO, checkpoint: Checkpoint, allowance: Allowance) -> None:
-    parser = _Parser(io.BytesIO(file.read()), allowance)
+    parser = _Parser(file.read(), allowance)
     parser.numbers("Q", 2)  # the signature, and a reserved field
     arrays = [parser.array() for _ in range(parser.count())]
     names = [as_text(parser.take(parser.number("Q"))) for _ in range(parser.count())]
@@ -33,22 +32,10 @@ def read_mxnet(file: BinaryIO, checkpoint: Checkpoint, allowance: Allowance) -> 
             checkpoint.add(name, array)
 
 
-class _Parser:
-    def __init__(self, stream: io.BytesIO, allowance: Allowance) -> None:
-        self.stream, self.allowance = stream, allowance
-
-    def take(self, size: int) -> bytes:
-        data = self.stream.read(size)
-        if len(data) < size:
-            raise EOFError(f"{size} bytes are needed, and {len(data)} are left")
-        return data
-
-    def numbers(self, code: str, count: int) -> tuple[int, ...]:
-        layout = struct.Struct(f"<{count}{code}")
-        return layout.unpack(self.take(layout.size))
-
-    def number(self, code: str) -> int:
-        return self.numbers(code, 1)[0]
+class _Parser(Cursor):
+    def __init__(self, data: bytes, allowance: Allowance) -> None:
+        super().__init__(data)
+        self.allowance = allowance
 
     def count(self) -> int:
         if (count := self.number("Q")) > MAX_ARRAYS:

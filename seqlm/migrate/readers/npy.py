@@ -9,7 +9,8 @@ from numpy.lib import format as npy_format
 
 from seqlm.migrate.checkpoint import Checkpoint, array_from_bytes, is_plain
 from seqlm.migrate.limits import Allowance
-from seqlm.migrate.readers.pickles import read_pickles
+from seqlm.migrate.readers.pickles import add_pickled
+from seqlm.migrate.readers.unpickling import load_pickles
 
 
 def read_npy(file: Any, checkpoint: Checkpoint, allowance: Allowance) -> None:
@@ -21,9 +22,9 @@ def read_npy(file: Any, checkpoint: Checkpoint, allowance: Allowance) -> None:
 
 
 def add_npy(file: Any, name: str, checkpoint: Checkpoint, allowance: Allowance) -> None:
-    shape, fortran, dtype = _header(file)
+    shape, fortran, dtype = read_header(file)
     if dtype.hasobject:
-        read_pickles(file, checkpoint, allowance, name=name)
+        add_pickled(load_pickles(file.read()), checkpoint, allowance, name=name)
         return
     array = _data(file, name, shape, fortran, dtype, allowance)
     if is_plain(dtype):
@@ -33,13 +34,13 @@ def add_npy(file: Any, name: str, checkpoint: Checkpoint, allowance: Allowance) 
 
 
 def plain_npy(file: IO[bytes], name: str, allowance: Allowance) -> np.ndarray:
-    shape, fortran, dtype = _header(file)
+    shape, fortran, dtype = read_header(file)
     if not is_plain(dtype):
         raise ValueError(f"{name} holds {dtype}, not numbers")
     return _data(file, name, shape, fortran, dtype, allowance)
 
 
-def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+def read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
     major, _ = npy_format.read_magic(file)
     read = npy_format.read_array_header_1_0 if major == 1 else npy_format.read_array_header_2_0
     try:

@@ -9,10 +9,11 @@ from seqlm.core.extras import import_extra
 from seqlm.migrate import metadata
 from seqlm.migrate.checkpoint import Checkpoint, array_from_bytes
 from seqlm.migrate.limits import Allowance
+from seqlm.migrate.readers.binary import BFLOAT16, widened
 
 _DTYPES = {
     "BOOL": "?",
-    "BF16": "<u2",
+    "BF16": BFLOAT16,
     "C64": "<c8",
     **{f"F{8 * size}": f"<f{size}" for size in (2, 4, 8)},
     **{f"{kind.upper()}{8 * size}": f"<{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8)},
@@ -31,10 +32,9 @@ def read_safetensors(file: BinaryIO, checkpoint: Checkpoint, allowance: Allowanc
             continue
         dtype = np.dtype(_DTYPES[tensor["dtype"]])
         array = array_from_bytes(tensor["data"], tensor["shape"], dtype)
-        if tensor["dtype"] == "BF16":  # the upper half of a float32
-            array = np.asarray(array.astype(np.uint32) << np.uint32(16)).view(np.float32)
+        if dtype == BFLOAT16:
             checkpoint.notes.append(f"{name} is bfloat16, and is widened exactly to float32")
-        checkpoint.add(name, array)
+        checkpoint.add(name, widened(array))
     header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
     remarks = header.get("__metadata__") or {}
     if metadata.KEY in remarks:

@@ -8,6 +8,7 @@ or a length asks for, and hashing a deeply nested key overflows the C stack. Her
 import codecs
 import io
 import pickletools
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,8 +16,10 @@ from typing import Any
 from seqlm.core.errors import InputError
 from seqlm.core.state import as_text
 from seqlm.migrate.limits import MAX_PICKLE_STEPS
+from seqlm.migrate.readers.binary import Cursor
 
 DICT, PERSISTENT_ID = "dict", "persistent id"
+_MOST_ATTRIBUTES = 64
 
 
 class Name(str):
@@ -35,6 +38,33 @@ class Placeholder:
         self.pairs: list[tuple[Any, Any]] = []
         self.state: Any = None
 
+    def entries(self) -> list[tuple[Any, Any]]:
+        """The pairs of a dict. Python 2 passes those of an OrderedDict to the constructor."""
+        if not self.takes_pairs():
+            return self.pairs
+        return [*(item if is_pair(item) else (None, item) for item in self.args[0]), *self.pairs]
+
+    def takes_pairs(self) -> bool:
+        one_list = len(self.args) == 1 and isinstance(self.args[0], list)
+        return one_list and self.name.endswith("OrderedDict")
+
+
+OnBuild = Callable[[Placeholder, Cursor], None]
+"""Is shown each object that has got its state, and may read on from the stream."""
+
+
+def is_pair(node: Any) -> bool:
+    return isinstance(node, list | tuple) and len(node) == 2
+
+
+def attribute(node: Any, name: str) -> Any:
+    """An attribute of a library's own object, which has few. None if there is no such thing."""
+    if isinstance(node, Placeholder) and isinstance(node.state, Placeholder):
+        for key, value in node.state.pairs[:_MOST_ATTRIBUTES]:
+            if key == (name.encode() if isinstance(key, bytes) else name):
+                return value
+    return None
+
 
 class Steps:
     """Bounds the work that a pickle causes."""
@@ -48,13 +78,25 @@ class Steps:
             raise InputError(f"the pickle has more steps than the limit of {MAX_PICKLE_STEPS:,}")
 
 
-def load_pickles(data: bytes) -> list[Any]:
-    """The value of each pickle in `data`, as lists, tuples, atoms and placeholders."""
+def load_pickles(data: bytes, on_build: OnBuild | None = None) -> Any:
+    """The pickle in `data` as lists, tuples, atoms and placeholders. Several make a tuple."""
+    if b"numpy\r\n" in data or re.match(rb"\(+[dl]?p\d\r\n", data):
+        is_windows_text = data.count(b"\n") == data.count(b"\r\n")  # from Python 2's text mode
+        data = data.replace(b"\r\n", b"\n") if is_windows_text else data
+    end = len(data[-64:].rstrip()) + max(len(data) - 64, 0)  # an editor may add a newline
+
+    def load_all(shared_memo: bool) -> Any:
+        unpickler = Unpickler(Cursor(data), on_build=on_build)
+        values = [unpickler.load()]
+        while unpickler.stream.tell() < end:
+            values.append(unpickler.load(shared_memo))
+        return values[0] if len(values) == 1 else tuple(values)
+
     try:
-        return _Machine(data).run(shared_memo=False)
+        return load_all(shared_memo=False)
     except _DanglingReference:
         # A Pickler that is used for several dumps refers back to the earlier ones.
-        return _Machine(data).run(shared_memo=True)
+        return load_all(shared_memo=True)
 
 
 class _DanglingReference(ValueError):
@@ -96,23 +138,23 @@ _OPCODES = {
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
 
 
-class _Machine:
-    def __init__(self, data: bytes) -> None:
-        self.stream, self.steps = io.BytesIO(data), Steps()
-        self.end = len(data[-64:].rstrip()) + max(len(data) - 64, 0)  # an editor may add a newline
+class Unpickler:
+    def __init__(
+        self, stream: Cursor, steps: Steps | None = None, on_build: OnBuild | None = None
+    ) -> None:
+        self.stream, self.steps, self.on_build = stream, steps or Steps(), on_build
+        self.persistent_ids: list[Any] = []
         self.stack: list[Any] = []
         self.marked: list[list[Any]] = []
         self.memo: dict[int, Any] = {}
 
-    def run(self, shared_memo: bool) -> list[Any]:
-        values: list[Any] = []
+    def load(self, shared_memo: bool = False) -> Any:
+        """The next pickle in the stream."""
+        self.stack, self.marked, self.memo = [], [], self.memo if shared_memo else {}
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # of bad escapes in a string
-            while not values or self.stream.tell() < self.end:
-                self.stack, self.marked, self.memo = [], [], self.memo if shared_memo else {}
-                self._run_to_stop()
-                values.append(self.stack.pop())
-        return values
+            self._run_to_stop()
+        return self.stack.pop()
 
     def _run_to_stop(self) -> None:
         while (code := self.stream.read(1)) != b".":
@@ -151,6 +193,8 @@ class _Machine:
                 if not isinstance(stack[-1], Placeholder):
                     raise ValueError("a plain value is given a state")
                 stack[-1].state = state
+                if self.on_build:
+                    self.on_build(stack[-1], self.stream)
             case "POP" if stack:
                 stack.pop()
             case "POP" | "POP_MARK":
@@ -187,7 +231,11 @@ class _Machine:
                 name, *args = self._pop_marked()
                 return _call(name, args)
             case "PERSID" | "BINPERSID":
-                return Placeholder(PERSISTENT_ID, self._pop(1) if argument is None else [argument])
+                self.persistent_ids += self._pop(1) if argument is None else [argument]
+                match self.persistent_ids[-1]:
+                    case ("module" | b"module", Name() as name, *_):  # a class, to old PyTorch
+                        return name
+                return Placeholder(PERSISTENT_ID, self.persistent_ids[-1:])
             case "EXT1" | "EXT2" | "EXT4":
                 return Name(f"extension.{argument}")
             case "DUP":
