@@ -1,8 +1,9 @@
-"""Optimizers and learning-rate schedules, with Keras's arguments and numbers."""
+"""Optimizers and learning-rate schedules, with the arguments, slots and numbers of Keras 2."""
 
 from seqlm.optim import schedules
+from seqlm.optim.adam import Adam, Adamax, AdamW, Nadam
 from seqlm.optim.optimizer import Optimizer, deserialize, load, register, serialize
-from seqlm.optim.rules import SGD, Adadelta, Adagrad, Adam, RMSprop
+from seqlm.optim.rules import SGD, Adadelta, Adagrad, RMSprop
 from seqlm.optim.slots import Slot
 
 __all__ = [
@@ -10,6 +11,9 @@ __all__ = [
     "Adadelta",
     "Adagrad",
     "Adam",
+    "AdamW",
+    "Adamax",
+    "Nadam",
     "Optimizer",
     "RMSprop",
     "Slot",

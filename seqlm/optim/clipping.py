@@ -47,11 +47,13 @@ def shrinkage(found: Tensor, limit: Tensor) -> Tensor:
 class Clipping:
     """`clipvalue`, then `clipnorm` for each tensor, then `global_clipnorm` over all of them."""
 
-    def __init__(self, hyper: SimpleNamespace, gradients: Sequence[Gradient]) -> None:
-        self._limit = hyper.clipvalue
+    def __init__(
+        self, hyper: SimpleNamespace, gradients: Sequence[Gradient], clipvalue_last: bool
+    ) -> None:
+        self._limit, self._limits_last = hyper.clipvalue, clipvalue_last
         squares = {g.path: ops.sum_of_squares(g.values) for g in gradients}
         self.unclipped_norm = norm(squares.values())
-        if self._limit is not None:
+        if self._limit is not None and not clipvalue_last:
             squares = {
                 g.path: ops.sum_of_squares(g.values, lambda values: [self._bounded(values)])
                 for g in gradients
@@ -66,8 +68,9 @@ class Clipping:
 
     def __call__(self, path: str, values: Tensor) -> Tensor:
         """Clip some elements of the gradient of `path`."""
-        values = self._bounded(values)
-        return values * self._factors[path] if self._factors else values
+        values = values if self._limits_last else self._bounded(values)
+        values = values * self._factors[path] if self._factors else values
+        return self._bounded(values) if self._limits_last else values
 
     def _bounded(self, values: Tensor) -> Tensor:
         if self._limit is None:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeAlias, TypedDict
 
 import aesara
 import aesara.tensor as at
@@ -13,35 +13,77 @@ import numpy as np
 from aesara.compile import SharedVariable
 
 from seqlm.core.checks import check_flag, check_positive, check_rate
-from seqlm.core.errors import ArgumentError, IncompatibleStateError
-from seqlm.core.state import file_name, stamp_version
+from seqlm.core.errors import ArgumentError
+from seqlm.core.store import State
 from seqlm.engine import ranks
 from seqlm.engine.variables import Shared, Tensor, as_tensor, read_variables, save_variables
-from seqlm.optim import parallel, schedules, storage
+from seqlm.model import groups
+from seqlm.optim import keras, parallel, schedules, storage
 from seqlm.optim.clipping import Gradient
 from seqlm.optim.hyperparameters import Hyperparameter, Hyperparameters, Value
-from seqlm.optim.registry import Registry
+from seqlm.optim.registry import CustomObjects, Registry
 from seqlm.optim.slots import Slot, SlotStore
 from seqlm.optim.step import Step
-from seqlm.optim.targets import Trainable, by_path, without_frozen
+from seqlm.optim.targets import Frozen, Trainable, by_path, without_frozen
 
-_registry = Registry("optimizer")
+Values: TypeAlias = SimpleNamespace  # tensors, by the names of hyperparameters or of slots
+
+_registry: "Registry[Optimizer]" = Registry("optimizer")
 register, serialize, deserialize = _registry.register, _registry.serialize, _registry.deserialize
 
-# Newer Keras writes these. The first change nothing while they are None, the others never do.
-_INERT_SETTINGS = ("ema_overwrite_frequency", "gradient_accumulation_steps", "loss_scale_factor")
-_EXECUTION_SETTINGS = ("is_legacy_optimizer", "jit_compile")
+
+class CommonOptions(TypedDict, total=False):
+    """The keywords of `Optimizer`, for a subclass to pass on."""
+
+    lr: Value
+    decay: Value
+    clipvalue: Value
+    clipnorm: Value
+    global_clipnorm: Value
+    update_clipnorm: Value
+    clipvalue_last: bool
+    frozen: Frozen
+    use_ema: bool
+    ema_momentum: Value
+    average_from: Value
+    data_parallel: bool
+
+
+class Options(CommonOptions, total=False):
+    weight_decay: Value  # which AdamW takes by position
 
 
 class Optimizer:
-    """A subclass declares its `slots`, and defines `direction`, `move`, or both.
+    """The base class of the optimizers, with the arguments that all of them take.
 
-    A hyperparameter is a number, an Aesara scalar, a callable or a schedule, and is an attribute.
-    Gradients are clipped by `clipvalue`, `clipnorm` (each tensor) and `global_clipnorm` in turn,
-    and the adapted directions together by `update_clipnorm`. The rate is divided by
-    `1 + decay * step`. `weight_decay` shrinks the weights by its product with the rate. `frozen`
-    has variables, paths or patterns. `use_ema` or `average_from` (a step) keeps averaged weights.
-    With `data_parallel`, the ranks of an MPI job each take a share of the batch.
+    A hyperparameter is a number, an Aesara scalar, a schedule, or a callable that is called at each
+    step. It is also an attribute, which can be set after compiling, unless it was off (0 or None)
+    at that time. A subclass declares its `slots`, and defines `direction`, `move`, or both.
+
+    An embedding is updated row by row where that is exact: under plain SGD and Adagrad, without
+    tying, weight decay or averaging.
+
+    Args:
+        learning_rate: the size of a step. `lr` is its older name, as an attribute too.
+        name: by default that of the class.
+        decay: divides the rate by `1 + decay * step`.
+        clipvalue: limits each element of the gradients.
+        clipnorm: then limits the norm of each gradient.
+        global_clipnorm: then limits the norm of all the gradients together.
+        update_clipnorm: limits the norm of all the adapted gradients, before the rate and momentum
+            apply, as TheanoLM does.
+        clipvalue_last: apply `clipvalue` after the two limits of norms, as Keras did before 2.4.
+        weight_decay: shrinks the weights by its product with the rate.
+        frozen: variables, paths, groups or patterns to leave alone.
+        use_ema: keep a moving average of the weights, which forgets by `ema_momentum`.
+        average_from: keep the mean of the weights from this step on.
+        data_parallel: the ranks of an MPI job each take a share of the batch.
+
+    Attributes:
+        iterations: a shared count of the steps.
+        skipped_steps: a step whose gradient is not finite changes nothing but this shared count.
+        gradient_norm: after `updates`, the graph of the norm before clipping, to use as an output.
+        batch_cost: after `updates`, the graph of the mean cost over all ranks.
     """
 
     learning_rate = lr = Hyperparameter()
@@ -65,8 +107,9 @@ class Optimizer:
         clipnorm: Value = None,
         global_clipnorm: Value = None,
         update_clipnorm: Value = None,
+        clipvalue_last: bool = False,
         weight_decay: Value = None,
-        frozen: Iterable[Shared | str] | str = (),
+        frozen: Frozen = (),
         use_ema: bool = False,
         ema_momentum: Value = 0.99,
         average_from: Value = None,
@@ -76,32 +119,34 @@ class Optimizer:
             raise ArgumentError("give use_ema or average_from, not both")
         self.hyperparameters = Hyperparameters()
         self.name = name or type(self).__name__
-        self.learning_rate = learning_rate if lr is None else lr  # Keras's older name
+        self.learning_rate = learning_rate if lr is None else lr
         self.decay, self.weight_decay = decay, weight_decay
         self.clipvalue, self.clipnorm = clipvalue, clipnorm
         self.global_clipnorm, self.update_clipnorm = global_clipnorm, update_clipnorm
+        self.clipvalue_last = check_flag("clipvalue_last", clipvalue_last)
         self.use_ema, self.ema_momentum, self.average_from = use_ema, ema_momentum, average_from
         self.frozen = [frozen] if isinstance(frozen, str | SharedVariable) else list(frozen)
         self.data_parallel = check_flag("data_parallel", data_parallel)
         self.iterations = aesara.shared(np.array(0), "iterations")
         self.skipped_steps = aesara.shared(np.array(0), "skipped_steps")
-        self.gradient_norm: Tensor | None = None  # before clipping; `updates` makes its graph
-        self.batch_cost: Tensor | None = None  # the mean over all ranks; likewise
+        self.gradient_norm: Tensor | None = None
+        self.batch_cost: Tensor | None = None
         self._store = SlotStore()
-
-    # The rule. `hyper` has the hyperparameters and `step`; assign to `slots` to change one.
-    # On arrays it may use +, -, *, /, abs, square, sqrt, maximum and minimum.
 
     def slots(self) -> dict[str, Slot]:
         """The state that the rule keeps for each variable, by name."""
         return {}
 
-    def direction(self, hyper: SimpleNamespace, gradient: Tensor, slots: SimpleNamespace) -> Tensor:
-        """The gradient, adapted. This is what `update_clipnorm` clips."""
+    def direction(self, hyper: Values, gradient: Tensor, slots: Values) -> Tensor:
+        """The gradient, adapted. This is what `update_clipnorm` clips.
+
+        `hyper` has the hyperparameters and `step`, as scalars. Assign to `slots` to change one.
+        On arrays, a rule may use `+ - * /`, `abs`, `square`, `sqrt`, `maximum` and `minimum`.
+        """
         return gradient
 
-    def move(self, hyper: SimpleNamespace, direction: Tensor, slots: SimpleNamespace) -> Tensor:
-        """What to add to the weights."""
+    def move(self, hyper: Values, direction: Tensor, slots: Values) -> Tensor:
+        """What to add to the weights. The arguments are like those of `direction`."""
         return direction * -hyper.learning_rate
 
     def ignores_zero_gradients(self) -> bool:
@@ -118,11 +163,19 @@ class Optimizer:
         return variables
 
     def updates(
-        self, cost: Tensor, params: Trainable, *, tokens: Any = 1
+        self, cost: Tensor, params: Trainable, *, tokens: int | Tensor = 1
     ) -> list[tuple[Shared, Tensor]]:
         """The updates for one step down `cost`. `params` is a mapping or a list of variables.
 
         `cost` is a mean over so many `tokens`, which is this rank's weight among several.
+
+        >>> import seqlm
+        >>> params = seqlm.Parameters()
+        >>> w = params.add("w", 3.0)
+        >>> step = seqlm.function([], updates=Optimizer(0.25).updates(w**2, params))
+        >>> _ = step()
+        >>> float(w.get_value())
+        1.5
         """
         params = params if isinstance(params, Mapping) else list(params)
         variables = self._trained(params)
@@ -134,10 +187,10 @@ class Optimizer:
         return self._updates(params, gradients, cost, tokens)
 
     def apply_gradients(
-        self, pairs: Iterable[tuple[Tensor, Shared]], *, tokens: Any = 1
+        self, pairs: Iterable[tuple[Tensor, Shared]], *, tokens: int | Tensor = 1
     ) -> list[tuple[Shared, Tensor]]:
         """The updates for one step, from pairs of a gradient and its variable. Repeats add up."""
-        gradients: dict[Shared, Any] = {}
+        gradients: dict[Shared, Tensor | None] = {}
         for gradient, variable in pairs:
             terms = [term for term in (gradients.get(variable), gradient) if term is not None]
             gradients[variable] = sum(terms[1:], terms[0]) if terms else None
@@ -149,11 +202,13 @@ class Optimizer:
         return self._store.add(variable, name, Slot(suffix, initial))
 
     def get_slot(self, variable: Shared, name: str) -> Shared:
+        """The state of that name that is kept for `variable`."""
         if (variable, name) not in self._store.by_owner:
             raise ArgumentError(f"{variable} has no slot {name!r}; `updates` makes the slots")
         return self._store.by_owner[variable, name]
 
     def get_slot_names(self) -> list[str]:
+        """The names that `get_slot` takes."""
         return list(dict.fromkeys([*self.all_slots(), *(name for _, name in self._store.by_owner)]))
 
     def current_learning_rate(self) -> float:
@@ -162,7 +217,7 @@ class Optimizer:
         return number("learning_rate", step) / (1 + number("decay", step) * step)
 
     def averaged_weights(self) -> AbstractContextManager[None]:
-        """Within the block, the variables hold their averages."""
+        """Within the block, the variables hold their averages. After `load`, `build` first."""
         if "average" not in self.all_slots():
             raise ArgumentError("the optimizer keeps no average; give it use_ema or average_from")
         return self._store.swapped_in("average") if self.iterations.get_value() else nullcontext()
@@ -178,48 +233,41 @@ class Optimizer:
         frozen = [
             e if isinstance(e, str) else self._store.paths.get(e, e.name) for e in self.frozen
         ]
-        return config | {k: v for k, v in {"use_ema": self.use_ema, "frozen": frozen}.items() if v}
+        own = in_use(use_ema=self.use_ema, frozen=frozen, clipvalue_last=self.clipvalue_last)
+        return config | own
 
     @classmethod
     def from_config(
-        cls, config: Mapping[str, Any], custom_objects: Mapping[str, Any] | None = None
+        cls, config: Mapping[str, Any], custom_objects: CustomObjects = None
     ) -> "Optimizer":
-        arguments = {}
-        for key, value in config.items():
-            if key in _EXECUTION_SETTINGS or (key in _INERT_SETTINGS and value is None):
-                continue
+        """Build from `get_config`'s result or Keras's, with its meaning in that release.
+
+        Where the keys leave the release open and that matters, a warning says what is assumed.
+        """
+        arguments = keras.translated(config, [rule.__name__ for rule in cls.__mro__])
+        for key, value in arguments.items():
             if isinstance(value, Mapping) and "class_name" in value:
-                value = schedules.deserialize(value, custom_objects)
-            arguments["learning_rate" if key == "lr" else key] = value
+                arguments[key] = schedules.deserialize(value, custom_objects)
         return cls(**arguments)
 
-    def get_state(self, state: Any) -> None:
+    def get_state(self, state: State) -> None:
         """Write the configuration, the counts, the slots and the schedules' state to HDF5."""
-        config = json.dumps(serialize(self))
+        config, step = json.dumps(serialize(self)), int(self.iterations.get_value())
         self._store.get_state(state)
         save_variables(state, self._schedule_variables())
-        state.require_group(storage.GROUP).attrs.update(
-            config=config,
-            iterations=self.iterations.get_value(),
-            skipped_steps=self.skipped_steps.get_value(),
-        )
-        rate = self.hyperparameters.number("learning_rate", int(self.iterations.get_value()))
-        storage.write_rate(state, rate, self._store.dtype)
-        stamp_version(state)
+        rate = self.hyperparameters.number("learning_rate", step)
+        progress = storage.Progress(step, int(self.skipped_steps.get_value()), rate)
+        storage.write(state, config, progress, self._store.dtype)
 
-    def set_state(self, state: Any) -> None:
+    def set_state(self, state: State) -> None:
         """Read what `get_state` or TheanoLM wrote or, on any error, nothing.
 
         A learning rate that is a number or a shared variable takes the stored value.
         """
-        if storage.THEANOLM_GROUP not in state:
-            raise IncompatibleStateError(f"{file_name(state)} has no optimizer state")
+        iterations, skipped, rate = storage.read_progress(state)
         remembered = {p: v for p, v in self._schedule_variables().items() if p in state}
         values = read_variables(state, self._store.by_path | remembered)
-        values[self.iterations] = np.array(storage.stored_iterations(state))
-        skipped = storage.stored_number(state, storage.GROUP, "skipped_steps")
-        values[self.skipped_steps] = np.array(int(skipped or 0))
-        rate = storage.stored_rate(state)
+        values |= {self.iterations: np.array(iterations), self.skipped_steps: np.array(skipped)}
         suffixes = [slot.suffix for slot in self.all_slots().values()]
         self._store.unclaimed = self._store.read_unclaimed(state, suffixes)
         for variable, value in values.items():
@@ -236,7 +284,7 @@ class Optimizer:
 
     def _schedule_variables(self) -> dict[str, Shared]:
         return {
-            f"{storage.GROUP}/{owner}/{name}": variable
+            f"{groups.OWN_OPTIMIZER}/{owner}/{name}": variable
             for owner, schedule in self.hyperparameters.schedules().items()
             for name, variable in schedule.get_variables().items()
         }
@@ -247,7 +295,11 @@ class Optimizer:
         return without_frozen(variables, self.frozen)
 
     def _updates(
-        self, params: Trainable, found: Mapping[Shared, Any], cost: Tensor | None, tokens: Any
+        self,
+        params: Trainable,
+        found: Mapping[Shared, Tensor | None],
+        cost: Tensor | None,
+        tokens: int | Tensor,
     ) -> list[tuple[Shared, Tensor]]:
         hyper = self.hyperparameters.graph(self.iterations)
         hyper.step = self.iterations.astype("float64")
@@ -275,11 +327,13 @@ class Optimizer:
         ]
 
 
-def load(state: Any, custom_objects: Mapping[str, Any] | None = None) -> Optimizer:
+def in_use(**settings: object) -> dict[str, object]:
+    """Keras refuses settings that it lacks, so a configuration has those only when they matter."""
+    return {name: value for name, value in settings.items() if value}
+
+
+def load(state: State, custom_objects: CustomObjects = None) -> Optimizer:
     """The optimizer that `get_state` wrote to an HDF5 file, with its settings and its state."""
-    config = state[storage.GROUP].attrs.get("config") if storage.GROUP in state else None
-    if config is None:
-        raise IncompatibleStateError(f"{file_name(state)} has no optimizer configuration")
-    optimizer = deserialize(config, custom_objects)
+    optimizer = deserialize(storage.stored_config(state), custom_objects)
     optimizer.set_state(state)
     return optimizer

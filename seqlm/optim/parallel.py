@@ -4,7 +4,6 @@ import copy
 import math
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
-from typing import Any
 
 import numpy as np
 from aesara.compile import SharedVariable
@@ -24,7 +23,7 @@ _LARGE_TABLE = 1 << 16
 
 
 def join_ranks(
-    params: Trainable, gradients: Sequence[Gradient], cost: Tensor | None, tokens: Any
+    params: Trainable, gradients: Sequence[Gradient], cost: Tensor | None, tokens: int | Tensor
 ) -> tuple[list[Gradient], Tensor | None]:
     """Make the replicas equal, and give the gradients and the cost of the whole batch."""
     _copy_from_first_rank(by_path(params))

@@ -2,37 +2,48 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
 from seqlm.core.errors import ArgumentError, SeqlmError
 
 
-class Registry:
+class Configurable(Protocol):
+    def get_config(self) -> dict[str, Any]: ...
+
+
+Member = TypeVar("Member", bound=Configurable)
+Class = TypeVar("Class", bound=type)
+CustomObjects: TypeAlias = Mapping[str, type] | None
+
+
+class Registry(Generic[Member]):
     """The classes that a configuration may name. Nothing is ever imported for one."""
 
     def __init__(self, kind: str) -> None:
         self.kind = kind
         self.classes: dict[str, Any] = {}
 
-    def register(self, cls: Any) -> Any:
+    def register(self, cls: Class) -> Class:
         """Let `deserialize` find a class by its name. This works as a decorator."""
         if not isinstance(cls, type) or not hasattr(cls, "from_config"):
             raise ArgumentError(f"expected a class of {self.kind}, found {cls!r}")
         self.classes[cls.__name__] = cls
         return cls
 
-    def serialize(self, instance: Any) -> dict[str, Any]:
+    def serialize(self, instance: Configurable) -> dict[str, Any]:
         """The class's name and its configuration, as plain JSON values."""
         if isinstance(instance, type) or not hasattr(instance, "get_config"):
             raise ArgumentError(f"expected a {self.kind}, found {instance!r}")
         return {"class_name": type(instance).__name__, "config": _plain(instance.get_config())}
 
-    def deserialize(self, config: Any, custom_objects: Mapping[str, Any] | None = None) -> Any:
-        """Build an object from `serialize`'s or Keras's result, or from its JSON text.
+    def deserialize(
+        self, config: Mapping[str, Any] | str, custom_objects: CustomObjects = None
+    ) -> Member:
+        """Build an object from `serialize`'s or Keras's result, from its JSON text, or from a name.
 
-        `custom_objects` maps further class names to classes.
+        Nothing is imported: `custom_objects` maps further names to classes, as `register` does.
         """
         try:
             cls, arguments = self._parse(config, custom_objects or {})
@@ -49,11 +60,15 @@ class Registry:
     def _parse(self, config: Any, custom: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
         if isinstance(config, str):
             config = {"class_name": config} if config.isidentifier() else json.loads(config)
+        if isinstance(config, Mapping) and {"name", "lr"} <= config.keys():  # Keras up to 1.0.6
+            config = {"class_name": config["name"], "config": config}
         if not isinstance(config, Mapping) or not isinstance(config.get("class_name"), str):
             raise TypeError(f'expected {{"class_name": ..., "config": ...}}, found {config!r}')
         if not isinstance(arguments := config.get("config", {}), Mapping):
             raise TypeError(f'"config" must be a dict of arguments, not {arguments!r}')
-        name = config["class_name"].rpartition(">")[2]  # Keras may write "package>Name"
+        name = config["class_name"]
+        if not name.startswith("Addons>"):  # whose AdamW decays the weights whatever the rate
+            name = name.rpartition(">")[2]  # Keras may write "package>Name"
         known = {**self.classes, **custom}
         alike = [key for key in known if key.lower() == name.lower()]
         for key in (config.get("registered_name"), config["class_name"], name, *alike):

@@ -16,7 +16,10 @@ from seqlm.optim.targets import by_path
 
 
 class Slot(NamedTuple):
-    """State of a variable's shape, which is saved under the variable's path and `suffix`."""
+    """State of a variable's shape, which is saved under the variable's path and `suffix`.
+
+    Every element starts as `initial`.
+    """
 
     suffix: str
     initial: float = 0.0

@@ -18,7 +18,7 @@ class Step:
     def __init__(self, rule: Any, hyper: SimpleNamespace, gradients: Sequence[Gradient]) -> None:
         self._rule, self._hyper, self._gradients = rule, hyper, gradients
         self._slot_names = list(rule.all_slots())
-        self._clipping = Clipping(hyper, gradients)
+        self._clipping = Clipping(hyper, gradients, rule.clipvalue_last)
         self.gradient_norm = self._clipping.unclipped_norm
         self.is_finite = self.gradient_norm < float("inf")
         self._shrinkage = None

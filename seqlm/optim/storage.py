@@ -1,43 +1,59 @@
-"""An optimizer's counts and rate in a state file, laid out as TheanoLM has them."""
+"""An optimizer's configuration, counts and rate in a state file, beside TheanoLM's."""
 
-from typing import Any
+from numbers import Real
+from typing import NamedTuple
 
-import h5py
 import numpy as np
 
 from seqlm.core.errors import IncompatibleStateError
-from seqlm.core.state import file_name, read_array
-
-GROUP = "seqlm/optimizer"
-THEANOLM_GROUP = "optimizer"
-TIMESTEP = "optimizer/timestep"
+from seqlm.core.state import stamp_version
+from seqlm.core.store import State, Store
+from seqlm.model.groups import OPTIMIZER, OWN_OPTIMIZER, TIMESTEP
 
 
-def stored_number(state: h5py.Group, group: str, name: str) -> Any:
-    """An attribute of a group, or None if either is absent."""
-    value = state[group].attrs.get(name) if group in state else None
-    if value is not None and not (isinstance(value, np.number) and 0 <= value < np.inf):
+class Progress(NamedTuple):
+    iterations: int
+    skipped_steps: int
+    learning_rate: float | None
+
+
+def write(state: State, config: str, progress: Progress, dtype: str) -> None:
+    """TheanoLM resumes only from a rate in the weights' precision, so the exact one goes apart."""
+    store = Store.of(state)
+    store.annotate(OWN_OPTIMIZER, {"config": config, **progress._asdict()})
+    store.annotate(OPTIMIZER, {"learning_rate": np.array(progress.learning_rate, dtype)[()]})
+    stamp_version(store)
+
+
+def write_timestep(state: State, iterations: np.ndarray) -> None:
+    """TheanoLM counts updates only for Adam."""
+    Store.of(state).arrays[TIMESTEP] = iterations
+
+
+def stored_config(state: State) -> str:
+    store = Store.of(state)
+    if (config := store.attributes.get(OWN_OPTIMIZER, {}).get("config")) is None:
+        raise IncompatibleStateError(f"{store.name} has no optimizer configuration")
+    return config
+
+
+def read_progress(state: State) -> Progress:
+    store = Store.of(state)
+    if OPTIMIZER not in store:
+        raise IncompatibleStateError(f"{store.name} has no optimizer state")
+    iterations, skipped, exact = (_number(store, OWN_OPTIMIZER, name) for name in Progress._fields)
+    if iterations is None and TIMESTEP in store:
+        iterations = store.read(TIMESTEP, (), "float64").item()
+    rate = _number(store, OPTIMIZER, "learning_rate")
+    if rate is not None and exact is not None and type(rate)(exact) == rate:
+        rate = exact  # as TheanoLM has not changed its own since
+    return Progress(int(iterations or 0), int(skipped or 0), None if rate is None else float(rate))
+
+
+def _number(store: Store, group: str, name: str) -> float | None:
+    value = store.attributes.get(group, {}).get(name)
+    if value is not None and not (isinstance(value, Real) and 0 <= float(value) < np.inf):
         raise IncompatibleStateError(
-            f"{file_name(state)}: {group} has {name}={value!r}; expected a number of at least 0"
+            f"{store.name}: {group} has {name}={value!r}; expected a number of at least 0"
         )
     return value
-
-
-def stored_iterations(state: h5py.Group) -> int:
-    """TheanoLM counts updates only for Adam."""
-    iterations = stored_number(state, GROUP, "iterations")
-    if iterations is None and TIMESTEP in state:
-        iterations = read_array(state, TIMESTEP, (), "float64")
-    return int(iterations or 0)
-
-
-def write_rate(state: h5py.Group, rate: float, dtype: str) -> None:
-    """TheanoLM resumes only from a rate in the weights' precision, so the exact one goes apart."""
-    state.require_group(THEANOLM_GROUP).attrs["learning_rate"] = np.array(rate, dtype)
-    state.require_group(GROUP).attrs["learning_rate"] = rate
-
-
-def stored_rate(state: h5py.Group) -> Any:
-    """The exact rate, unless TheanoLM has changed its own since."""
-    rate, exact = (stored_number(state, g, "learning_rate") for g in (THEANOLM_GROUP, GROUP))
-    return exact if None not in (rate, exact) and type(rate)(exact) == rate else rate

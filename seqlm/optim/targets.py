@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from aesara.compile import SharedVariable
 
@@ -11,6 +11,7 @@ from seqlm.core.errors import ArgumentError
 from seqlm.engine.variables import Shared
 
 Trainable: TypeAlias = Mapping[str, Shared] | Iterable[Shared]
+Frozen: TypeAlias = Iterable[Shared | str] | Shared | str
 
 
 def by_path(params: Trainable) -> dict[str, Shared]:
@@ -29,7 +30,9 @@ def by_path(params: Trainable) -> dict[str, Shared]:
     }
 
 
-def without_frozen(variables: dict[str, Shared], frozen: Collection[Any]) -> dict[str, Shared]:
+def without_frozen(
+    variables: dict[str, Shared], frozen: Collection[Shared | str]
+) -> dict[str, Shared]:
     """The float variables that no entry of `frozen` names, as itself, a path or a pattern."""
     excluded = set()
     for entry in frozen:
@@ -43,7 +46,7 @@ def without_frozen(variables: dict[str, Shared], frozen: Collection[Any]) -> dic
     return trained
 
 
-def _names(entry: Any, path: str, variable: Shared) -> bool:
+def _names(entry: Shared | str, path: str, variable: Shared) -> bool:
     if not isinstance(entry, str):
         return entry is variable
     return path == entry or fnmatchcase(path, entry) or fnmatchcase(path, f"{entry.rstrip('/')}/*")

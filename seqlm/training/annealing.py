@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 from seqlm.core.checks import check_positive
 from seqlm.engine.variables import Shared
 from seqlm.optim import schedules
+from seqlm.optim.registry import CustomObjects
 from seqlm.optim.schedules import LearningRateSchedule
 
 Rate: TypeAlias = float | LearningRateSchedule
@@ -32,9 +33,11 @@ class AnnealedSchedule(LearningRateSchedule):
 
     @classmethod
     def from_config(
-        cls, config: Mapping[str, Any], custom_objects: Mapping[str, Any] | None = None
+        cls, config: Mapping[str, Any], custom_objects: CustomObjects = None
     ) -> "AnnealedSchedule":
-        return cls(schedules.deserialize(config.get("schedule"), custom_objects), config["scale"])
+        return cls(
+            schedules.deserialize(config.get("schedule", {}), custom_objects), config["scale"]
+        )
 
 
 def scaled(rate: Rate, scale: float) -> Rate:

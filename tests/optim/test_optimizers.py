@@ -222,7 +222,7 @@ def test_configs_have_the_keys_of_keras():
         (lambda: Problem(optim.SGD(frozen="other")), "other is not among layer/w0"),
         (lambda: Problem(optim.SGD(frozen="layer")), "nothing to train"),
         (lambda: optim.SGD().updates(at.scalar(), [at.scalar()]), "only shared variables"),
-        (lambda: optim.deserialize({"class_name": "Nadam"}), "unknown optimizer"),
+        (lambda: optim.deserialize({"class_name": "Ftrl"}), "unknown optimizer"),
     ],
 )
 def test_bad_arguments_are_refused(make, message):

@@ -1,8 +1,9 @@
 """The base of all schedules."""
 
 import inspect
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from types import ModuleType
+from typing import Any, TypeAlias, overload
 
 import aesara
 import aesara.tensor as at
@@ -11,25 +12,38 @@ from aesara.graph import Variable
 
 from seqlm.core.checks import check_number, check_positive
 from seqlm.core.errors import ArgumentError
+from seqlm.core.store import State
 from seqlm.engine.compilation import function
-from seqlm.engine.variables import Shared, as_tensor, load_variables, save_variables
+from seqlm.engine.variables import Shared, Tensor, as_tensor, load_variables, save_variables
+from seqlm.model import groups
 from seqlm.optim.registry import Registry
 
-_registry = Registry("schedule")
+_registry: "Registry[LearningRateSchedule]" = Registry("schedule")
 register, serialize, deserialize = _registry.register, _registry.serialize, _registry.deserialize
 
-_GROUP = "seqlm/schedule"
+Number: TypeAlias = Any  # a NumPy float or an Aesara scalar, which the same formula serves
 
 
 class LearningRateSchedule:
-    """A subclass defines `rate`, or `__call__` as in Keras.
+    """The base class of the schedules: `schedule(step)` is a rate. The first update is step 0.
 
-    It is serializable if it keeps each argument of its constructor in an attribute of that name.
+    A subclass defines `rate`, or `__call__` as in Keras, and `get_variables` if it has state to
+    save. It is serializable if it keeps each argument of its constructor in an attribute of that
+    name.
     """
 
-    def rate(self, step: Any, xp: Any) -> Any:
+    def rate(self, step: Number, xp: ModuleType) -> Number:
         """The rate at a float64 `step`. `xp` is `numpy` or, for a graph, `aesara.tensor`."""
         raise NotImplementedError(f"{type(self).__name__} must define rate(step, xp)")
+
+    @overload
+    def __call__(self, step: float) -> float: ...
+
+    @overload
+    def __call__(self, step: Sequence[float] | np.ndarray) -> np.ndarray: ...
+
+    @overload
+    def __call__(self, step: Tensor) -> Tensor: ...
 
     def __call__(self, step: Any) -> Any:
         """A float for a number, an array for several, and a graph for a symbolic step."""
@@ -50,14 +64,16 @@ class LearningRateSchedule:
         """What the schedule remembers, by name. Most remember nothing."""
         return {}
 
-    def get_state(self, state: Any) -> None:
+    def get_state(self, state: State) -> None:
         """Write what the schedule remembers to an HDF5 file. An optimizer does this for its own."""
         save_variables(state, self._by_path())
 
-    def set_state(self, state: Any) -> None:
+    def set_state(self, state: State) -> None:
+        """Read what `get_state` wrote."""
         load_variables(state, self._by_path())
 
     def get_config(self) -> dict[str, Any]:
+        """The constructor's arguments."""
         names = list(inspect.signature(type(self)).parameters)
         if missing := [name for name in names if not hasattr(self, name)]:
             raise ArgumentError(
@@ -67,6 +83,7 @@ class LearningRateSchedule:
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "LearningRateSchedule":
+        """Build from `get_config`'s result."""
         return cls(**config)
 
     def __repr__(self) -> str:
@@ -77,20 +94,22 @@ class LearningRateSchedule:
         return f"{type(self).__name__}({arguments})"
 
     def _by_path(self) -> dict[str, Shared]:
-        return {f"{_GROUP}/{name}": variable for name, variable in self.get_variables().items()}
+        return {
+            f"{groups.SCHEDULE}/{name}": variable for name, variable in self.get_variables().items()
+        }
 
 
-def evaluate(value: Any) -> float:
+def evaluate(value: float | Tensor) -> float:
     """The number that a schedule gave, even if it gave it as a graph."""
     return float(function([], value)() if isinstance(value, Variable) else value)
 
 
-def current(variable: Shared, xp: Any) -> Any:
+def current(variable: Shared, xp: ModuleType) -> Number:
     """A variable's value for NumPy, and the variable itself for a graph."""
     return variable.get_value() if xp is np else variable
 
 
-def check_steps(name: str, value: Any) -> float:
+def check_steps(name: str, value: object) -> float:
     """A positive number of steps. An integer stays one, as in Keras's configurations."""
     steps = check_positive(name, value)
     return int(steps) if steps.is_integer() else steps

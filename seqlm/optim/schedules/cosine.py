@@ -1,7 +1,7 @@
 """Keras's schedules that follow a cosine."""
 
 import math
-from typing import Any
+from types import ModuleType
 
 import aesara.tensor as at
 import numpy as np
@@ -9,18 +9,28 @@ import numpy as np
 from seqlm.core.checks import check_number, check_positive
 from seqlm.engine.streams import Draw, RandomStreams, name_hash
 from seqlm.engine.variables import Shared
-from seqlm.optim.schedules.base import LearningRateSchedule, check_steps, current, register
+from seqlm.optim.schedules.base import LearningRateSchedule, Number, check_steps, current, register
 from seqlm.optim.schedules.decay import whole_periods
 
 
-def _half_wave(fraction: Any, xp: Any) -> Any:
+def _half_wave(fraction: Number, xp: ModuleType) -> Number:
     """From 1 down to 0 as `fraction` goes from 0 to 1."""
     return (1 + xp.cos(math.pi * fraction)) / 2
 
 
 @register
 class CosineDecay(LearningRateSchedule):
-    """Falls to `alpha` times its peak. With `warmup_target`, a straight line first leads there."""
+    """Falls to `alpha` times its peak. With `warmup_target`, a straight line first leads there.
+
+    Args:
+        initial_learning_rate: the peak or, with a warm-up, where that starts.
+        decay_steps: the length of the fall, after which the rate stays.
+        alpha: the last rate, as a share of the peak.
+        warmup_target: the peak, which is reached after `warmup_steps`.
+
+    >>> CosineDecay(0.0, 100, warmup_target=2.0, warmup_steps=10)([0, 5, 10, 60, 110]).tolist()
+    [0.0, 1.0, 2.0, 1.0, 0.0]
+    """
 
     def __init__(
         self,
@@ -41,7 +51,7 @@ class CosineDecay(LearningRateSchedule):
         check_number("warmup_steps", warmup_steps, 0)
         self.warmup_steps = warmup_steps
 
-    def rate(self, step: Any, xp: Any) -> Any:
+    def rate(self, step: Number, xp: ModuleType) -> Number:
         start = self.initial_learning_rate
         peak, warmup = start, 0.0
         if self.warmup_target is not None:
@@ -55,7 +65,13 @@ class CosineDecay(LearningRateSchedule):
 
 @register
 class CosineDecayRestarts(LearningRateSchedule):
-    """Cosine decay that restarts, each time `t_mul` times as long and `m_mul` times as high."""
+    """Cosine decay that restarts, each time `t_mul` times as long and `m_mul` times as high.
+
+    The first period has `first_decay_steps`. Each ends at `alpha` times `initial_learning_rate`.
+
+    >>> CosineDecayRestarts(1.0, 10, m_mul=0.5)([0, 5, 10, 20]).tolist()
+    [1.0, 0.5, 0.5, 0.25]
+    """
 
     def __init__(
         self,
@@ -73,7 +89,7 @@ class CosineDecayRestarts(LearningRateSchedule):
         self.alpha = check_number("alpha", alpha, 0)
         self.name = name
 
-    def rate(self, step: Any, xp: Any) -> Any:
+    def rate(self, step: Number, xp: ModuleType) -> Number:
         if self.t_mul == 1:
             period = whole_periods(step, self.first_decay_steps, xp)
             fraction = step / self.first_decay_steps - period
@@ -89,7 +105,11 @@ class CosineDecayRestarts(LearningRateSchedule):
 
 @register
 class LinearCosineDecay(LearningRateSchedule):
-    """`num_periods` of a cosine, under a line that falls for `decay_steps`."""
+    """`num_periods` of a cosine, under a line that falls for `decay_steps`.
+
+    The line goes from `1 + alpha` to `alpha`, and the cosine between 1 and 0. The rate is
+    `initial_learning_rate * (line * cosine + beta)`.
+    """
 
     def __init__(
         self,
@@ -107,21 +127,22 @@ class LinearCosineDecay(LearningRateSchedule):
         self.beta = check_number("beta", beta, 0)
         self.name = name
 
-    def rate(self, step: Any, xp: Any) -> Any:
+    def rate(self, step: Number, xp: ModuleType) -> Number:
         fraction = xp.minimum(step / self.decay_steps, 1)
         line = self.alpha + 1 - fraction + self._noise(step, xp)
         wave = _half_wave(2 * self.num_periods * fraction, xp)
         return self.initial_learning_rate * (line * wave + self.beta)
 
-    def _noise(self, step: Any, xp: Any) -> Any:
+    def _noise(self, step: Number, xp: ModuleType) -> Number:
         return 0
 
 
 @register
 class NoisyLinearCosineDecay(LinearCosineDecay):
-    """With normal noise on the line, of variance `initial_variance / (1 + step) ** variance_decay`.
+    """`LinearCosineDecay` with normal noise on its line.
 
-    The noise is a function of the seed and the step, so a resumed run meets the same.
+    The variance is `initial_variance / (1 + step) ** variance_decay`. The noise is a function of
+    `seed` and the step, so a resumed run meets the same.
     """
 
     def __init__(
@@ -145,7 +166,7 @@ class NoisyLinearCosineDecay(LinearCosineDecay):
     def get_variables(self) -> dict[str, Shared]:
         return {"noise_key": self._key}
 
-    def _noise(self, step: Any, xp: Any) -> Any:
+    def _noise(self, step: Number, xp: ModuleType) -> Number:
         draw = Draw(name_hash("schedule"), "float64", None, by_row=False)
         positions = 2 * step.astype("int64") + np.arange(2)
         if xp is np:

@@ -1,9 +1,9 @@
 """Keras's schedules that fall steadily."""
 
-from typing import Any
+from types import ModuleType
 
 from seqlm.core.checks import check_flag, check_number
-from seqlm.optim.schedules.base import LearningRateSchedule, check_steps, register
+from seqlm.optim.schedules.base import LearningRateSchedule, Number, check_steps, register
 
 
 class _PeriodicDecay(LearningRateSchedule):
@@ -21,13 +21,13 @@ class _PeriodicDecay(LearningRateSchedule):
         self.staircase = check_flag("staircase", staircase)
         self.name = name
 
-    def _periods(self, step: Any, xp: Any) -> Any:
+    def _periods(self, step: Number, xp: ModuleType) -> Number:
         return (
             whole_periods(step, self.decay_steps, xp) if self.staircase else step / self.decay_steps
         )
 
 
-def whole_periods(step: Any, length: float, xp: Any) -> Any:
+def whole_periods(step: Number, length: float, xp: ModuleType) -> Number:
     """Aesara may divide through a reciprocal, which can fall just short of a boundary."""
     nearest = xp.floor(step / length + 0.5)
     return nearest - (nearest * length > step)
@@ -35,23 +35,36 @@ def whole_periods(step: Any, length: float, xp: Any) -> Any:
 
 @register
 class ExponentialDecay(_PeriodicDecay):
-    """Multiplies the rate by `decay_rate` every `decay_steps`: smoothly, or as a `staircase`."""
+    """Multiplies the rate by `decay_rate` every `decay_steps`: smoothly, or as a `staircase`.
 
-    def rate(self, step: Any, xp: Any) -> Any:
+    >>> ExponentialDecay(1.0, 10, 0.5, staircase=True)([0, 9, 10, 20]).tolist()
+    [1.0, 1.0, 0.5, 0.25]
+    """
+
+    def rate(self, step: Number, xp: ModuleType) -> Number:
         return self.initial_learning_rate * self.decay_rate ** self._periods(step, xp)
 
 
 @register
 class InverseTimeDecay(_PeriodicDecay):
-    """Divides the rate by `1 + decay_rate * step / decay_steps`."""
+    """Divides the rate by `1 + decay_rate * step / decay_steps`.
 
-    def rate(self, step: Any, xp: Any) -> Any:
+    With `staircase`, only whole multiples of `decay_steps` count.
+    """
+
+    def rate(self, step: Number, xp: ModuleType) -> Number:
         return self.initial_learning_rate / (1 + self.decay_rate * self._periods(step, xp))
 
 
 @register
 class PolynomialDecay(LearningRateSchedule):
-    """Falls to `end_learning_rate` in `decay_steps` or, with `cycle`, by their next multiple."""
+    """Falls to `end_learning_rate` in `decay_steps` or, with `cycle`, by their next multiple.
+
+    What is left of the fall is the share of the steps that are left, raised to `power`.
+
+    >>> PolynomialDecay(1.0, 10, end_learning_rate=0)([0, 5, 10, 20]).tolist()
+    [1.0, 0.5, 0.0, 0.0]
+    """
 
     def __init__(
         self,
@@ -69,7 +82,7 @@ class PolynomialDecay(LearningRateSchedule):
         self.cycle = check_flag("cycle", cycle)
         self.name = name
 
-    def rate(self, step: Any, xp: Any) -> Any:
+    def rate(self, step: Number, xp: ModuleType) -> Number:
         length = self.decay_steps
         if self.cycle:
             length = length * xp.maximum(-whole_periods(-step, length, xp), 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ import numpy as np
 from seqlm.core.checks import check_number
 from seqlm.core.errors import ArgumentError
 from seqlm.engine.variables import Shared
+from seqlm.optim.registry import CustomObjects
 from seqlm.optim.schedules.base import (
     LearningRateSchedule,
+    Number,
     deserialize,
     evaluate,
     register,
@@ -29,7 +32,11 @@ def _check_boundaries(boundaries: Iterable[float], pieces: int, name: str) -> li
 
 @register
 class PiecewiseConstantDecay(LearningRateSchedule):
-    """One of `values` between each two `boundaries`. A boundary still has the earlier value."""
+    """One of `values` between each two `boundaries`. A boundary still has the earlier value.
+
+    >>> PiecewiseConstantDecay([10], [1.0, 0.1])([10, 11]).tolist()
+    [1.0, 0.1]
+    """
 
     def __init__(
         self, boundaries: Iterable[float], values: Iterable[float], name: str | None = None
@@ -38,14 +45,18 @@ class PiecewiseConstantDecay(LearningRateSchedule):
         self.boundaries = _check_boundaries(boundaries, len(self.values), "values")
         self.name = name
 
-    def rate(self, step: Any, xp: Any) -> Any:
+    def rate(self, step: Number, xp: ModuleType) -> Number:
         passed = xp.sum(step > np.array(self.boundaries, "float64"))
         return xp.sum(xp.where(abs(passed - np.arange(len(self.values))), 0, np.array(self.values)))
 
 
 @register
 class JoinSchedules(LearningRateSchedule):
-    """One schedule or constant after another. Each takes over at its boundary, from its step 0."""
+    """One schedule or constant after another. Each takes over at its boundary, from its step 0.
+
+    >>> JoinSchedules([2.0, PiecewiseConstantDecay([5], [1.0, 0.5])], [10])([9, 10, 16]).tolist()
+    [2.0, 1.0, 0.5]
+    """
 
     def __init__(
         self,
@@ -60,7 +71,7 @@ class JoinSchedules(LearningRateSchedule):
         self.boundaries = _check_boundaries(boundaries, len(self.schedules), "schedules")
         self.name = name
 
-    def rate(self, step: Any, xp: Any) -> Any:
+    def rate(self, step: Number, xp: ModuleType) -> Number:
         rate = None
         for start, piece in zip([0, *self.boundaries], self.schedules, strict=True):
             value: Any = piece
@@ -87,7 +98,7 @@ class JoinSchedules(LearningRateSchedule):
 
     @classmethod
     def from_config(
-        cls, config: Mapping[str, Any], custom_objects: Mapping[str, Any] | None = None
+        cls, config: Mapping[str, Any], custom_objects: CustomObjects = None
     ) -> "JoinSchedules":
         pieces = [
             deserialize(piece, custom_objects) if isinstance(piece, Mapping) else piece

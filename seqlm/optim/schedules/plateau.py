@@ -1,14 +1,14 @@
 """A schedule that follows the validation results."""
 
 import math
-from typing import Any
+from types import ModuleType
 
 import aesara
 import numpy as np
 
 from seqlm.core.checks import check_integer, check_number, check_positive, check_rate, choose
 from seqlm.engine.variables import Shared
-from seqlm.optim.schedules.base import LearningRateSchedule, current, register
+from seqlm.optim.schedules.base import LearningRateSchedule, Number, current, register
 
 
 @register
@@ -16,7 +16,14 @@ class ReduceOnPlateau(LearningRateSchedule):
     """Multiplies the rate by `factor` after `patience` calls of `report` without a gain.
 
     A gain beats the best result by more than `min_delta`; `mode` says whether "min" or "max" is
-    best. After a reduction, `cooldown` reports do not count against the patience.
+    best. After a reduction, `cooldown` reports do not count against the patience. The rate never
+    falls below `min_learning_rate`.
+
+    >>> schedule = ReduceOnPlateau(1.0, factor=0.5, patience=1)
+    >>> for perplexity in (120, 110, 115):
+    ...     schedule.report(perplexity)
+    >>> schedule(0)
+    0.5
     """
 
     def __init__(
@@ -42,7 +49,7 @@ class ReduceOnPlateau(LearningRateSchedule):
         self._reductions = aesara.shared(np.array(0))
         self._waited = aesara.shared(np.array(0))  # negative while it cools down
 
-    def rate(self, step: Any, xp: Any) -> Any:
+    def rate(self, step: Number, xp: ModuleType) -> Number:
         rate = self.initial_learning_rate * self.factor ** current(self._reductions, xp)
         return xp.maximum(rate, self.min_learning_rate)
 
