@@ -1,6 +1,7 @@
 """Target columns: what the outputs of an estimator mean, and what they cost."""
 
 from collections.abc import Mapping
+from types import ModuleType
 from typing import Any
 
 import aesara.tensor as at
@@ -98,7 +99,7 @@ class ClassColumn(TargetColumn):
         odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
         return odds / odds.sum(axis=-1, keepdims=True)
 
-    def _logits(self, activations: Any, xp: Any) -> Any:
+    def _logits(self, activations: Any, xp: ModuleType) -> Any:
         if self.n_classes > 2:
             return activations
         return xp.concatenate([xp.zeros_like(activations), activations], axis=activations.ndim - 1)
@@ -111,7 +112,13 @@ def regression_target(
     *,
     target_dimension: int | None = None,
 ) -> TargetColumn:
-    """Real targets, with squared error. `target_dimension` is the earlier name of the size."""
+    """Real targets, with mean squared error.
+
+    Args:
+        label_name: the key of the targets, if they come in a dict.
+        weight_column_name: the feature that weighs each sequence or each step.
+        label_dimension: the numbers in one target. `target_dimension` is its earlier name.
+    """
     size = label_dimension if target_dimension is None else target_dimension
     return RegressionColumn(check_integer("label_dimension", size), label_name, weight_column_name)
 
@@ -119,5 +126,8 @@ def regression_target(
 def multi_class_target(
     n_classes: int, label_name: str | None = None, weight_column_name: str | None = None
 ) -> TargetColumn:
-    """Targets from 0 to `n_classes - 1`, with cross-entropy. Two classes make it binary."""
+    """Targets from 0 to `n_classes - 1`, with cross-entropy. Two classes make it binary.
+
+    The two names are as for `regression_target`.
+    """
     return ClassColumn(n_classes, label_name, weight_column_name)

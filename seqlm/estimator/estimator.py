@@ -1,17 +1,19 @@
 """`DynamicRNNEstimator`."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from seqlm import nn, optim
 from seqlm.core.atomic import StrPath
 from seqlm.core.checks import check_integer, choose
 from seqlm.core.errors import ArgumentError, InputError
 from seqlm.engine import ops
+from seqlm.engine.parameters import Parameters
 from seqlm.estimator import feeding
 from seqlm.estimator.columns import ClassColumn, TargetColumn
 from seqlm.estimator.config import RunConfig
@@ -21,7 +23,8 @@ from seqlm.estimator.run import CellMaker, Run, cell_for
 from seqlm.nn.states import unflatten
 from seqlm.training.checkpoints import evaluation_weights
 
-InputFunction = Callable[[], Any]
+Data: TypeAlias = ArrayLike | Sequence[ArrayLike] | Mapping[str, object]
+InputFunction: TypeAlias = Callable[[], Data | tuple[Data, Data] | Iterator[object]]
 
 _PREDICTION_TYPES = {"single_value": False, "multi_value": True}
 _EVALUATION_ROWS = 512  # where no batch size is given; the results do not depend on it
@@ -30,10 +33,25 @@ _EVALUATION_ROWS = 512  # where no batch size is given; the results do not depen
 class DynamicRNNEstimator:
     """An unrolled `cell` and a linear map, which predict at every step or at the last.
 
-    `cell` may also be a function `(params, input_size) -> cell`, which is called on the first data.
-    `parallel_iterations` caps the threads, and `swap_memory` recomputes activations to save memory.
-    `name` is the path of the map's weights and the name of the checkpoint in `model_dir`.
-    Without a `prediction_type`, "single_value" or "multi_value", the first targets' shape decides.
+    The features `x` are the inputs, or a dict that has them. Inputs are (batch, time, size),
+    (batch, time), or a list of sequences of any lengths. The targets `y` are for each sequence or
+    each step. In their place, `input_fn` returns or yields pairs of features and targets.
+
+    Args:
+        cell: or a function `(params, input_size) -> cell`, which is called on the first data.
+        target_column: from `regression_target` or `multi_class_target`.
+        optimizer: or its name. If it keeps averaged weights, those are the ones that predict.
+        model_dir: keeps the checkpoint. An estimator that finds one goes on from it, exactly.
+        config: the seed, and how often to save.
+        gradient_clipping_norm: limits the norm of all the gradients together.
+        inputs_key: the key of the inputs in a dict of features.
+        sequence_length_key: that of the (batch,) lengths. What lies past them is never read.
+        initial_state_key: that of the state to start from, as `predict` gives it.
+        dtype: float32 or float64. A finished cell must have it already.
+        parallel_iterations: caps the threads.
+        swap_memory: recompute activations in place of keeping them.
+        name: of the checkpoint, NAME.h5, and of the map's parameters. The default is "model".
+        prediction_type: "single_value" or "multi_value". By default the first targets decide.
     """
 
     def __init__(
@@ -47,7 +65,7 @@ class DynamicRNNEstimator:
         inputs_key: str = "inputs",
         sequence_length_key: str = "sequence_length",
         initial_state_key: str = "initial_state",
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
         parallel_iterations: int | None = None,
         swap_memory: bool = False,
         name: str | None = None,
@@ -73,14 +91,14 @@ class DynamicRNNEstimator:
         self._run = Run(self._build, self.optimizer, self.config, model_dir, self.name)
 
     @property
-    def params(self) -> Any:
+    def params(self) -> Parameters:
         """The `Parameters` of the fitted model."""
         return self._run.fitted_model().params
 
     def fit(
         self,
-        x: Any = None,
-        y: Any = None,
+        x: Data | None = None,
+        y: Data | None = None,
         input_fn: InputFunction | None = None,
         steps: int | None = None,
         batch_size: int | None = None,
@@ -115,8 +133,8 @@ class DynamicRNNEstimator:
 
     def partial_fit(
         self,
-        x: Any = None,
-        y: Any = None,
+        x: Data | None = None,
+        y: Data | None = None,
         input_fn: InputFunction | None = None,
         steps: int = 1,
         batch_size: int | None = None,
@@ -126,8 +144,8 @@ class DynamicRNNEstimator:
 
     def evaluate(
         self,
-        x: Any = None,
-        y: Any = None,
+        x: Data | None = None,
+        y: Data | None = None,
         input_fn: InputFunction | None = None,
         batch_size: int | None = None,
         steps: int | None = None,
@@ -149,7 +167,10 @@ class DynamicRNNEstimator:
         return means | {"global_step": self._run.global_step}
 
     def predict(
-        self, x: Any = None, input_fn: InputFunction | None = None, batch_size: int | None = None
+        self,
+        x: Data | None = None,
+        input_fn: InputFunction | None = None,
+        batch_size: int | None = None,
     ) -> dict[str, Any]:
         """The `predictions`, the final `state` and, for a classifier, the `probabilities`.
 
@@ -171,8 +192,11 @@ class DynamicRNNEstimator:
         return arranged | {"state": unflatten(model.cell.state_sizes, leaves)}
 
     def predict_proba(
-        self, x: Any = None, input_fn: InputFunction | None = None, batch_size: int | None = None
-    ) -> Any:
+        self,
+        x: Data | None = None,
+        input_fn: InputFunction | None = None,
+        batch_size: int | None = None,
+    ) -> np.ndarray | list[np.ndarray]:
         """A classifier's probabilities, with the classes on the last axis."""
         if not isinstance(self._column, ClassColumn):
             raise ArgumentError("a regressor has no probabilities; use predict")
@@ -185,7 +209,12 @@ class DynamicRNNEstimator:
         return Model(cell, self._column, self.optimizer, path, self._multi_value, self._recompute)
 
     def _examples(
-        self, x: Any, y: Any, input_fn: InputFunction | None, steps: int | None, needs_targets: bool
+        self,
+        x: Data | None,
+        y: Data | None,
+        input_fn: InputFunction | None,
+        steps: int | None,
+        needs_targets: bool,
     ) -> Iterator[Examples]:
         if (x is None) == (input_fn is None) or (y is not None and x is None):
             raise ArgumentError("give either x (and y) or input_fn")
@@ -209,6 +238,6 @@ def _batch_size(given: int | None, default: int) -> int:
     return default if given is None else check_integer("batch_size", given)
 
 
-def _check_type(name: str, value: Any, kind: type) -> None:
+def _check_type(name: str, value: object, kind: type) -> None:
     if not isinstance(value, kind):
         raise ArgumentError(f"{name} must be an instance of {kind.__name__}, not {value!r}")
