@@ -34,6 +34,7 @@ if TYPE_CHECKING:  # for editors and mypy; `__getattr__` imports these when they
     from seqlm.network import Network, RecurrentState
     from seqlm.scoring import TextSampler, TextScorer, load
     from seqlm.text import Vocabulary
+    from seqlm.training.clustering import cluster
     from seqlm.training.session import train
 
 __version__ = "0.1.0"
@@ -53,6 +54,7 @@ __all__ = [
     "TextScorer",
     "TheanoConfigurationError",
     "Vocabulary",
+    "cluster",
     "function",
     "load",
     "open_state",
@@ -68,6 +70,7 @@ _HOMES = {
     "TextSampler": "scoring",
     "TextScorer": "scoring",
     "Vocabulary": "text",
+    "cluster": "training.clustering",
     "function": "engine.compilation",
     "load": "scoring",
     "open_state": "core.state",

@@ -19,6 +19,7 @@ __all__ = ["main"]
 
 _COMMANDS = {
     "train": "train a language model, or go on training one",
+    "cluster": "group the words of a text into classes",
     "score": "score text with a model",
     "sample": "generate sentences from a model",
     "decode": "decode or rescore word lattices",
