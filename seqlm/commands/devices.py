@@ -23,11 +23,12 @@ def add_device_arguments(parser: argparse.ArgumentParser) -> None:
 
 def default_device(arguments: argparse.Namespace) -> str | None:
     """Apply the device options, and give the device for layers that name none."""
-    from seqlm.engine.devices import check_present
-
     contexts.set_contexts(arguments.contexts)
-    if arguments.contexts is not None:
-        check_present(*contexts.contexts())
-    if arguments.default_device is not None:
-        check_present(arguments.default_device)
+    named = [] if arguments.contexts is None else [*contexts.contexts()]
+    if arguments.default_device not in (None, contexts.CPU):
+        named.append(arguments.default_device)
+    if named:  # Aesara takes a second to import
+        from seqlm.engine.devices import check_present
+
+        check_present(*named)
     return arguments.default_device
