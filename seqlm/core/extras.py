@@ -7,9 +7,9 @@ from seqlm.core.errors import SeqlmError
 
 
 def import_extra(module: str) -> Any:
-    """Import a module of the extra of the same name."""
+    """Import a module of an optional package, or say what to install."""
     extra = module.partition(".")[0]
     try:
         return import_module(module)
     except ImportError:
-        raise SeqlmError(f"this format needs the {extra} extra: pip install {extra}") from None
+        raise SeqlmError(f"this needs the {extra} package: pip install {extra}") from None

@@ -6,7 +6,7 @@ from platform import python_version
 from types import ModuleType
 from typing import Any
 
-from seqlm.core.cache import is_writable, temporary_folder
+from seqlm.core.cache import is_noexec, is_writable, temporary_folder
 from seqlm.engine.mends.patching import on_load
 from seqlm.engine.mends.postponed import Postponed
 
@@ -38,7 +38,8 @@ def _choose_compile_folder(configparser: ModuleType) -> None:
     if not _users_setting(config, "compiledir_format"):
         config._flags_dict["compiledir_format"] = _FOLDER_NAME
     folder = _users_setting(config, "compiledir") or _users_setting(config, "base_compiledir")
-    if not is_writable(Path(folder or "~/.aesara").expanduser()):
+    path = Path(folder or "~/.aesara").expanduser()
+    if not is_writable(path) or is_noexec(path):
         name = f"aesara-{python_version()}-{import_module('numpy').__version__}"
         config._flags_dict["compiledir"] = str(temporary_folder() / name)
 
