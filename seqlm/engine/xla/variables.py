@@ -6,16 +6,22 @@ from typing import Any
 
 import aesara.tensor as at
 import jax
+import jax.experimental
 import numpy as np
 from aesara.compile import optdb
 from aesara.graph import Apply, Op
 from aesara.graph.rewriting.basic import graph_rewriter
 from aesara.link.basic import Container
 from aesara.tensor.sharedvar import TensorSharedVariable
-from jax.experimental import enable_x64
-from jax.sharding import Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 FETCH_REWRITE = "seqlm_fetch_placed_variables"
+
+# Older releases of JAX have the second of each pair.
+_enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64
+_on_one_device = (
+    getattr(jax.sharding, "make_single_device_sharding", None) or jax.sharding.SingleDeviceSharding
+)
 
 
 def _devices(platform: str | None = None) -> list[Any]:
@@ -42,7 +48,7 @@ def sharding(devices: Iterable[Any], shape: tuple[int, ...] = ()) -> Any:
     """Cut the last axis that the devices can share equally. If there is none, each has a copy."""
     ordered = sorted(set(devices), key=lambda device: device.id)
     if len(ordered) == 1:
-        return SingleDeviceSharding(ordered[0])
+        return _on_one_device(ordered[0])
     even = [axis for axis, size in enumerate(shape) if size % len(ordered) == 0]
     spec = PartitionSpec(*[None] * even[-1], "devices") if even else PartitionSpec()
     return NamedSharding(Mesh(np.array(ordered), ("devices",)), spec)
@@ -52,7 +58,7 @@ def sharding(devices: Iterable[Any], shape: tuple[int, ...] = ()) -> Any:
 def full_precision() -> Iterator[None]:
     """Keep 64-bit types and, unless the user has chosen otherwise, all of float32 in products."""
     products = jax.config.jax_default_matmul_precision or "highest"
-    with enable_x64(), jax.default_matmul_precision(products):
+    with _enable_x64(True), jax.default_matmul_precision(products):
         yield
 
 
