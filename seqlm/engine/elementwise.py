@@ -14,6 +14,8 @@ import numpy as np
 from aesara.graph import Apply, Constant
 from aesara.graph.basic import io_toposort
 
+from seqlm.engine.mends.values import power
+
 ArrayFunction = Callable[..., Any]
 
 # A fused expression is evaluated on pieces of this many elements, so its temporaries stay cached.
@@ -33,6 +35,7 @@ _FUNCTIONS: dict[type, ArrayFunction] = {
     aes.Imag: lambda x: x.imag.copy(),
     aes.Second: lambda shaped, value: np.broadcast_arrays(shaped, value)[1].copy(),
     aes.Clip: lambda x, low, high: np.where(x < low, low, np.where(x > high, high, x)),
+    aes.Pow: power,
     aes.Reciprocal: lambda x: 1 / x,
     aes.Sigmoid: _sigmoid,
     aes.Softplus: lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),

@@ -136,8 +136,10 @@ def _widen_mask(rng_mrg: Any) -> None:
     """A Python integer no longer widens an int32."""
 
     @around(rng_mrg, "mrg_next_value")
-    def draw(original: Original, state: Any, new: Any, norm: Any, mask: Any, offset: Any) -> Any:
-        return original(state, new, norm, rng_mrg.np.int64(mask), offset)
+    def draw(
+        original: Original, rstate: Any, new_rstate: Any, NORM: Any, mask: Any, offset: Any
+    ) -> Any:
+        return original(rstate, new_rstate, NORM, rng_mrg.np.int64(mask), offset)
 
 
 @_on_load_with_numpy_2("aesara.tensor.subtensor")

@@ -14,6 +14,7 @@ from aesara.tensor.blas import BatchedDot
 from aesara.tensor.elemwise import CAReduce, Elemwise
 from aesara.tensor.extra_ops import CumOp, SearchsortedOp
 
+from seqlm.engine.mends.values import power
 from seqlm.engine.streams import Draw
 from seqlm.engine.xla.tracing import lowers
 from seqlm.engine.xla.values import Axis, Value, broadcast, broadcast_to, conform, lengths, require
@@ -25,6 +26,7 @@ _FUNCTIONS: dict[type, Callable[..., Any]] = {
     aes.Identity: jnp.asarray,
     aes.Second: lambda _, value: value,
     aes.Clip: lambda x, low, high: jnp.where(x < low, low, jnp.where(x > high, high, x)),
+    aes.Pow: lambda base, exponent: power(base, exponent, jnp),
     aes.Reciprocal: jnp.reciprocal,
     aes.Softplus: jax.nn.softplus,
     aes.Log1mexp: lambda x: jnp.where(x < -np.log(2), jnp.log1p(-jnp.exp(x)), _log_expm1(x)),

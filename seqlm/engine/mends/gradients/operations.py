@@ -1,0 +1,48 @@
+"""The gradients of single Ops."""
+
+from typing import Any
+
+import aesara.scalar as aes
+import aesara.tensor as at
+from aesara import config
+from aesara.gradient import DisconnectedType
+from aesara.tensor import subtensor
+from aesara.tensor.math import MaxAndArgmax
+from aesara.tensor.type import discrete_dtypes
+
+from seqlm.engine.mends.patching import Original, around
+
+
+@around(aes.Switch, "L_op")
+def _switch_between_integers(gradient: Original, *arguments: Any) -> list[Any]:
+    """Aesara gives Python's zeros where variables are due."""
+    terms = gradient(*arguments)
+    return [terms[0] if isinstance(term, float) else term for term in terms]
+
+
+@around(aes.TrueDivide, "grad")
+def _quotient_of_integers(gradient: Original, *arguments: Any) -> list[Any]:
+    """Aesara gives integer zeros, and then refuses them."""
+    terms = gradient(*arguments)
+    return [t.astype(config.floatX) if t.dtype in discrete_dtypes else t for t in terms]
+
+
+@around(MaxAndArgmax, "grad")
+def _share_among_ties(gradient: Original, op: MaxAndArgmax, inputs: Any, incoming: Any) -> Any:
+    """Aesara gives each of the largest elements the whole gradient, so that it is multiplied."""
+    (x,), (for_largest, for_place) = inputs, incoming
+    if not isinstance(for_largest.type, DisconnectedType):
+        ties = at.eq(x, at.max(x, op.axis, keepdims=True)).sum(op.axis)
+        for_largest = for_largest / ties.astype(for_largest.dtype)
+    return gradient(op, inputs, [for_largest, for_place])
+
+
+@around(subtensor, "_sum_grad_over_bcasted_dims")
+def _sum_to_written_value(_: Original, value: Any, gradient: Any) -> Any:
+    """Aesara's version asserts more than is true of the axes of length 1."""
+    if added := gradient.ndim - value.ndim:
+        gradient = gradient.sum(tuple(range(added)))
+    ones = [axis for axis, is_one in enumerate(value.broadcastable) if is_one]
+    if longer := [axis for axis in ones if not gradient.broadcastable[axis]]:
+        gradient = gradient.sum(longer, keepdims=True)
+    return gradient

@@ -1,0 +1,3 @@
+"""Rewrites that change a result, or fail."""
+
+from seqlm.engine.mends.rewrites import algebra, guard, indexing, loops, softmax  # noqa: F401

@@ -1,0 +1,79 @@
+"""Ops whose values, or whose shapes as Aesara works them out, are wrong."""
+
+from typing import Any
+
+import aesara.scalar as aes
+import aesara.tensor as at
+import numpy as np
+from aesara.graph import Apply, Constant
+from aesara.tensor import subtensor
+from aesara.tensor.elemwise import Elemwise
+from aesara.tensor.type_other import SliceConstant
+
+from seqlm.engine.mends.patching import Original, around
+
+
+def power(base: Any, exponent: Any, xp: Any = np) -> Any:
+    """As in Theano's C code, an integer to a negative power is rounded towards zero."""
+    dtype = np.result_type(base.dtype, exponent.dtype)
+    base, exponent = base.astype(dtype), exponent.astype(dtype)
+    if dtype.kind != "i":
+        return xp.power(base, exponent)
+    whole = xp.power(base, xp.where(exponent < 0, exponent % 2, exponent))
+    return xp.where((exponent < 0) & (xp.abs(base) != 1), 0, whole).astype(dtype)
+
+
+# NumPy refuses such a power, and Python makes a negative number's root complex.
+aes.Pow.impl = lambda _, base, exponent: power(np.asarray(base), np.asarray(exponent))[()]
+
+
+@around(Elemwise, "prepare_node")
+def _use_that_power(prepare: Original, op: Elemwise, *arguments: Any, **options: Any) -> None:
+    prepare(op, *arguments, **options)
+    if op.nfunc is np.power:
+        op.nfunc = _power_of_arrays
+
+
+def _power_of_arrays(base: Any, exponent: Any, sig: str | None = None) -> Any:
+    return power(np.asarray(base), np.asarray(exponent))
+
+
+@around(SliceConstant, "__init__")
+def _plain_bounds(init: Original, constant: Any, kind: Any, data: slice, name: Any = None) -> None:
+    """Aesara converts only one of the three numbers, and takes the stop for the step."""
+    parts = data.start, data.stop, data.step
+    init(constant, kind, slice(*(int(n) if isinstance(n, np.ndarray) else n for n in parts)), name)
+
+
+@around(subtensor, "basic_shape")
+def _measure_constant_slices(measure: Original, shape: Any, indices: Any) -> Any:
+    """Aesara takes each of them for the whole axis."""
+    return measure(shape, [i.data if isinstance(i, SliceConstant) else i for i in indices])
+
+
+@around(subtensor, "indexed_result_shape")
+def _keep_arrays_in_place(measure: Original, shape: Any, indices: Any, **options: Any) -> Any:
+    """In `x[:, ids, :]` the axes of `ids` stay in the middle, but Aesara moves them first."""
+    groups = subtensor.group_indices(indices)
+    if [is_basic for is_basic, _ in groups] != [True, False, True]:
+        return measure(shape, indices, **options)
+    _, (_, arrays), (_, last) = groups
+    axes, split = arrays[-1][0] + 1, len(indices) - len(last)
+    before = measure(shape[:axes], indices[:split], **options)
+    rest = [shape[axis] for axis in range(axes, at.get_vector_length(shape))]
+    return before + measure([*rest, 1], indices[split:], **options)[:-1]  # it needs one axis
+
+
+@around(subtensor.Subtensor, "make_node")
+def _doubt_backward_slices(make_node: Original, op: Any, x: Any, *bounds: Any) -> Apply:
+    """Aesara holds that `x[:1:-1]` has one element if `x` has."""
+    node = make_node(op, x, *bounds)
+    slices = [i for i in subtensor.get_idx_list(node.inputs, op.idx_list) if isinstance(i, slice)]
+    shape = list(node.out.type.shape)
+    for axis, part in enumerate(slices):
+        forwards = part.step is None or (isinstance(part.step, Constant) and part.step.data > 0)
+        if part.stop is not None and not forwards:
+            shape[axis] = None
+    if tuple(shape) == node.out.type.shape:
+        return node
+    return Apply(op, node.inputs, [node.out.type.clone(shape=shape)()])
