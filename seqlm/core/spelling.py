@@ -1,13 +1,8 @@
 """Names and words that come as bytes, with nothing to say how they are encoded."""
 
-from functools import lru_cache
+_LATIN_1 = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
 
 
-@lru_cache(maxsize=4096)
 def spelled(data: bytes) -> str:
-    """The bytes as UTF-8 if they are valid, or else as Latin-1, which the old tools wrote."""
-    if data.isascii():  # nearly always, and the library is slow to import
-        return data.decode()
-    from bs4.dammit import UnicodeDammit
-
-    return UnicodeDammit(data, ["utf-8", "latin-1"]).unicode_markup or ""
+    """UTF-8, in which a stray byte stands for its letter in Latin-1, as the old tools meant it."""
+    return data.decode("utf-8", "surrogateescape").translate(_LATIN_1)
