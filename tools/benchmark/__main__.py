@@ -1,19 +1,27 @@
 """Measure seqlm beside its peers, and print a table. Run it on an otherwise idle machine."""
 
 import argparse
+import platform
+import re
+import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
-from importlib import import_module
+from contextlib import suppress
+from importlib import import_module, metadata
 from importlib.util import find_spec
 from pathlib import Path
 
-from tools.benchmark.commands import command_rows, help_seconds
+from tools.benchmark.commands import start_up_row, theanolm_rows, train_model
 from tools.benchmark.contenders import SHAPES, Shape
 from tools.benchmark.growth import growth_rows
-from tools.benchmark.latency import latency_row
-from tools.benchmark.steps import step_rows
-from tools.benchmark.table import HEADER, Row, plot
+from tools.benchmark.scoring import scoring_rows
+from tools.benchmark.steps import COMPARISONS, step_rows
+from tools.benchmark.table import HEADER, Row
 from tools.benchmark.workloads import write_workloads
+
+_ON_A_CORPUS = ("scoring", "commands")
+_INSTRUCTIONS = ("avx2", "avx512f", "avx_vnni", "avx512_vnni", "avx512_bf16", "amx_bf16")
 
 
 def parse_shape(text: str) -> tuple[str, Shape]:
@@ -25,62 +33,85 @@ def parse_shape(text: str) -> tuple[str, Shape]:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m tools.benchmark", description=__doc__)
-    parser.add_argument("--only", choices=["steps", "growth", "commands"], help="run one part")
-    parser.add_argument(
+    add = parser.add_argument
+    add(
+        "--only",
+        nargs="+",
+        choices=[*COMPARISONS, "growth", *_ON_A_CORPUS],
+        default=["steps", "scoring"],
+        help="the parts to run (default: steps scoring)",
+    )
+    add(
         "--shapes",
         nargs="+",
         type=parse_shape,
         default=SHAPES.items(),
-        help=f"{', '.join(SHAPES)}, or {','.join(Shape._fields).upper()} (default: those four)",
+        help=f"{', '.join(SHAPES)}, or {','.join(Shape._fields).upper()} (default: those named)",
     )
-    parser.add_argument(
-        "--theanolm", metavar="PYTHON", help="the interpreter of an environment with TheanoLM"
-    )
-    parser.add_argument(
+    add(
         "--corpus",
         nargs=2,
         type=Path,
         metavar=("TRAIN", "TEST"),
         help="Penn Treebank (default: from the package treebank, if it is installed)",
     )
-    parser.add_argument("--rounds", type=int, default=5, help="turns for each step (default: 5)")
-    parser.add_argument("--runs", type=int, default=2, help="runs of each command (default: 2)")
-    parser.add_argument("--plot", metavar="FILE", help="draw the ratios too")
+    add("--model", type=Path, help="to score with (default: lstm256, from a tenth of the corpus)")
+    add("--baseline", type=Path, metavar="CHECKOUT", help="another seqlm, for the whole `score`")
+    add("--baseline-python", default=sys.executable, metavar="PYTHON", help="to run both checkouts")
+    add("--theanolm", metavar="PYTHON", help="the interpreter of an environment with TheanoLM")
+    add("--rounds", type=int, default=5, help="turns for each contender (default: 5)")
+    add("--runs", type=int, default=1, help="timed runs of each long command (default: 1)")
     return parser.parse_args()
 
 
+def describe_machine() -> str:
+    from seqlm.kernels.threads import describe_threads
+
+    cpu = platform.processor() or platform.machine()
+    with suppress(OSError, KeyError):
+        fields = dict(re.findall(r"^(.+?)\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M))
+        present = [name for name in _INSTRUCTIONS if name in fields["flags"].split()]
+        cpu = f"{fields['model name']}, model {fields['model']} ({', '.join(present)})"
+    packages = [name for name in ("numpy", "torch", "onnxruntime") if find_spec(name)]
+    versions = ", ".join(f"{name} {metadata.version(name)}" for name in packages)
+    return f"CPU: {cpu}.\n{describe_threads()}.\nPython {platform.python_version()}, {versions}."
+
+
 def measure(arguments: argparse.Namespace) -> Iterator[Row]:
-    if arguments.only in (None, "steps"):
-        yield from step_rows(dict(arguments.shapes), arguments.rounds)
-    if arguments.only in (None, "growth"):
+    if comparisons := [row for part in arguments.only for row in COMPARISONS.get(part, ())]:
+        yield from step_rows(comparisons, dict(arguments.shapes), arguments.rounds)
+    if "growth" in arguments.only:
         yield from growth_rows(arguments.rounds)
-    if arguments.only in (None, "commands"):
-        yield from measure_commands(arguments)
+    if set(arguments.only) & set(_ON_A_CORPUS):
+        with tempfile.TemporaryDirectory() as scratch:
+            yield from measure_on_a_corpus(arguments, Path(scratch))
 
 
-def measure_commands(arguments: argparse.Namespace) -> Iterator[Row]:
+def measure_on_a_corpus(arguments: argparse.Namespace, folder: Path) -> Iterator[Row]:
     if arguments.corpus:
         train, test = (path.read_text() for path in arguments.corpus)
     elif find_spec("treebank"):
         train, test = (import_module("treebank").penn[part] for part in ("train", "test"))
     else:
-        yield Row("Whole commands", "TheanoLM", None, None, "no corpus: see `--corpus`")
+        yield Row("Scoring, and whole commands", "", None, "no corpus: see `--corpus`")
         return
-    with tempfile.TemporaryDirectory() as scratch:
-        write_workloads(Path(scratch), train, test)
-        yield from command_rows(Path(scratch), arguments.theanolm, arguments.runs)
-        yield latency_row(Path(scratch), arguments.rounds)
+    write_workloads(folder, train, test)
+    if arguments.model:
+        shutil.copy(arguments.model, folder / "model.h5")
+    else:
+        train_model(folder)
+    if "scoring" in arguments.only:
+        yield from scoring_rows(folder, arguments.rounds)
+        yield start_up_row(folder, arguments.baseline_python, arguments.baseline, arguments.rounds)
+    if "commands" in arguments.only:
+        yield from theanolm_rows(folder, arguments.theanolm, arguments.runs)
 
 
 def main() -> None:
-    arguments, rows = parse_arguments(), []
-    print(HEADER, flush=True)
+    arguments = parse_arguments()
+    print(f"{describe_machine()}\n\n{HEADER}", flush=True)
     for row in measure(arguments):
-        rows.append(row)
         print(row, flush=True)
-    print(f"\n`seqlm --help` takes {help_seconds():.2f} s.")
-    if arguments.plot:
-        plot(rows, arguments.plot)
 
 
 if __name__ == "__main__":

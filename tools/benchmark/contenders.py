@@ -1,13 +1,13 @@
-"""One float32 training step (forward, backward, global clip, update) in seqlm and in PyTorch."""
+"""One training step (forward, backward, global clip, update) in seqlm and in PyTorch."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-Work = Callable[[], Any]
-DROP_INPUTS, DROP_STATES, DROP_OUTPUTS = 0.3, 0.2, 0.3
-RATE, CLIP = 0.01, 0.25
+from tools.benchmark.racing import Work
+
+DROPOUT, RATE, CLIP = 0.3, 0.01, 0.25
 
 
 class Shape(NamedTuple):
@@ -22,12 +22,6 @@ class Shape(NamedTuple):
     def input_sizes(self) -> list[int]:
         return [self.embedding] + [self.units] * (self.layers - 1)
 
-    @property
-    def flops(self) -> int:
-        """Of an LSTM step: three products for each matrix, and two operations for each weight."""
-        weights = sum(4 * self.units * (size + self.units) for size in self.input_sizes)
-        return 6 * self.time * self.batch * (weights + self.units * self.vocabulary)
-
     def words(self) -> np.ndarray:
         return np.random.default_rng(0).integers(self.vocabulary, size=(self.time + 1, self.batch))
 
@@ -37,23 +31,34 @@ SHAPES = {
     "small": Shape(200, 2, 200, 10_000, 20, 20),
     "medium": Shape(650, 2, 650, 10_000, 35, 20),
     "char": Shape(64, 1, 256, 100, 100, 32),
+    "odd": Shape(123, 2, 301, 5003, 27, 19),
 }
 
 
-def seqlm_step(shape: Shape, cell_type: str = "LSTM", rule: str = "SGD") -> Work:
+def seqlm_step(
+    shape: Shape,
+    cell_type: str = "LSTM",
+    rule: str = "SGD",
+    *,
+    dropout: float = DROPOUT,
+    per_gate: bool = False,
+    zoneout: float = 0.0,
+    **cell_options: str | bool,
+) -> Work:
     """With variational dropout on inputs, states and outputs. An MPI rank takes its share."""
     import seqlm  # isort: skip
     import aesara.tensor as at
 
     nn, params = seqlm.nn, seqlm.Parameters(seed=1)
     embed = nn.Embedding(params, "embedding", shape.vocabulary, shape.embedding)
-    stack = nn.StackedCell(
-        getattr(nn, f"{cell_type}Cell")(params, f"layer_{index}", size, shape.units)
+    layers = [
+        getattr(nn, f"{cell_type}Cell")(params, f"layer_{index}", size, shape.units, **cell_options)
         for index, size in enumerate(shape.input_sizes)
-    )
-    cell = nn.VariationalDropoutCell(
-        stack, drop_inputs=DROP_INPUTS, drop_states=DROP_STATES, drop_outputs=DROP_OUTPUTS
-    )
+    ]
+    if zoneout:
+        layers = [nn.ZoneoutCell(layer, zoneout_states=zoneout) for layer in layers]
+    rates = dict.fromkeys(("drop_inputs", "drop_states", "drop_outputs"), dropout)
+    cell = nn.VariationalDropoutCell(nn.StackedCell(layers), **rates, per_gate=per_gate)
     head = nn.Softmax(params, "output", shape.units, shape.vocabulary)
     words = at.lmatrix()
     cost = head.loss(nn.unroll(cell, embed(words[:-1]), training=True)[0], words[1:])
@@ -64,12 +69,12 @@ def seqlm_step(shape: Shape, cell_type: str = "LSTM", rule: str = "SGD") -> Work
     return lambda: train(batch)
 
 
-def torch_step(shape: Shape, cell_type: str = "LSTM") -> Work:
+def torch_step(shape: Shape, cell_type: str = "LSTM", bfloat16: bool = False) -> Work:
     """The built-in layer, which has no recurrent dropout, and here no dropout at all."""
     import torch
 
     layers = getattr(torch.nn, cell_type)(shape.embedding, shape.units, shape.layers)
-    return _torch_training(shape, layers, lambda x: layers(x)[0])
+    return _torch_training(shape, layers, lambda x: layers(x)[0], bfloat16)
 
 
 def torch_variational_step(shape: Shape) -> Work:
@@ -79,46 +84,43 @@ def torch_variational_step(shape: Shape) -> Work:
     from_input = [torch.nn.Linear(size, 4 * shape.units) for size in shape.input_sizes]
     from_state = [torch.nn.Linear(shape.units, 4 * shape.units, bias=False) for _ in from_input]
 
-    def mask(width: int, rate: float) -> Any:
-        return torch.empty(shape.batch, width).bernoulli_(1 - rate) / (1 - rate)
+    def mask(width: int) -> Any:
+        return torch.empty(shape.batch, width).bernoulli_(1 - DROPOUT) / (1 - DROPOUT)
 
     def recur(x: Any) -> Any:
         for project, feed_back in zip(from_input, from_state, strict=True):
             hidden = memory = torch.zeros(shape.batch, shape.units)
-            kept, outputs = mask(shape.units, DROP_STATES), []
-            for projected in project(x * mask(x.shape[2], DROP_INPUTS)).unbind():
+            kept, outputs = mask(shape.units), []
+            for projected in project(x * mask(x.shape[2])).unbind():
                 i, f, o, g = (projected + feed_back(hidden * kept)).chunk(4, 1)
                 memory = f.sigmoid() * memory + i.sigmoid() * g.tanh()
                 hidden = o.sigmoid() * memory.tanh()
                 outputs.append(hidden)
             x = torch.stack(outputs)
-        return x * mask(shape.units, DROP_OUTPUTS)
+        return x * mask(shape.units)
 
     return _torch_training(shape, torch.nn.ModuleList(from_input + from_state), recur)
 
 
-def _torch_training(shape: Shape, layers: Any, recur: Callable[[Any], Any]) -> Work:
+def _torch_training(
+    shape: Shape, layers: Any, recur: Callable[[Any], Any], bfloat16: bool = False
+) -> Work:
+    """With the fused update and clip, which are PyTorch's fastest."""
     import torch
 
     embed = torch.nn.Embedding(shape.vocabulary, shape.embedding)
     head = torch.nn.Linear(shape.units, shape.vocabulary)
     parameters = list(torch.nn.ModuleList([embed, layers, head]).parameters())
-    optimizer, words = torch.optim.SGD(parameters, RATE), torch.from_numpy(shape.words())
+    optimizer = torch.optim.SGD(parameters, RATE, fused=True)
+    words = torch.from_numpy(shape.words())
 
     def step() -> None:
         optimizer.zero_grad()
-        logits = head(recur(embed(words[:-1])))
-        torch.nn.functional.cross_entropy(logits.flatten(0, 1), words[1:].flatten()).backward()
-        torch.nn.utils.clip_grad_norm_(parameters, CLIP)
+        with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+            logits = head(recur(embed(words[:-1])))
+            cost = torch.nn.functional.cross_entropy(logits.flatten(0, 1), words[1:].flatten())
+        cost.backward()
+        torch.nn.utils.clip_grad_norm_(parameters, CLIP, foreach=True)
         optimizer.step()
 
     return step
-
-
-SGEMM_SIZE = 2048
-
-
-def sgemm() -> Work:
-    """A large product in NumPy's BLAS."""
-    a, b, out = np.random.default_rng(0).random((3, SGEMM_SIZE, SGEMM_SIZE), "float32")
-    return lambda: np.matmul(a, b, out=out)

@@ -44,8 +44,8 @@ def _row(work: str, once: Result, tenfold: Result) -> Row:
     detail = ", then ".join(
         f"{result.seconds:.2f} s in {result.peak_megabytes:.0f} MB" for result in (once, tenfold)
     )
-    ratio = tenfold.seconds / once.seconds
-    return Row(f"Time of {work} (less is better)", "seqlm", None, ratio, detail)
+    ratio = once.speed_over(tenfold)
+    return Row(f"Time of {work} (less is better)", "seqlm", ratio, detail)
 
 
 def _train_an_epoch(sentences: int) -> Result:
@@ -62,4 +62,4 @@ def _train_an_epoch(sentences: int) -> Result:
         start = time.perf_counter()
         if main(["train", *files, "--batch-size=128", "--max-epochs=1", "--log-level=warn"]):
             raise RuntimeError("training failed")
-        return Result(time.perf_counter() - start, peak_megabytes())
+        return Result([time.perf_counter() - start], peak_megabytes())

@@ -1,4 +1,7 @@
-"""Time contenders in turns, each in a process of its own, so that no two share a thread pool."""
+"""Time contenders in turns, each in a process of its own, so that no two share a thread pool.
+
+A shared host's speed drifts within minutes, so only times from the same round are compared.
+"""
 
 import multiprocessing
 import os
@@ -8,37 +11,49 @@ import time
 from collections.abc import Callable, Mapping
 from itertools import pairwise
 from multiprocessing.connection import Connection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from tools.benchmark.contenders import Work
+Work = Callable[[], Any]
+Contenders = Mapping[str, Callable[[], Work]]
 
-_TURN_SECONDS = 0.4
+_TURN_SECONDS = 0.5
 _PAUSE_SECONDS = 0.1  # for the last contender's threads to stop spinning
 
 
 class Result(NamedTuple):
-    seconds: float
+    """`rounds` has the time of the work in each round, and `answer` is what the work gave."""
+
+    rounds: list[float]
     peak_megabytes: float
+    answer: Any = None
+
+    @property
+    def seconds(self) -> float:
+        return statistics.median(self.rounds)
+
+    def speed_over(self, peer: "Result") -> float:
+        pairs = zip(self.rounds, peer.rounds, strict=True)
+        return statistics.median(theirs / ours for ours, theirs in pairs)
 
 
-def race(contenders: Mapping[str, Callable[[], Work]], rounds: int) -> dict[str, Result]:
-    """The median time of each contender's work."""
-    context = multiprocessing.get_context("spawn")
-    connections, times, peaks = {}, {name: list[float]() for name in contenders}, {}
+def race(contenders: Contenders, rounds: int) -> dict[str, Result]:
+    """Each contender is a function that prepares its work."""
+    context, connections = multiprocessing.get_context("spawn"), {}
     for name, prepare in contenders.items():
         connections[name], theirs = context.Pipe()
         context.Process(target=_serve, args=(prepare, theirs), daemon=True).start()
         theirs.close()
-        connections[name].recv()
+    answers = {name: connection.recv() for name, connection in connections.items()}
+    times, peaks = {name: list[float]() for name in contenders}, {}
     for _ in range(rounds):
         for name, connection in connections.items():
             time.sleep(_PAUSE_SECONDS)
             connection.send(True)
-            turn, peaks[name] = connection.recv()
-            times[name] += turn
+            seconds, peaks[name] = connection.recv()
+            times[name].append(seconds)
     for connection in connections.values():
         connection.send(False)
-    return {name: Result(statistics.median(times[name]), peaks[name]) for name in contenders}
+    return {name: Result(times[name], peaks[name], answers[name]) for name in contenders}
 
 
 def with_one_thread(prepare: Callable[[], Work]) -> Work:
@@ -52,13 +67,12 @@ def peak_megabytes() -> float:
 
 def _serve(prepare: Callable[[], Work], connection: Connection) -> None:
     work = prepare()
-    work(), work()
-    connection.send(None)
+    connection.send(work())
     while connection.recv():
-        work()  # the other contenders have emptied the caches
         marks = [time.perf_counter()]
-        while len(marks) < 3 or marks[-1] - marks[0] < _TURN_SECONDS:
+        while marks[-1] - marks[0] < _TURN_SECONDS:
             work()
             marks.append(time.perf_counter())
         turn = [end - start for start, end in pairwise(marks)]
-        connection.send((turn, peak_megabytes()))
+        # The first call finds the caches full of another contender's data.
+        connection.send((statistics.median(turn[1:] or turn), peak_megabytes()))

@@ -1,76 +1,94 @@
-"""Training steps beside PyTorch's, and beside the machine's rate of matrix products."""
+"""Training steps beside PyTorch's, and beside seqlm's own plain step."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from importlib.util import find_spec
 from statistics import geometric_mean
+from typing import NamedTuple
 
-from tools.benchmark import contenders
-from tools.benchmark.contenders import SGEMM_SIZE, Shape, Work, seqlm_step, torch_step
-from tools.benchmark.racing import Result, race, with_one_thread
-from tools.benchmark.table import Row
+from tools.benchmark.contenders import Shape, seqlm_step, torch_step, torch_variational_step
+from tools.benchmark.racing import Result, Work, race, with_one_thread
+from tools.benchmark.table import Row, duration
 
-Results = dict[str, dict[str, Result]]
+_STEPS: dict[str, Callable[[Shape], Work]] = {
+    "LSTM": seqlm_step,
+    "GRU": partial(seqlm_step, cell_type="GRU"),
+    "Adagrad": partial(seqlm_step, rule="Adagrad"),
+    "Adam": partial(seqlm_step, rule="Adam"),
+    "one thread": lambda shape: with_one_thread(partial(seqlm_step, shape)),
+    "hard sigmoid": partial(seqlm_step, gate_activation="hard_sigmoid"),
+    "peepholes": partial(seqlm_step, peepholes=True),
+    "per gate": partial(seqlm_step, per_gate=True),
+    "zoneout": partial(seqlm_step, zoneout=0.1),
+    "reset before": partial(seqlm_step, cell_type="GRU", reset_after=False),
+    "torch": torch_step,
+    "torch loop": torch_variational_step,
+    "torch GRU": partial(torch_step, cell_type="GRU"),
+}
 
 
-def step_rows(shapes: Mapping[str, Shape], rounds: int) -> Iterator[Row]:
-    results = {name: race(_contenders(shape), rounds) for name, shape in shapes.items()}
-    speeds = partial(_compare, results)
-    yield speeds("LSTM step, variational dropout", "`nn.LSTM`, no dropout", 1.25, "LSTM", "torch")
-    yield speeds("The same step", "PyTorch, variational loop", 1.7, "LSTM", "torch loop")
-    yield speeds("GRU step, variational dropout", "`nn.GRU`, no dropout", 1.5, "GRU", "torch GRU")
-    if word_level := {name: shape for name, shape in shapes.items() if shape.vocabulary > 1000}:
-        yield _share_of_sgemm(results, word_level)
-    yield speeds("LSTM step with Adagrad", "seqlm with SGD", None, "Adagrad", "LSTM")
-    yield speeds("LSTM step with Adam", "seqlm with SGD", None, "Adam", "LSTM")
-    yield speeds("LSTM step", "seqlm on one thread", None, "LSTM", "one thread")
-    yield _memory(results)
+class Comparison(NamedTuple):
+    """A row of the table. `ours` and `theirs` name steps."""
+
+    work: str
+    peer: str
+    ours: str
+    theirs: str
 
 
-def _contenders(shape: Shape) -> dict[str, Callable[[], Work]]:
-    ours: dict[str, Callable[[], Work]] = {
-        "LSTM": partial(seqlm_step, shape),
-        "GRU": partial(seqlm_step, shape, "GRU"),
-        "Adagrad": partial(seqlm_step, shape, rule="Adagrad"),
-        "Adam": partial(seqlm_step, shape, rule="Adam"),
-        "one thread": partial(with_one_thread, partial(seqlm_step, shape)),
-        "sgemm": contenders.sgemm,
+COMPARISONS = {
+    "steps": [
+        Comparison("LSTM step, float32", "`nn.LSTM`, no dropout", "LSTM", "torch"),
+        Comparison("The same step", "PyTorch, variational loop", "LSTM", "torch loop"),
+    ],
+    "cells": [
+        Comparison("LSTM step with `hard_sigmoid`", "The plain LSTM", "hard sigmoid", "LSTM"),
+        Comparison("With peepholes", "The plain LSTM", "peepholes", "LSTM"),
+        Comparison("With masks for each gate", "The plain LSTM", "per gate", "LSTM"),
+        Comparison("With zoneout", "The plain LSTM", "zoneout", "LSTM"),
+        Comparison("GRU step, reset before the product", "The plain GRU", "reset before", "GRU"),
+    ],
+    "variants": [
+        Comparison("GRU step", "`nn.GRU`, no dropout", "GRU", "torch GRU"),
+        Comparison("LSTM step with Adagrad", "seqlm with SGD", "Adagrad", "LSTM"),
+        Comparison("LSTM step with Adam", "seqlm with SGD", "Adam", "LSTM"),
+        Comparison("LSTM step", "seqlm on one thread", "LSTM", "one thread"),
+    ],
+}
+
+Results = Mapping[str, Mapping[str, Result]]
+
+
+def step_rows(
+    comparisons: Sequence[Comparison], shapes: Mapping[str, Shape], rounds: int
+) -> Iterator[Row]:
+    names = dict.fromkeys(name for row in comparisons for name in (row.ours, row.theirs))
+    present = [name for name in names if find_spec("torch") or not name.startswith("torch")]
+    results = {
+        label: race({name: partial(_prepare, name, shape) for name in present}, rounds)
+        for label, shape in shapes.items()
     }
-    theirs: dict[str, Callable[[], Work]] = {
-        "torch": partial(torch_step, shape),
-        "torch GRU": partial(torch_step, shape, "GRU"),
-        "torch loop": partial(contenders.torch_variational_step, shape),
-    }
-    return ours | theirs if find_spec("torch") else ours
+    yield from (_compare(results, comparison) for comparison in comparisons)
+    if "torch" in present:
+        yield _memory(results)
 
 
-def _compare(
-    results: Results, work: str, peer: str, goal: float | None, ours: str, theirs: str
-) -> Row:
-    ratios = {n: r[theirs].seconds / r[ours].seconds for n, r in results.items() if theirs in r}
+def _prepare(name: str, shape: Shape) -> Work:
+    return _STEPS[name](shape)
+
+
+def _compare(results: Results, comparison: Comparison) -> Row:
+    work, peer, ours, theirs = comparison
+    ratios = {n: r[ours].speed_over(r[theirs]) for n, r in results.items() if theirs in r}
     detail = ", ".join(
-        f"{name} {ratio:.2f}× ({results[name][ours].seconds * 1000:.0f} ms)"
+        f"{name} {ratio:.2f}× ({duration(results[name][ours].seconds)})"
         for name, ratio in ratios.items()
     )
-    return Row(work, peer, goal, geometric_mean(ratios.values()) if ratios else None, detail)
-
-
-def _share_of_sgemm(results: Results, shapes: Mapping[str, Shape]) -> Row:
-    ours = {name: shape.flops / results[name]["LSTM"].seconds for name, shape in shapes.items()}
-    peak = {name: 2 * SGEMM_SIZE**3 / results[name]["sgemm"].seconds for name in shapes}
-    detail = ", ".join(f"{n} {ours[n] / 1e9:.0f} of {peak[n] / 1e9:.0f} GFLOP/s" for n in shapes)
-    ratio = geometric_mean(ours[name] / peak[name] for name in shapes)
-    return Row("Word-level LSTM steps", "NumPy's sgemm", 0.85, ratio, detail)
+    return Row(work, peer, geometric_mean(ratios.values()) if ratios else None, detail)
 
 
 def _memory(results: Results) -> Row:
-    peaks = {
-        name: (result["LSTM"].peak_megabytes, result["torch"].peak_megabytes)
-        for name, result in results.items()
-        if "torch" in result
-    }
-    detail = ", ".join(
-        f"{n} {ours:.0f} MB and {theirs:.0f} MB" for n, (ours, theirs) in peaks.items()
-    )
-    ratio = geometric_mean(ours / theirs for ours, theirs in peaks.values()) if peaks else None
-    return Row("Peak memory of the process (less is better)", "`nn.LSTM`", None, ratio, detail)
+    peaks = {n: (r["LSTM"].peak_megabytes, r["torch"].peak_megabytes) for n, r in results.items()}
+    detail = ", ".join(f"{n} {ours:.0f} and {theirs:.0f} MB" for n, (ours, theirs) in peaks.items())
+    ratio = geometric_mean(ours / theirs for ours, theirs in peaks.values())
+    return Row("Peak memory of the float32 step (less is better)", "`nn.LSTM`", ratio, detail)

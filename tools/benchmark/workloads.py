@@ -14,6 +14,7 @@ def write_workloads(folder: Path, train: str, test: str) -> None:
     lines = train.splitlines(keepends=True)
     (folder / "train.txt").write_text("".join(lines[: len(lines) // 10]))
     (folder / "test.txt").write_text(test)
+    (folder / "sentence.txt").write_text(" ".join(sentences[0]) + "\n")
     (folder / "vocabulary.txt").write_text("\n".join(dict.fromkeys(tokens)) + "\n")
     hypotheses = [line for words in sentences[:LISTS] for line in _n_best(words, tokens, generator)]
     (folder / "nbest.txt").write_text("".join(hypotheses))

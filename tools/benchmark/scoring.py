@@ -1,0 +1,98 @@
+"""Scoring in a program that has the model loaded, beside ONNX Runtime on seqlm's own export."""
+
+import json
+import math
+import os
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+from tools.benchmark.commands import SEQLM, run
+from tools.benchmark.racing import Result, Work, race
+from tools.benchmark.table import Row, duration
+
+WORDS, ONNX_BATCH = 20, 16
+_PRECISIONS = ("float32", "int8")
+
+
+def scoring_rows(folder: Path, rounds: int) -> Iterator[Row]:
+    """`folder` holds the workloads and `model.h5`."""
+    lines = (folder / "test.txt").read_text().strip().splitlines()
+    sentence = " ".join(" ".join(lines).split()[:WORDS])
+    programs: dict[str, Callable[[Path, str, list[str]], Work]] = {"seqlm": _in_seqlm}
+    if find_spec("onnx") and find_spec("onnxruntime"):
+        _export(folder)
+        programs["peer"] = _in_onnxruntime
+    for work, text in ((f"one sentence of {WORDS} words", [sentence]), ("the test set", lines)):
+        contenders = {
+            f"{name} {precision}": partial(prepare, folder, precision, text)
+            for precision in _PRECISIONS
+            for name, prepare in programs.items()
+        }
+        results = race(contenders, rounds)
+        for precision in _PRECISIONS:
+            ours, theirs = (results.get(f"{name} {precision}") for name in ("seqlm", "peer"))
+            assert ours is not None
+            if theirs and precision == "float32":
+                _require_same(ours, theirs)
+            detail = " and ".join(_detail(result, text) for result in (ours, theirs) if result)
+            ratio = ours.speed_over(theirs) if theirs else None
+            yield Row(f"Scoring {work}, {precision}", f"ONNX Runtime, {precision}", ratio, detail)
+
+
+def _require_same(ours: Result, theirs: Result) -> None:
+    if not math.isclose(ours.answer, theirs.answer, rel_tol=1e-4):
+        sys.exit(f"seqlm's score is {ours.answer}, but ONNX Runtime's is {theirs.answer}")
+
+
+def _detail(result: Result, text: list[str]) -> str:
+    if len(text) == 1:
+        return duration(result.seconds)
+    perplexity = math.exp(-result.answer / sum(len(line.split()) + 1 for line in text))
+    return f"{duration(result.seconds)} (perplexity {perplexity:.2f})"
+
+
+def _export(folder: Path) -> None:
+    from onnxruntime.quantization import quantize_dynamic
+
+    run([*SEQLM, "convert", "model.h5", "float32.onnx"], folder)
+    paths = folder / "float32.onnx", folder / "int8.onnx"
+    quantize_dynamic(*paths, per_channel=True, reduce_range=True)
+
+
+def _in_seqlm(folder: Path, precision: str, lines: list[str]) -> Work:
+    import seqlm
+
+    score = seqlm.load(folder / "model.h5", precision=precision).score
+    return partial(score, lines[0]) if len(lines) == 1 else lambda: sum(score(lines))
+
+
+def _in_onnxruntime(folder: Path, precision: str, lines: list[str]) -> Work:
+    """In batches of like lengths. The model must have no classes."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", 0))  # which it ignores
+    session = onnxruntime.InferenceSession(folder / f"{precision}.onnx", options)
+    known = json.loads((folder / "float32.vocabulary.json").read_text())["words"]
+    index = {word: number for number, word in enumerate(known)}
+    words, *states = session.get_inputs()
+    widths = {state.name: state.shape[-1] for state in states}
+
+    def score_batch(sentences: list[list[int]]) -> float:
+        ids = np.array([s + [-1] * (len(sentences[-1]) - len(s)) for s in sentences]).T
+        zeros = {name: np.zeros((len(sentences), n), "float32") for name, n in widths.items()}
+        (logprobs,) = session.run(["logprobs"], {words.name: ids[:-1].clip(0), **zeros})
+        real = ids[1:] >= 0
+        return float(logprobs[(*real.nonzero(), ids[1:][real])].sum())
+
+    def score() -> float:
+        tagged = sorted((["<s>", *line.split(), "</s>"] for line in lines), key=len)
+        ids = [[index[word] for word in sentence] for sentence in tagged]
+        return sum(score_batch(ids[n : n + ONNX_BATCH]) for n in range(0, len(ids), ONNX_BATCH))
+
+    return score
