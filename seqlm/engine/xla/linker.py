@@ -26,6 +26,7 @@ from seqlm.engine.xla import (  # noqa: F401
     shaping,
     softmax,
 )
+from seqlm.engine.xla.donation import Update
 from seqlm.engine.xla.rewrites import QUERY
 from seqlm.engine.xla.stages import DeviceStage, HostStage
 from seqlm.engine.xla.tracing import LoweringError, is_array, lowering_of
@@ -108,6 +109,19 @@ class Program:
         early = [v for node in nodes if node not in self._after_placed for v in node.outputs]
         self._on_host |= {*nodes, *(v.owner for v in ancestors(early) if v.owner)}
         self._stages = _stages(self._fgraph, self._on_host, self._devices)
+        if self._stages and isinstance(self._stages[-1], DeviceStage):
+            self._allow_overwriting(self._stages[-1])
+
+    def _allow_overwriting(self, last: DeviceStage) -> None:
+        """Only the last stage may do so, since no later one can fail or need the old value."""
+        fgraph = self._fgraph
+        for output, target in (fgraph.update_mapping or {}).items():
+            new, old, home = fgraph.outputs[output], fgraph.inputs[target], self._homes[target]
+            is_at_home = home and set(home.devices) == set(self._devices)
+            is_replaced = old in last.inputs and new in last.outputs
+            if is_at_home and is_replaced and old not in fgraph.outputs:
+                update = Update(last.outputs.index(new), self._cells[target])
+                last.updates[last.inputs.index(old)] = update
 
 
 def _reason(error: BaseException) -> str:

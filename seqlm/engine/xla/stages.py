@@ -1,7 +1,7 @@
 """The parts of a graph that run on the devices, and those that run on the host between them."""
 
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import aesara
@@ -13,6 +13,7 @@ from aesara.graph.basic import ancestors
 from aesara.tensor.shape import Shape, Shape_i
 
 from seqlm.engine.linker import NumpyLinker
+from seqlm.engine.xla.donation import DonatingProgram, Update
 from seqlm.engine.xla.tracing import LoweringError, nodes_between, trace
 from seqlm.engine.xla.values import Axis, UnboundedError, Value, all_hold, collecting_conditions
 from seqlm.engine.xla.variables import full_precision, sharding
@@ -65,21 +66,29 @@ class DeviceStage:
         self, inputs: Sequence[Variable], outputs: Sequence[Variable], devices: Sequence[Any]
     ) -> None:
         self.inputs, self.outputs, self._devices = list(inputs), list(outputs), devices
-        self.on_host = HostStage(inputs, outputs)
-        self._programs: dict[tuple[_Form, ...], Callable[..., Any]] = {}
+        self._host = HostStage(inputs, outputs)
+        self.updates: dict[int, Update] = {}  # by input, where it may be overwritten
+        self._programs: dict[tuple[_Form, ...], DonatingProgram] = {}
         self._first_sizes: dict[tuple[int, int | None], int] = {}
         self._varying: set[tuple[int, int | None]] = set()
         self._size_inputs: set[Variable] = set()
 
     def __call__(self, values: Sequence[Any]) -> list[Any]:
         """Raises `LoweringError` for a node that cannot be traced."""
-        arrays = [self._reachable(value) for value in values]
-        if all(array.size for array in arrays):
+        if all(np.size(value) for value in values):
             for pad in (True, False):
-                if (results := self._attempt(arrays, pad)) is not None:
+                if (results := self._attempt(self._arrays(values), pad)) is not None:
                     return results
         # A bad index or a failed assertion gets the CPU's own error.
-        return self.on_host(arrays)
+        return self.on_host(values)
+
+    def on_host(self, values: Sequence[Any]) -> list[Any]:
+        return self._host(self._arrays(values))
+
+    def _arrays(self, values: Sequence[Any]) -> list[Any]:
+        """An attempt that failed has put what it overwrote back into the cells."""
+        current = {index: update.cell[0] for index, update in self.updates.items()}
+        return [self._reachable(current.get(index, value)) for index, value in enumerate(values)]
 
     def _reachable(self, value: Any) -> Any:
         if not isinstance(value, jax.Array):
@@ -91,14 +100,16 @@ class DeviceStage:
 
     def _attempt(self, arrays: list[Any], pad: bool) -> list[Any] | None:
         forms = tuple(self._form(index, array, pad) for index, array in enumerate(arrays))
-        if forms not in self._programs:
-            self._programs[forms] = jax.jit(lambda *arguments: self._trace(forms, *arguments))
         pairs = list(zip(arrays, forms, strict=True))
         sizes = [n for a, form in pairs for n, p in zip(a.shape, form.padded, strict=True) if p]
         padded = [_padded(array, form.lengths) for array, form in pairs]
+        given = padded, np.array(sizes, "int64")
         try:
             with full_precision(), jax.default_device(self._devices[0]):
-                valid, results = self._programs[forms](padded, np.array(sizes, "int64"))
+                if forms not in self._programs:
+                    compute = partial(self._trace, forms)
+                    self._programs[forms] = DonatingProgram(compute, self.updates, *given)
+                valid, results = self._programs[forms](*given)
         except LoweringError as error:
             if _is_unbounded(error) and self._find_size_inputs(error.node):
                 return self._attempt(arrays, pad)

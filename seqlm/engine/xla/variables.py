@@ -62,6 +62,12 @@ def full_precision() -> Iterator[None]:
         yield
 
 
+def _copied(value: Any) -> Any:
+    """An update overwrites a variable's JAX array, so nobody else may hold it."""
+    with full_precision():
+        return value.copy() if isinstance(value, jax.Array) else value
+
+
 class PlacedContainer(Container):
     """Moves whatever it is given to `devices`."""
 
@@ -86,7 +92,7 @@ class PlacedContainer(Container):
     data = value = property(Container.__get__, _store)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "PlacedContainer":
-        twin = PlacedContainer(self.type, list(self.storage), name=self.name)
+        twin = PlacedContainer(self.type, [_copied(self.data)], name=self.name)
         twin.devices = self.devices
         return twin
 
@@ -98,11 +104,11 @@ class PlacedVariable(TensorSharedVariable):
     def get_value(self, borrow: bool = False, return_internal_type: bool = False) -> Any:
         """A NumPy array or, with `return_internal_type`, the JAX array. Only a copy is writable."""
         if return_internal_type:
-            return self.container.data
+            return self.container.data if borrow else _copied(self.container.data)
         return np.asarray(self.container.data) if borrow else np.array(self.container.data)
 
     def set_value(self, new_value: Any, borrow: bool = False) -> None:
-        self.container.data = new_value
+        self.container.data = new_value if borrow else _copied(new_value)
 
     def zero(self, borrow: bool = False) -> None:
         self.set_value(np.zeros(self.container.data.shape, self.dtype))
