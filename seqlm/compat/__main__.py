@@ -5,15 +5,28 @@ import sys
 from pathlib import Path
 
 from seqlm.compat.executable import create_executable
-from seqlm.compat.runner import run_script
+from seqlm.compat.runner import run
 from seqlm.core.errors import SeqlmError
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(
         prog="python -m seqlm.compat",
-        usage="%(prog)s [--replace] SCRIPT [ARGS ...]\n       %(prog)s --executable FOLDER",
+        usage="%(prog)s [--python2 | --python3] [--replace] (SCRIPT | -m MODULE) [ARGS ...]\n"
+        "       %(prog)s --executable FOLDER",
         description="Run a script that imports theano or theanolm.",
+    )
+    versions = parser.add_mutually_exclusive_group()
+    for version in (2, 3):
+        versions.add_argument(
+            f"--python{version}",
+            dest="python",
+            action="store_const",
+            const=version,
+            help=f"give Python {version}'s meaning to the project's files that parse as both",
+        )
+    parser.add_argument(
+        "-m", dest="is_module", action="store_true", help="run a module, as `python -m` does"
     )
     parser.add_argument(
         "--replace",
@@ -36,7 +49,14 @@ def main() -> int:
         if options.executable:
             print(create_executable(options.executable))
             return 0
-        return run_script(options.command[0], options.command[1:], replace=options.replace)
+        target, *arguments = options.command
+        return run(
+            target,
+            arguments,
+            is_module=options.is_module,
+            python=options.python,
+            replace=options.replace,
+        )
     except (SeqlmError, OSError) as error:
         parser.exit(1, f"{parser.prog}: error: {error}\n")
 

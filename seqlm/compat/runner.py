@@ -1,49 +1,87 @@
-"""Run an old script as Python itself would."""
+"""Run an old script as the Python of its time would."""
 
+import os
 import runpy
-import shlex
 import sys
-import traceback
 from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec, module_from_spec
 from pathlib import Path
+from types import ModuleType, TracebackType
 
-from seqlm.compat import install, python2
+from seqlm.compat import install
+from seqlm.compat.libraries import standard
+from seqlm.compat.loading import OldCodeFinder, OldCodeLoader
+from seqlm.compat.origins import Origins
+from seqlm.compat.python2.dialect import version_of_project
 from seqlm.core.errors import InputError
 
-_PYTHON2_METHODS = {"has_key", "iteritems", "iterkeys", "itervalues", "next", "xreadlines"}
+# Modules that only stand between the user's lines. A traceback leaves their frames out.
+_GO_BETWEENS = (
+    *(f"seqlm.compat.{name}" for name in "libraries loading python2 runner translation".split()),  # noqa: SIM905
+    "importlib._bootstrap",
+    "runpy",
+)
 
 
-def run_script(script: str, arguments: Sequence[str], *, replace: bool = False) -> int:
-    """Run a script as `__main__`, and return its exit status."""
-    if not Path(script).is_file():
-        raise InputError(f"{script}: no such file")
-    sys.argv = [script, *arguments]
+def run(
+    target: str,
+    arguments: Sequence[str],
+    *,
+    is_module: bool = False,
+    python: int | None = None,
+    replace: bool = False,
+) -> int:
+    """Run a script or a module as `__main__`, and return its exit status.
+
+    `python` is 2 or 3, for the project's files that parse as both.
+    """
+    if not is_module and not Path(target).is_file():
+        raise InputError(f"{target}: no such file")
+    sys.argv = [target, *arguments]
+    home = Path.cwd() if is_module else Path(target).resolve().parent
     if not getattr(sys.flags, "safe_path", False):
-        sys.path[0] = str(Path(script).resolve().parent)
+        sys.path[0] = str(home)
+    guessed = python or (None if is_module else version_of_project(Path(target).resolve()))
+    finder = OldCodeFinder(Origins([home, Path.cwd()]), python, guessed)
     install(replace=replace)
-    python2.restore_names()
+    standard.restore(finder.run)
+    finder.install()
+    # To explain an `assert`, pytest would load the project's tests itself.
+    os.environ["PYTEST_ADDOPTS"] = f"--assert=plain {os.environ.get('PYTEST_ADDOPTS', '')}"
     try:
-        runpy.run_path(script, run_name="__main__")
+        _run_module(target) if is_module else _run_script(target, finder)
     except Exception as error:
-        _report(error)
+        frames = _users_frames(error.__traceback__)
+        sys.excepthook(type(error), error.with_traceback(frames), frames)
         return 1
     return 0
 
 
-def _report(error: Exception) -> None:
-    frames = error.__traceback__
-    while frames and frames.tb_frame.f_globals["__name__"] in (__name__, "runpy"):
-        frames = frames.tb_next
-    sys.excepthook(type(error), error.with_traceback(frames), frames)
-    if isinstance(error, SyntaxError):
-        source = error.filename
-    elif isinstance(error, AttributeError) and error.name in _PYTHON2_METHODS:
-        source = traceback.extract_tb(frames)[-1].filename
-    else:
+def _run_script(path: str, finder: OldCodeFinder) -> None:
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    main.__file__ = path
+    finder.run(str(Path(path).absolute()), vars(main))
+
+
+def _run_module(name: str) -> None:
+    spec: ModuleSpec | None = find_spec(name)
+    if spec and spec.submodule_search_locations is not None:
+        spec = find_spec(f"{name}.__main__")
+    if spec is None or not isinstance(spec.loader, OldCodeLoader):
+        runpy.run_module(name, run_name="__main__", alter_sys=True)
         return
-    if source and Path(source).is_file():
-        print(
-            "seqlm.compat does not translate Python 2. If that is what this file is, convert it "
-            f"with 2to3:\n    python -m lib2to3 -w {shlex.quote(source)}",
-            file=sys.stderr,
-        )
+    main = sys.modules["__main__"] = module_from_spec(spec)
+    main.__name__, sys.argv[0] = "__main__", spec.loader.path
+    spec.loader.exec_module(main)
+
+
+def _users_frames(frames: TracebackType | None) -> TracebackType | None:
+    kept = []
+    while frames:
+        if not str(frames.tb_frame.f_globals.get("__name__")).startswith(_GO_BETWEENS):
+            kept.append(frames)
+        frames = frames.tb_next
+    for frame in reversed(kept):
+        frames = TracebackType(frames, frame.tb_frame, frame.tb_lasti, frame.tb_lineno)
+    return frames

@@ -1,7 +1,5 @@
 import subprocess
 
-import pytest
-
 import seqlm
 
 
@@ -27,21 +25,10 @@ def test_removed_names_are_supplied(script):
     assert run.stdout == "[(0, 'a'), (1, 'b')] 2 1.0\nTrue k\nTrue\n", run.stderr
 
 
-@pytest.mark.parametrize(
-    ("source", "culprit"),
-    [("print 'a'", "old.py"), ("import older", "older.py"), ("{}.iteritems()", "old.py")],
-)
-def test_python_2_gets_advice(script, tmp_path, source, culprit):
-    (tmp_path / "older.py").write_text("try: pass\nexcept Exception, error: pass")
-    run = script(source)
-    assert run.returncode == 1
-    assert "lib2to3 -w" in run.stderr and run.stderr.rstrip().endswith(culprit)
-
-
 def test_a_traceback_shows_only_the_script(script):
     run = script("1 / 0")
     assert run.returncode == 1 and "ZeroDivisionError" in run.stderr
-    assert run.stderr.count('File "') == 1 and "2to3" not in run.stderr
+    assert run.stderr.count('File "') == 1
 
 
 def test_a_missing_script_is_one_line(python):

@@ -11,6 +11,7 @@ from typing import Any
 
 from seqlm.core.contexts import split_flags
 from seqlm.core.errors import InputError, SeqlmWarning
+from seqlm.text.files import open_text
 
 # Settings that Aesara dropped, with Theano's defaults. All but `numpy.seterr_*` concern the GPU,
 # or warnings and faults that are gone.
@@ -104,7 +105,8 @@ def _read_files() -> dict[str, str]:
         path = Path(name).expanduser()
         if path.is_file():
             try:
-                parser.read_string(_decode(path.read_bytes()), str(path))
+                with open_text(path) as lines:
+                    parser.read_file(map(str.strip, lines), str(path))
             except configparser.Error as error:
                 raise InputError(" ".join(str(error).split())) from None
     flags = {}
@@ -118,12 +120,6 @@ def _read_files() -> dict[str, str]:
             name = key if section == "global" else f"{section}.{key}"
             flags["floatX" if name == "floatx" else name] = value  # the parser lowers the case
     return flags
-
-
-def _decode(data: bytes) -> str:
-    utf16 = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-    text = data.decode("utf-16" if utf16 else "utf-8-sig", "surrogateescape")
-    return "\n".join(line.strip() for line in text.splitlines())
 
 
 def is_retired(name: str) -> bool:

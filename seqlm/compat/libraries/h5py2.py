@@ -1,0 +1,96 @@
+"""h5py 2. Nothing here imports h5py: an object of its classes shows that it has loaded."""
+
+import os
+import sys
+from collections.abc import Iterator, MutableMapping
+from typing import Any
+
+import numpy as np
+
+
+def changes(h5py: Any) -> dict[str, object]:
+    class File(h5py.File):
+        """Without a mode, a file is opened for writing where that is allowed, or created."""
+
+        def __init__(self, name: Any, mode: str | None = None, *args: Any, **kwargs: Any) -> None:
+            if mode is None and not isinstance(name, h5py.h5f.FileID):
+                on_disk = isinstance(name, str | bytes | os.PathLike)
+                protected = on_disk and os.access(name, os.F_OK) and not os.access(name, os.W_OK)
+                try:
+                    super().__init__(name, "r" if protected else "a", *args, **kwargs)
+                    return
+                except OSError:  # another reader may have it open
+                    pass
+            super().__init__(name, mode or "r", *args, **kwargs)
+
+        @classmethod
+        def __subclasshook__(cls, other: type) -> Any:
+            return (cls is File and h5py.File in other.__mro__) or NotImplemented
+
+    return {"File": File}
+
+
+def is_a(value: object, kind: str) -> bool:
+    return "h5py" in sys.modules and isinstance(value, getattr(sys.modules["h5py"], kind, ()))
+
+
+def _as_stored(value: Any, dtype: np.dtype, as_text: bool) -> Any:
+    """Strings are `str` if they were written as such, and otherwise bytes."""
+    kind = sys.modules["h5py"].check_string_dtype(dtype)
+    if kind is None or (kind.length is not None and not as_text):
+        return value
+    wanted = str if as_text or kind.encoding == "utf-8" else bytes
+
+    def convert(string: Any) -> Any:
+        if not isinstance(string, bytes if wanted is str else str):
+            return string
+        return (bytes.decode if wanted is str else str.encode)(string, "utf-8", "surrogateescape")
+
+    if not isinstance(value, np.ndarray):
+        return convert(value)
+    converted = np.vectorize(convert, [object])(value)
+    return converted.astype(dtype if kind.length is None else str)
+
+
+class Strings:
+    """A dataset that is being indexed. `as_text` is for Python 2, whose bytes were `str`."""
+
+    def __init__(self, dataset: Any, as_text: bool) -> None:
+        self._dataset, self._as_text = dataset, as_text
+
+    def __getitem__(self, index: Any) -> Any:
+        return _as_stored(self._dataset[index], self._dataset.dtype, self._as_text)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self._dataset[index] = value
+
+
+class Attributes(MutableMapping[str, Any]):
+    """The `attrs` of a group or a dataset."""
+
+    def __init__(self, attributes: Any, as_text: bool) -> None:
+        self._attributes, self._as_text = attributes, as_text
+
+    def __getitem__(self, name: str) -> Any:
+        value = self._attributes[name]
+        return _as_stored(value, self._attributes.get_id(name).dtype, self._as_text)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        # A list of bytes became an array of a fixed width, and so did Python 2's list of strings.
+        array = np.asarray(value) if isinstance(value, list | tuple) else value
+        if self._as_text and isinstance(array, np.ndarray) and array.dtype.kind == "U":
+            array = np.char.encode(array, "utf-8", "surrogateescape")
+        is_bytes = isinstance(array, np.ndarray) and array.dtype.kind == "S"
+        self._attributes[name] = array if is_bytes else value
+
+    def __delitem__(self, name: str) -> None:
+        del self._attributes[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._attributes)
+
+    def __len__(self) -> int:
+        return len(self._attributes)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._attributes, name)

@@ -1,0 +1,94 @@
+"""Route old code's arithmetic, indexing and a few attributes through the helpers."""
+
+import ast
+import copy
+from collections.abc import Iterator
+from typing import TypeVar
+
+from seqlm.compat.helpers import call
+from seqlm.compat.libraries import access
+from seqlm.compat.libraries.promotion import ARITHMETIC, PROMOTION_HAS_CHANGED, Operator
+
+Tree = TypeVar("Tree", ast.Module, ast.Expression)
+
+_SCOPES = ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef
+
+
+def within_scope(node: ast.AST) -> Iterator[ast.AST]:
+    """The nodes below `node`, without those in the functions and classes that it defines."""
+    for child in ast.iter_child_nodes(node):
+        yield child
+        if not isinstance(child, _SCOPES):
+            yield from within_scope(child)
+
+
+def is_text(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and isinstance(node.value, str | bytes)
+
+
+class OldLibraries(ast.NodeTransformer):
+    """What old code needs in either Python."""
+
+    bytes_are_text = False
+
+    def rewrite(self, tree: Tree) -> Tree:
+        return ast.fix_missing_locations(self.visit(tree))
+
+    def operators(self, operator: ast.operator) -> tuple[Operator, Operator] | None:
+        """The helpers that stand for an operator, plain and in place."""
+        return ARITHMETIC.get(type(operator).__name__) if PROMOTION_HAS_CHANGED else None
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        self.generic_visit(node)
+        operators = self.operators(node.op)
+        if operators is None or is_text(node.left) or is_text(node.right):
+            return node
+        return ast.copy_location(call(operators[0], node.left, node.right), node)
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt | list[ast.stmt]:
+        self.generic_visit(node)
+        operators = self.operators(node.op)
+        if operators is None or is_text(node.value):
+            return node
+        # The target is both read and written, but its parts must be evaluated only once.
+        target, parts, names = node.target, [], []
+        for field in ("value", "slice"):
+            if hasattr(target, field):
+                names.append(f"__seqlm_{field}__")
+                parts.append(ast.Assign([ast.Name(names[-1], ast.Store())], getattr(target, field)))
+                setattr(target, field, ast.Name(names[-1], ast.Load()))
+        present = copy.copy(target)
+        present.ctx = ast.Load()
+        steps: list[ast.stmt] = [
+            *parts,
+            ast.Assign([target], call(operators[1], present, node.value)),
+        ]
+        if names:
+            steps.append(ast.Delete([ast.Name(name, ast.Del()) for name in names]))
+        return [ast.copy_location(step, node) for step in steps]
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
+        self.generic_visit(node)
+        if not is_text(node.slice) and not isinstance(node.ctx, ast.Del):
+            container = call(access.indexed, node.value, ast.Constant(self.bytes_are_text))
+            node.value = ast.copy_location(container, node.value)
+        return node
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
+        self.generic_visit(node)
+        if node.attr not in access.ATTRIBUTES or not isinstance(node.ctx, ast.Load):
+            return node
+        arguments = ast.Constant(node.attr), ast.Constant(self.bytes_are_text)
+        return ast.copy_location(call(access.attribute, node.value, *arguments), node)
+
+    def visit_MatchValue(self, node: ast.MatchValue) -> ast.pattern:
+        return node  # a pattern cannot hold a call
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.stmt:
+        """Before Python 3.7, a `StopIteration` ended a generator quietly."""
+        self.generic_visit(node)
+        if any(isinstance(inner, ast.Yield | ast.YieldFrom) for inner in within_scope(node)):
+            first = ast.get_docstring(node) is not None
+            quietly = ast.ExceptHandler(ast.Name("StopIteration", ast.Load()), None, [ast.Return()])
+            node.body[first:] = [ast.Try(node.body[first:], [quietly], [], [])]
+        return node

@@ -1,0 +1,152 @@
+"""Names that Python and setuptools have removed. They are put back where they are missing."""
+
+import builtins
+import collections.abc
+import functools
+import importlib.metadata
+import inspect
+import io
+import itertools
+import multiprocessing
+import os
+import pickle
+import string
+import sys
+import time
+import types
+import unittest
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from importlib.abc import Loader
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from seqlm.compat.libraries import pickling
+
+_RENAMED_MODULES = {
+    "ConfigParser": "configparser",
+    "Queue": "queue",
+    "SocketServer": "socketserver",
+    "__builtin__": "builtins",
+    "commands": "subprocess",
+    "copy_reg": "copyreg",
+    "exceptions": "builtins",
+    "httplib": "http.client",
+    "thread": "_thread",
+    "urllib2": "urllib.request",
+    "urlparse": "urllib.parse",
+}
+_RENAMED_ASSERTIONS = {
+    "assertEquals": "assertEqual",
+    "assertNotEquals": "assertNotEqual",
+    "assertAlmostEquals": "assertAlmostEqual",
+    "assertItemsEqual": "assertCountEqual",
+    "assertRaisesRegexp": "assertRaisesRegex",
+    "assertRegexpMatches": "assertRegex",
+    "assert_": "assertTrue",
+}
+
+
+def restore(run_file: Callable[[str, dict[str, Any]], None]) -> None:
+    """Supply the removed names. `run_file` executes a file of old code in a namespace."""
+
+    def execfile(path: str, namespace: dict[str, Any] | None = None, *_: object) -> None:
+        run_file(os.fspath(path), sys._getframe(1).f_globals if namespace is None else namespace)
+
+    def load_source(name: str, path: str, file: object = None) -> ModuleType:
+        module = sys.modules[name] = ModuleType(name)
+        module.__file__ = path
+        run_file(path, vars(module))
+        return module
+
+    _supply(builtins, execfile=execfile)
+    _restore_attributes()
+    modules = {old: functools.partial(import_module, new) for old, new in _RENAMED_MODULES.items()}
+    for name, names in {
+        "StringIO": {"StringIO": io.StringIO},
+        "UserDict": {"DictMixin": collections.abc.MutableMapping, "UserDict": collections.UserDict},
+        "cPickle": {name: getattr(pickle, name) for name in pickle.__all__} | pickling.NAMES,
+        "cStringIO": {"StringIO": io.StringIO},
+        "imp": {"load_source": load_source, "new_module": ModuleType, "reload": importlib.reload},
+        "pkg_resources": {"get_distribution": importlib.metadata.distribution},
+        "sets": {"Set": set, "ImmutableSet": frozenset},
+    }.items():
+        modules[name] = functools.partial(_new_module, name, names)
+    sys.meta_path.append(_LastResort(modules))
+    if sys.platform == "linux" and sys.version_info >= (3, 14):
+        multiprocessing.set_start_method("fork")  # a new interpreter would lack all of this
+
+
+def _restore_attributes() -> None:
+    _supply(
+        builtins,
+        StandardError=Exception,
+        basestring=str,
+        cmp=lambda a, b: int(a > b) - int(a < b),
+        file=open,
+        intern=sys.intern,
+        long=int,
+        raw_input=input,
+        reduce=functools.reduce,
+        reload=importlib.reload,
+        unichr=chr,
+        unicode=str,
+        xrange=range,
+    )
+    _supply(collections, **{name: vars(collections.abc)[name] for name in collections.abc.__all__})
+    _supply(inspect, getargspec=lambda function: _ArgSpec(*inspect.getfullargspec(function)[:4]))
+    _supply(
+        itertools,
+        ifilter=filter,
+        ifilterfalse=itertools.filterfalse,
+        imap=map,
+        izip=zip,
+        izip_longest=itertools.zip_longest,
+    )
+    _supply(os, getcwdu=os.getcwd)
+    _supply(
+        string,
+        letters=string.ascii_letters,
+        lowercase=string.ascii_lowercase,
+        uppercase=string.ascii_uppercase,
+    )
+    _supply(sys, maxint=sys.maxsize, setdefaultencoding=lambda encoding: None)
+    _supply(time, clock=time.process_time)
+    kinds = bool, dict, float, int, list, tuple
+    _supply(types, **{f"{kind.__name__.title()}Type": kind for kind in kinds})
+    _supply(types, BooleanType=bool, LongType=int, StringType=str, StringTypes=(str,))
+    for old, new in _RENAMED_ASSERTIONS.items():
+        setattr(unittest.TestCase, old, getattr(unittest.TestCase, new))
+
+
+class _ArgSpec(NamedTuple):
+    args: list[str]
+    varargs: str | None
+    keywords: str | None
+    defaults: tuple[Any, ...] | None
+
+
+def _supply(module: ModuleType, **names: object) -> None:
+    for name, value in names.items():
+        vars(module).setdefault(name, value)
+
+
+def _new_module(name: str, names: dict[str, object]) -> ModuleType:
+    module = ModuleType(name)
+    _supply(module, **names, __file__=__file__)
+    return module
+
+
+class _LastResort(Loader):
+    """Offers modules under names that nothing else answers to, a project's own files included."""
+
+    def __init__(self, modules: Mapping[str, Callable[[], ModuleType]]) -> None:
+        self._modules = modules
+
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        return ModuleSpec(name, self) if name in self._modules else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        found = sys.modules[module.__name__] = self._modules[module.__name__]()
+        found.__spec__ = found.__spec__ or module.__spec__

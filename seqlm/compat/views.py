@@ -1,0 +1,47 @@
+"""Show old code its own version of a module, and leave the module itself as it is."""
+
+from collections.abc import Callable, Mapping
+from types import ModuleType
+from typing import Any
+
+Changes = Callable[[Any], Mapping[str, object]]
+"""Given a real module, the names that old code finds in it instead of today's."""
+
+
+class Views:
+    """The views of the modules that `changes` names."""
+
+    def __init__(self, changes: Mapping[str, Changes]) -> None:
+        self._changes = changes
+        self._made: dict[ModuleType, ModuleType] = {}
+
+    def of(self, value: Any) -> Any:
+        """The view of a module that has one. Anything else comes back as it is."""
+        if not isinstance(value, ModuleType) or value.__name__ not in self._changes:
+            return value
+        if value not in self._made:
+            self._made[value] = _View(value, self._changes[value.__name__](value), self)
+        return self._made[value]
+
+
+class _View(ModuleType):
+    __slots__ = ("_module", "_views")
+
+    def __init__(self, module: ModuleType, names: Mapping[str, object], views: Views) -> None:
+        super().__setattr__("_module", module)
+        super().__setattr__("_views", views)
+        exported = getattr(module, "__all__", None) or dir(module)
+        public = [name for name in (*exported, *names) if not name.startswith("_")]
+        vars(self).update({"__doc__": module.__doc__, "__all__": public, **names})
+
+    def __getattr__(self, name: str) -> Any:
+        value = vars(self)[name] = self._views.of(getattr(self._module, name))
+        return value
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if not isinstance(value, _View):
+            setattr(self._module, name, value)
+        vars(self)[name] = value
+
+    def __dir__(self) -> list[str]:
+        return sorted({*dir(self._module), *vars(self)})

@@ -1,0 +1,64 @@
+"""Python 2 files under the runner."""
+
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+
+
+@pytest.fixture
+def project(python, tmp_path):
+    """Write files, given by name, and run main.py."""
+
+    def run(files, *options):
+        for name, text in files.items():
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).write_text(text)
+        return python("-m", "seqlm.compat", *options, "main.py", SEQLM_CACHE=str(tmp_path / "kept"))
+
+    return run
+
+
+def test_a_script_prints_what_python_2_printed(python):
+    run = python("-m", "seqlm.compat", HERE / "meaning.py2")
+    assert run.stdout == (HERE / "meaning.txt").read_text("utf-8"), run.stderr
+
+
+def test_a_project_is_translated_in_memory_and_once(project, tmp_path):
+    files = {
+        "main.py": "import sys, parts.outer\nprint parts.outer.HALVES, 'fissix' in sys.modules\n",
+        "parts/__init__.py": "",
+        "parts/outer.py": "import inner, exact\nHALVES = inner.HALF, exact.HALF\n",
+        "parts/inner.py": "import numpy\nHALF = int((numpy.array([7]) / 2 * 2)[0])\n",
+        "parts/exact.py": "from __future__ import division\nHALF = 7 / 2\n",
+    }
+    assert project(files).stdout == "(6, 3.5) True\n"
+    assert project({}).stdout == "(6, 3.5) False\n"
+    assert {name: (tmp_path / name).read_text() for name in files} == files
+    assert project({"parts/exact.py": "HALF = 7 / 2\n"}).stdout == "(6, 3) True\n"
+
+
+def test_a_flag_settles_a_file_that_parses_both_ways(project):
+    run = project({"main.py": "print(7 / 2)"})
+    assert run.stdout == "3.5\n" and "--python2" in run.stderr
+    for flag, quotient in ("--python2", "3\n"), ("--python3", "3.5\n"):
+        run = project({}, flag)
+        assert (run.stdout, run.stderr) == (quotient, "")
+
+
+def test_a_traceback_shows_the_lines_as_written(project):
+    run = project({"main.py": "print 1\nimport older", "older.py": "\n\nprint 'a', `1 / 0`"})
+    assert run.stderr.count('File "') == 2 and "ZeroDivisionError" in run.stderr
+    assert 'older.py", line 3' in run.stderr and "print 'a', `1 / 0`" in run.stderr
+
+
+@pytest.mark.parametrize("source", ["print 'a'\nx = = 1\n", "print(f'a')\nx = = 1\n"])
+def test_a_syntax_error_is_found_in_either_python(project, source):
+    run = project({"main.py": source})
+    assert 'main.py", line 2' in run.stderr and "SyntaxError" in run.stderr
+
+
+def test_a_module_on_the_python_path_is_translated(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "library"), prepend=":")
+    assert project({"main.py": "import old", "library/old.py": "print 7 / 2"}).stdout == "3\n"

@@ -1,0 +1,50 @@
+"""Old code sees the NumPy and the h5py of its time, and nothing else does."""
+
+import pytest
+
+
+def test_numpy(script):
+    run = script("""
+        import numpy as np
+        from numpy import *
+        rows = np.array([[1, 2], [3]])
+        np.save("rows.npy", [[1, 2], [3]])
+        assert rows.dtype == object and np.load("rows.npy").tolist() == [[1, 2], [3]]
+        square = np.arange(9).reshape(3, 3)
+        assert square[[slice(1), slice(2)]].tolist() == [[0, 1]] and square[1.0, 2] == 5
+        assert np.product([2, 3]) == 6 and np.Inf > 0 and np.cast["int32"](2.5) == 2
+        assert (np.ones(2, "float32") * np.sqrt(2)).dtype == "float32"
+        assert (np.float32(1) + 0.0).dtype == "float64" and max(1, 2) == 2
+        assert np.array([1], copy=False) == 1 and np.zeros(2.0).tostring() == bytes(16)
+    """)
+    assert (run.returncode, run.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("python2", [False, True])
+def test_h5py(script, python2):
+    run = script(f"""
+        import h5py
+        with h5py.File("new.h5") as file:
+            file.attrs["config"] = "café".encode("utf-8")
+            file.attrs["names"] = [name.encode("utf-8") for name in "ab"]
+            file["weights"] = [1, 2]
+        with h5py.File("new.h5") as file:
+            assert file.attrs.get("config").decode("utf-8") == "café"
+            assert [name.decode("utf-8") for name in file.attrs["names"]] == ["a", "b"]
+            assert list(file["weights"].value) == [1, 2] and file.mode == "r+"
+        {"print 1" * python2}
+    """)
+    assert (run.returncode, run.stderr) == (0, "")
+
+
+def test_current_libraries_see_no_change(script):
+    run = script("""
+        import h5py, numpy, scipy.linalg, sys, unittest
+        numpy.float(1), h5py.File("new.h5").close()
+        assert "float" not in vars(sys.modules["numpy"])
+        with unittest.TestCase().assertRaisesRegex(ValueError, "inhomogeneous"):
+            scipy.linalg.norm([[1, 2], [3]])
+        with sys.modules["h5py"].File("new.h5") as file:
+            assert file.mode == "r"
+    """)
+    assert (run.returncode, run.stderr) == (0, "")
