@@ -40,6 +40,33 @@ ARCHITECTURES = {
 CAUSAL = [name for name in ARCHITECTURES if not name.startswith("b")]
 
 
+_ONE_HOT = LSTM.replace("projection", "onehot").replace(" size=6", "")
+_LASAGNE = "lstm size=4 peepholes=true learn_initial_state=true"
+VARIANTS = {
+    "onehot": _ONE_HOT,
+    "rnn": describe("rnn size=5 activation=relu recurrent_bias=true", "highwaytanh"),
+    "keras lstm": describe(
+        "lstm size=4 gate_activation=hard_sigmoid", "fc activation=hard_sigmoid"
+    ),
+    "keras gru": describe("gru size=4 gate_activation=hard_sigmoid reset_after=false"),
+    "keras 3": describe("gru size=4 gate_activation=hard_sigmoid_sixth recurrent_bias=true"),
+    "lasagne": describe(_LASAGNE),
+    "lasagne 0.1": describe(_LASAGNE.replace("=true", "=outside", 1) + " recurrent_bias=true"),
+    "odd gates": describe("gru size=3 gate_activation=tanh reset_after=false recurrent_bias=true"),
+    "both ways": describe("bgru size=5 learn_initial_state=true"),
+    "activations": describe(
+        "lstm size=4 activation=leakyrelu candidate_activation=linear gate_activation=hard_sigmoid",
+        "gru size=3 candidate_activation=relu",
+        "fc activation=leakyrelu",
+    ),
+    "reversed": describe("gru size=3 reverse_time=true"),
+    "glu of 1.2.0": describe("glu release=1.2.0 kernel_size=4 depth=2"),
+    "glu of 1.2.3": describe("glu release=1.2.3 size=2 filter_size=5"),
+}
+EVERY_LAYER = ARCHITECTURES | VARIANTS
+"""Between them these have each type of layer, and each field that changes what one computes."""
+
+
 def word_counts():
     words = [word for line in SENTENCES for word in utterance_from_line(line)]
     return {word: words.count(word) for word in words}

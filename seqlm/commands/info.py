@@ -4,18 +4,19 @@ import argparse
 import json
 from collections.abc import Iterator
 from datetime import timedelta
-from typing import Any
 
 import h5py
 
 from seqlm.core.errors import IncompatibleStateError
 from seqlm.core.state import VERSION_ATTRIBUTE, open_state
-from seqlm.migrate.theanolm.description import OPTIMIZER_SUFFIX
+from seqlm.core.store import Store
+from seqlm.model import groups
 from seqlm.model.architecture import Architecture
+from seqlm.model.elements import named_elements
+from seqlm.model.file import tied_copies
+from seqlm.model.training_state import training_state
 from seqlm.text import Vocabulary
-from seqlm.training.standing import LATEST, Position, Record
-
-_BOOKKEEPING = ("architecture", "iterator", "optimizer", "seqlm", "trainer", "vocabulary")
+from seqlm.training.standing import Position, Record
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,30 +44,27 @@ def run(arguments: argparse.Namespace) -> None:
         print(f"\n{title}", *lines, sep="\n  ")
 
 
-def _architecture(state: Any) -> Iterator[str]:
-    if "architecture" in state:
+def _architecture(state: h5py.File) -> Iterator[str]:
+    if groups.ARCHITECTURE in state:
         yield from str(Architecture.from_state(state)).splitlines()
 
 
-def _vocabulary(state: Any) -> Iterator[str]:
-    if "vocabulary" in state:
+def _vocabulary(state: h5py.File) -> Iterator[str]:
+    if groups.VOCABULARY in state:
         vocabulary = Vocabulary.from_state(state)
         yield f"words: {vocabulary.num_words():,}"
         yield f"in the shortlist: {vocabulary.num_shortlist_words():,}"
         yield f"classes: {vocabulary.num_classes():,}"
 
 
-def _parameters(state: Any) -> Iterator[str]:
-    layers = Architecture.from_state(state).layers if "architecture" in state else []
-    copies = [f"layers/{layer['name']}/input/W" for layer in layers if "tied_to" in layer]
-    arrays = {}
-
-    def note(path: str, item: Any) -> None:
-        is_weight = path.partition("/")[0] not in _BOOKKEEPING and not OPTIMIZER_SUFFIX.search(path)
-        if isinstance(item, h5py.Dataset) and is_weight and path not in copies:
-            arrays[path] = item
-
-    state.visititems(note)
+def _parameters(state: h5py.File) -> Iterator[str]:
+    store = Store.of(state).copy()
+    others = training_state(store) | set(tied_copies(named_elements(store)))
+    arrays = {
+        path: store.arrays[path]
+        for path in sorted(store.arrays.keys() - others, key=lambda path: path.split("/"))
+        if not groups.is_within(path, groups.VOCABULARY, groups.OWN)
+    }
     width = max(map(len, arrays), default=0)
     for path, array in arrays.items():
         yield f"{path:{width}}  {array.dtype}  {' x '.join(map(str, array.shape or [1]))}"
@@ -74,7 +72,7 @@ def _parameters(state: Any) -> Iterator[str]:
         yield f"total: {sum(array.size or 0 for array in arrays.values()):,}"
 
 
-def _training(state: Any) -> Iterator[str]:
+def _training(state: h5py.File) -> Iterator[str]:
     model, record = Position.from_state(state), Record.from_state(state)
     if model is None:
         return
@@ -82,21 +80,22 @@ def _training(state: Any) -> Iterator[str]:
     best = record.best_cost if record else next(reversed(model.costs), None)
     if best is not None:
         yield f"its validation perplexity: {best:.2f}"
-    latest = state[LATEST] if record and LATEST in state else state
+    latest = state[groups.LATEST] if record and groups.LATEST in state else state
+    attributes = Store.of(latest).attributes
     if latest is not state:
         yield f"training resumes from {_place(Position.from_state(latest) or model)}"
-    if "optimizer" in latest and "learning_rate" in latest["optimizer"].attrs:
-        yield f"learning rate there: {latest['optimizer'].attrs['learning_rate']:.4g}"
+    if "learning_rate" in (optimizer := attributes.get(groups.OPTIMIZER, {})):
+        yield f"learning rate there: {optimizer['learning_rate']:.4g}"
     if record is None:
         return
     yield f"updates: {record.updates:,}, in {timedelta(seconds=round(record.seconds))}"
-    if "seqlm/optimizer" in latest:
-        yield f"skipped as not finite: {latest['seqlm/optimizer'].attrs.get('skipped_steps', 0)}"
+    if groups.OWN_OPTIMIZER in latest:
+        yield f"skipped as not finite: {attributes[groups.OWN_OPTIMIZER].get('skipped_steps', 0)}"
     yield f"annealings: {record.annealings}"
     yield f"finished: {record.stopped}" if record.stopped else "not finished"
 
 
-def _options(state: Any) -> Iterator[str]:
+def _options(state: h5py.File) -> Iterator[str]:
     record = Record.from_state(state)
     for name, value in record.settings.items() if record else ():
         if name == "validation_text":

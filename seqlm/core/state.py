@@ -60,7 +60,7 @@ def open_state(path: StrPath, mode: str = "r") -> Iterator[h5py.File]:
 def _reading(path: StrPath) -> Iterator[h5py.File]:
     with _open_for_reading(path) as h5:
         try:
-            check_version(h5)
+            check_version(h5, path)
             yield h5
         except SeqlmError:
             raise
@@ -142,11 +142,11 @@ def version_of(state: State) -> int:
     return Store.of(state).root.attributes.get("", {}).get(VERSION_ATTRIBUTE, 1)
 
 
-def check_version(state: State) -> None:
+def check_version(state: State, name: StrPath) -> None:
     version = version_of(state)
     if not isinstance(version, int | np.integer) or version > NEWEST_VERSION:
         raise IncompatibleStateError(
-            f"{file_name(state)} has format version {version}, and this seqlm reads up to "
+            f"{name} has format version {version}, and this seqlm reads up to "
             f"{NEWEST_VERSION}; upgrade seqlm"
         )
 

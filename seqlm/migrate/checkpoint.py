@@ -4,18 +4,17 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from seqlm.core.errors import InputError
-from seqlm.core.state import as_text
-from seqlm.migrate.limits import MAX_ARRAYS, MAX_NAME_LENGTH, MAX_PATH_LENGTH, check_nesting
+from seqlm.core.store import Store, as_text, check_nesting
+from seqlm.migrate.limits import MAX_ARRAYS, MAX_NAME_LENGTH, MAX_PATH_LENGTH
 
 
 @dataclass
-class Checkpoint:
+class Checkpoint(Store):
     """Arrays by path, with HDF5's attributes. Text is an array of `str` objects.
 
     `attributes` has a dict for each group or array that has any, and for each empty group; the
@@ -23,6 +22,7 @@ class Checkpoint:
     (`loose_values`), the class names of its `objects`, and its `word_lists` from id to token.
     """
 
+    name: str = "the file"
     format: str = ""
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
     attributes: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -81,7 +81,11 @@ def _valid_parts(name: str) -> list[str]:
 
 def ancestors(paths: Iterable[str]) -> set[str]:
     """The groups that hold `paths`."""
-    return {group for path in paths for group in accumulate(path.split("/")[:-1], "{}/{}".format)}
+    groups: set[str] = set()
+    for path in paths:
+        while (path := path.rpartition("/")[0]) and path not in groups:
+            groups.add(path)
+    return groups
 
 
 def is_plain(dtype: np.dtype) -> bool:

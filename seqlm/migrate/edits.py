@@ -8,16 +8,9 @@ import numpy as np
 
 from seqlm.core.errors import ArgumentError, NumberError
 from seqlm.migrate.checkpoint import Checkpoint, ancestors
-from seqlm.migrate.theanolm.description import OPTIMIZER_SUFFIX, layer_fields
-from seqlm.model.shards import ORDERS
-
-_TRAINING_STATE = re.compile(
-    r"(trainer|iterator|optimizer|stopper|seqlm)([/.]|$)"  # TheanoLM and seqlm
-    r"|optimizer_weights(/|$)"  # Keras
-    r"|(history_errs|uidx|zipped_params|(train|valid|test)_err)(/|$)|adam[_.]"  # DL4MT's family
-)
-_NEEDED_TO_RUN = (ORDERS, "seqlm/estimator")
-_SNAPSHOTS = ("seqlm/latest/", "seqlm/unaveraged/")
+from seqlm.migrate.foreign_state import is_foreign_training_state
+from seqlm.model import groups
+from seqlm.model.training_state import slot_suffixes, training_state
 
 
 def edit_snapshots(checkpoint: Checkpoint, edit: Callable[[Checkpoint], object]) -> None:
@@ -27,7 +20,7 @@ def edit_snapshots(checkpoint: Checkpoint, edit: Callable[[Checkpoint], object])
             arrays=_take_group(checkpoint.arrays, prefix),
             attributes=_take_group(checkpoint.attributes, prefix),
         )
-        for prefix in _SNAPSHOTS
+        for prefix in (f"{group}/" for group in groups.SNAPSHOTS)
     }
     edit(checkpoint)
     for prefix, snapshot in snapshots.items():
@@ -42,23 +35,16 @@ def _take_group(entries: dict[str, Any], prefix: str) -> dict[str, Any]:
 
 
 def strip_training_state(checkpoint: Checkpoint) -> None:
-    def is_training_state(path: str) -> bool:
-        # The first TheanoLM releases put a dot before the suffix.
-        slot = OPTIMIZER_SUFFIX.search(path.replace(".", "_"))
-        is_slot = slot is not None and path[: slot.start()] in paths
-        return is_slot or (path not in _NEEDED_TO_RUN and _TRAINING_STATE.match(path) is not None)
-
-    paths = set(checkpoint.arrays)
-    checkpoint.remove(is_training_state, "training state")
+    unwanted = training_state(checkpoint, is_foreign_training_state)
+    checkpoint.remove(unwanted.__contains__, "training state")
     if checkpoint.attributes.get("", {}).pop("training_config", None) is not None:
         checkpoint.leave_out("training state", "@training_config")
 
 
 def model_paths(checkpoint: Checkpoint) -> set[str]:
     """What a language model needs in order to score. Empty for any other checkpoint."""
-    paths = checkpoint.arrays | checkpoint.attributes if layer_fields(checkpoint) else ()
-    groups = ("layers/", "vocabulary/", "architecture/")
-    return {p for p in paths if p.startswith(groups) and not OPTIMIZER_SUFFIX.search(p)}
+    paths = checkpoint.arrays | checkpoint.attributes if groups.ARCHITECTURE in checkpoint else ()
+    return {p for p in paths if groups.is_within(p, *groups.MODEL)} - set(slot_suffixes(checkpoint))
 
 
 def select(checkpoint: Checkpoint, keep: Sequence[str], drop: Sequence[str]) -> None:
@@ -83,6 +69,8 @@ def rename(checkpoint: Checkpoint, pattern: str, replacement: str) -> None:
         renamed.add(new, checkpoint.arrays[old])
         if next(reversed(renamed.arrays)) != new:
             raise ArgumentError(f"{old} cannot become {new!r}: that path is invalid or taken")
+    if listed := checkpoint.attributes.get(groups.SLOTS):
+        checkpoint.attributes[groups.SLOTS] = {new_paths.get(p, p): s for p, s in listed.items()}
     attributes = {}
     for path, values in checkpoint.attributes.items():
         # A group moves as the arrays in it do.
@@ -95,9 +83,9 @@ def rename(checkpoint: Checkpoint, pattern: str, replacement: str) -> None:
 
 def change_float_width(checkpoint: Checkpoint, dtype: str) -> None:
     """In a language model only the layers change: probabilities and histories stay exact."""
-    is_model = bool(layer_fields(checkpoint))
+    is_model = groups.ARCHITECTURE in checkpoint
     for path, array in checkpoint.arrays.items():
-        if path == "optimizer/timestep":  # TheanoLM wants it as wide as the weights
+        if path == groups.TIMESTEP:  # TheanoLM wants it as wide as the weights
             checkpoint.arrays[path] = array.astype(np.promote_types(dtype, "float32"))
         elif array.dtype.kind == "f" and _is_weight(path, is_model):
             try:
@@ -108,7 +96,11 @@ def change_float_width(checkpoint: Checkpoint, dtype: str) -> None:
 
 
 def _is_weight(path: str, is_model: bool) -> bool:
-    return path.startswith("layers/") if is_model else not path.startswith("seqlm/")
+    return (
+        groups.is_within(path, groups.LAYERS)
+        if is_model
+        else not groups.is_within(path, groups.OWN)
+    )
 
 
 def _matches(pattern: str, paths: list[str]) -> list[str]:

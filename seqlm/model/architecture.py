@@ -1,28 +1,30 @@
 """The inputs and layers of a network."""
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-import h5py
-import numpy as np
-
 from seqlm.core.atomic import StrPath
 from seqlm.core.checks import choose
-from seqlm.core.errors import IncompatibleStateError, InputError
-from seqlm.core.state import file_name
-from seqlm.model import fields
+from seqlm.core.errors import IncompatibleStateError, InputError, SeqlmWarning
+from seqlm.core.state import VERSION_ATTRIBUTE, file_name, stamp_version
+from seqlm.core.store import State, Store, as_text
+from seqlm.model import fields, groups
 from seqlm.model.description import (
-    Element,
     check_connected,
     check_input,
     check_layer,
     format_element,
+    is_output,
     parse_description,
 )
+from seqlm.model.elements import Element, read_elements, without_switched_off, write_elements
+from seqlm.model.layers import format_version, options_of
 from seqlm.model.legacy import upgrade_layers
+from seqlm.model.pitfalls import surprises
 from seqlm.text.files import Source, open_text
 
 _PACKAGED = {path.stem: path for path in Path(__file__).with_name("architectures").glob("*.arch")}
@@ -38,7 +40,9 @@ class Architecture:
         output_layer: str | None = None,
     ) -> None:
         self.inputs: list[Element] = [dict(element) for element in inputs]
-        self.layers: list[Element] = [{"devices": [], **layer} for layer in layers]
+        self.layers: list[Element] = [
+            {"devices": [], **without_switched_off(layer)} for layer in layers
+        ]
         self.folder = Path()  # where to look for the files that it names
         self.encoding: str | None = None  # of those files, too
         elements: dict[str, Element] = {}
@@ -46,10 +50,12 @@ class Architecture:
             check_input(element, elements)
         for layer in self.layers:
             check_layer(layer, elements)
+            for message in surprises(layer):
+                warnings.warn(message, SeqlmWarning, stacklevel=1)
         if not self.layers:
             raise InputError("the architecture has no layers")
         self.output_layer = output_layer or self.layers[-1]["name"]
-        if elements.get(self.output_layer, {}).get("type") not in fields.OUTPUTS:
+        if not is_output(elements.get(self.output_layer, {})):
             raise InputError(f"the last layer, {self.output_layer}, must be softmax or hsoftmax")
 
     def __str__(self) -> str:
@@ -86,34 +92,34 @@ class Architecture:
         return cls.from_description(_PACKAGED.get(name, name), encoding)
 
     @classmethod
-    def from_state(cls, state: Any) -> "Architecture":
-        """Read the architecture of an open model file."""
-        for path in ("architecture", "architecture/inputs", "architecture/layers"):
-            if not isinstance(state.get(path), h5py.Group):
-                raise IncompatibleStateError(f"{file_name(state)}: {path} is missing")
-        group = state["architecture"]
+    def from_state(cls, state: State) -> "Architecture":
+        """Read the architecture of `state`, an open model file."""
+        store = Store.of(state)
+        for path in (groups.ARCHITECTURE, groups.ARCHITECTURE_INPUTS, groups.ARCHITECTURE_LAYERS):
+            if not store.members(path):
+                raise IncompatibleStateError(f"{store.name}: {path} is missing")
         try:
-            inputs, layers = (
-                [_read_element(member) for member in _in_order(group[name])]
-                for name in ("inputs", "layers")
-            )
-            upgrade_layers(layers, state)
-            return cls(inputs, layers, _plain(group.attrs.get("output_layer")))
+            attributes = store.attributes.get(groups.ARCHITECTURE, {})
+            inputs = read_elements(store, groups.ARCHITECTURE_INPUTS)
+            layers = read_elements(store)
+            upgrade_layers(layers, store)
+            return cls(inputs, layers, as_text(attributes.get("output_layer", "")))
         except (OSError, TypeError, ValueError) as error:
-            raise IncompatibleStateError(f"{file_name(state)}: architecture: {error}") from None
+            raise IncompatibleStateError(f"{store.name}: architecture: {error}") from None
 
-    def get_state(self, state: Any) -> None:
-        """Write the architecture to an HDF5 file or group, with the types that TheanoLM expects."""
-        if "architecture" in state:
-            del state["architecture"]
-        group = state.create_group("architecture")
-        group.attrs["output_layer"] = self.output_layer
-        for index, element in enumerate(self.inputs):
-            _write_element(group, f"inputs/{index}", {**element, "devices": [], "input_layers": []})
-        for index, layer in enumerate(self.layers):
-            _write_element(group, f"layers/{index}", layer)
+    def get_state(self, state: State) -> None:
+        """Write the architecture to `state`, an HDF5 file or group."""
+        store = Store.of(state)
+        store.discard(groups.ARCHITECTURE)
+        store.annotate(groups.ARCHITECTURE, {"output_layer": self.output_layer})
+        inputs = [{**element, "devices": [], "input_layers": []} for element in self.inputs]
+        write_elements(store, inputs, groups.ARCHITECTURE_INPUTS)
+        write_elements(store, self.layers)
+        if (version := max(map(format_version, self.layers))) > 1:
+            store.annotate(groups.ARCHITECTURE, {VERSION_ATTRIBUTE: version})
+            stamp_version(store, version)
 
-    def check_state(self, state: Any) -> None:
+    def check_state(self, state: State) -> None:
         """Raise `IncompatibleStateError`, with the first difference, if `state` has another."""
         stored = self.from_state(state)
         lines = zip_longest(str(stored).split("\n"), str(self).split("\n"), fillvalue="nothing")
@@ -129,28 +135,5 @@ class Architecture:
         """What the lines say, however they are spelled."""
         inputs = [(element["type"], element["name"]) for element in self.inputs]
         structures = [[layer[name] for name in fields.STRUCTURE] for layer in self.layers]
-        options = [fields.options_of(layer) | {"release": None} for layer in self.layers]
+        options = [options_of(layer) | {"release": None} for layer in self.layers]
         return [*inputs, *zip(structures, options, strict=True)]
-
-
-def _in_order(members: Mapping[str, Any]) -> list[Any]:
-    return [members[key] for key in sorted(members, key=int)]
-
-
-def _plain(value: Any) -> Any:
-    value = value.item() if isinstance(value, np.generic) else value
-    return value.decode() if isinstance(value, bytes) else value
-
-
-def _read_element(group: h5py.Group) -> Element:
-    lists = {name: [_plain(v) for v in _in_order(group[name].attrs)] for name in group}
-    return {**{name: _plain(value) for name, value in group.attrs.items()}, **lists}
-
-
-def _write_element(parent: h5py.Group, path: str, element: Element) -> None:
-    group = parent.create_group(path)
-    for name, value in element.items():
-        if isinstance(value, list | tuple):
-            group.create_group(name).attrs.update({str(i): item for i, item in enumerate(value)})
-        else:
-            group.attrs[name] = int(value) if name == "size" else str(value)

@@ -2,18 +2,16 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
-from difflib import get_close_matches
 from typing import Any
 
 from seqlm.core.errors import InputError, SeqlmWarning
 from seqlm.model import fields
+from seqlm.model.elements import LISTS, Element
+from seqlm.model.layers import INPUT_TYPES, LAYER_TYPES, fields_of, options_of
+from seqlm.model.pitfalls import guess, idle_fields
 from seqlm.text.files import TextFile
 
-Element = dict[str, Any]
-"""An input or a layer: its fields as text, `size` as an int, and lists `inputs` and `devices`."""
-
 MAX_ELEMENTS = 1000
-_LISTS = {"input": "inputs", "device": "devices"}
 
 
 def parse_description(file: TextFile) -> tuple[list[Element], list[Element]]:
@@ -29,24 +27,25 @@ def parse_description(file: TextFile) -> tuple[list[Element], list[Element]]:
         try:
             if keyword not in ("input", "layer", "defaults"):
                 raise InputError(f"expected input, layer or defaults, found {keyword!r:.40}")
-            element = _parse_fields(words)
+            given = _parse_fields(words)
+            if keyword == "defaults":
+                defaults |= _checked_defaults(given)
+                continue
             if keyword == "input":
-                check_input(element, earlier)
-                inputs.append(element)
-            elif keyword == "layer":
-                layers.append(_layer(element, defaults, earlier))
-                for name in _idle_fields(layers[-1]):
-                    warnings.warn(str(file.error(name)), SeqlmWarning, stacklevel=1)
+                check_input(given, earlier)
+                inputs.append(element := given)
             else:
-                defaults |= _checked_defaults(element)
+                layers.append(element := _layer(given, defaults, earlier))
         except InputError as error:
             raise file.error(str(error)) from None
+        for message in idle_fields(given, element):
+            warnings.warn(str(file.error(message)), SeqlmWarning, stacklevel=1)
     return inputs, layers
 
 
 def format_element(keyword: str, element: Mapping[str, Any]) -> str:
     """The line that describes an input or a layer."""
-    singular = {plural: name for name, plural in _LISTS.items()}
+    singular = {plural: name for name, plural in LISTS.items()}
     words = [keyword]
     for name in dict.fromkeys([*filter(element.__contains__, fields.STRUCTURE), *sorted(element)]):
         values = element[name] if name in singular else [element[name]]
@@ -56,34 +55,39 @@ def format_element(keyword: str, element: Mapping[str, Any]) -> str:
 
 def check_input(element: Element, earlier: dict[str, Element]) -> None:
     """Check an input against the `earlier` elements by name, and add it to them."""
-    _check_type_and_name(element, ("word", "class"), earlier)
+    _check_type_and_name(element, INPUT_TYPES, earlier)
     earlier[element["name"]] = element
 
 
 def check_layer(layer: Element, earlier: dict[str, Element]) -> None:
     """Check a layer against the `earlier` elements by name, and add it to them."""
-    _check_type_and_name(layer, sorted(fields.LAYER_TYPES), earlier)
+    _check_type_and_name(layer, sorted(LAYER_TYPES), earlier)
     kind, name, sources = layer["type"], layer["name"], layer.get("inputs")
-    tied_to = fields.options_of(layer).get("tied_to")
+    reads = LAYER_TYPES[kind].reads
+    tied_to = options_of(layer).get("tied_to")
     if not sources:
         raise InputError(f"layer {name} has no input=")
-    if len(sources) > (most := 1 if kind in ("projection", "glu") else MAX_ELEMENTS):
+    if len(sources) > (most := MAX_ELEMENTS if reads == "any" else 1):
         raise InputError(f"layer {name} has {len(sources)} inputs, and may have {most}")
     for source in sources:
         if source not in earlier:
-            raise InputError(f"nothing before {name} is named {source!r}{_guess(source, earlier)}")
-        found = earlier[source]["type"]
-        if found in fields.OUTPUTS:
+            raise InputError(f"nothing before {name} is named {source!r}{guess(source, earlier)}")
+        gives_ids = earlier[source]["type"] in INPUT_TYPES
+        if is_output(earlier[source]):
             raise InputError(f"{source} is an output layer, so {name} cannot read it")
-        if kind == "projection" and found in fields.LAYER_TYPES:
-            raise InputError(f"the projection {name} must read an input, not the layer {source}")
-        if kind != "projection" and found not in fields.LAYER_TYPES:
+        if reads == "ids" and not gives_ids:
+            raise InputError(f"the {kind} {name} must read an input, not the layer {source}")
+        if reads != "ids" and gives_ids:
             raise InputError(f"{source} gives ids, so {name} needs a projection layer between")
     if tied_to is not None and earlier.get(tied_to, {}).get("type") != "projection":
         raise InputError(f"tied_to must name a projection layer, not {tied_to!r}")
     if tied_to is not None and layer.get("devices"):
         raise InputError(f"{name} has the weights of {tied_to}, so it cannot name devices")
     earlier[name] = layer
+
+
+def is_output(element: Element) -> bool:
+    return element.get("type") in LAYER_TYPES and LAYER_TYPES[element["type"]].is_output
 
 
 def check_connected(layers: list[Element]) -> None:
@@ -118,17 +122,17 @@ def _parse_fields(words: list[str]) -> Element:
         if word.startswith("#"):
             break
         name, _, value = word.partition("=")
-        if not name or not value or name in _LISTS.values():
+        if not name or not value or name in LISTS.values():
             raise InputError(f"expected field=value, found {word!r:.40}")
-        if name in _LISTS:
-            element.setdefault(_LISTS[name], []).append(value)
+        if name in LISTS:
+            element.setdefault(LISTS[name], []).append(value)
         elif element.setdefault(name, value) != value:
             raise InputError(f"{name} is given twice")
     return element
 
 
 def _layer(given: Element, defaults: Element, earlier: dict[str, Element]) -> Element:
-    taken = fields.fields_of(given.get("type", ""))
+    taken = fields_of(given.get("type", ""))
     layer = {"inputs": [], "devices": [], **given}
     layer |= {
         name: value for name, value in defaults.items() if name in taken and name not in given
@@ -142,21 +146,6 @@ def _layer(given: Element, defaults: Element, earlier: dict[str, Element]) -> El
 def _checked_defaults(element: Element) -> Element:
     for name, value in element.items():
         if name not in fields.FIELDS:
-            raise InputError(f"{name!r:.40} cannot have a default{_guess(name, fields.FIELDS)}")
+            raise InputError(f"{name!r:.40} cannot have a default{guess(name, fields.FIELDS)}")
         fields.parse_field(name, value)
     return element
-
-
-def _idle_fields(layer: Element) -> list[str]:
-    """TheanoLM accepts any field, so one without effect is no error."""
-    kind = layer["type"]
-    known = [*fields.STRUCTURE, *fields.fields_of(kind)]
-    if "release" not in layer:
-        known = [name for name in known if name not in ("kernel_size", "depth")]
-    idle = [name for name in layer if name not in known]
-    return [f"{name!r:.40} has no effect on a {kind} layer{_guess(name, known)}" for name in idle]
-
-
-def _guess(name: str, known: Iterable[str]) -> str:
-    matches = get_close_matches(name[:100], list(known), n=1)
-    return f"; is {matches[0]} meant?" if matches else ""

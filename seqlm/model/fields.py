@@ -1,31 +1,29 @@
-"""The types of layer, the fields that each takes, and what their values may be."""
+"""The fields of a layer's line, and what their values may be."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from seqlm.core.errors import InputError
+from seqlm.kernels.activations import ACTIVATIONS, HARD_SLOPES
 
 MAX_SIZE = 1 << 24
 MAX_FILTER_SIZE = 1 << 10
 
-LSTMS, GRUS = {"lstm", "blstm"}, {"gru", "bgru"}
-RECURRENT = LSTMS | GRUS
-ACTIVATED = {"fc", "tanh", "highway", "highwaytanh"}
-OUTPUTS = {"softmax", "hsoftmax"}
-WEIGHTED = RECURRENT | ACTIVATED | OUTPUTS | {"projection", "glu", "add"}
-LAYER_TYPES = WEIGHTED | {"dropout"}
 DROPOUT_RATES = ("dropout_rate", "drop_words", "drop_inputs", "drop_states", "drop_outputs")
 STRUCTURE = ("type", "name", "inputs", "devices")
 """What every layer has beside its fields. A description says `input=` and `device=`."""
 
 
 class Field(NamedTuple):
-    """`parse` raises ValueError, with what it expected, for a text that will not do."""
+    """`parse` raises ValueError, with what it expected, for a text that will not do.
 
-    layer_types: set[str]
+    `version` is the first format version in which the field has an effect.
+    """
+
     parse: Callable[[str], Any]
     default: Any = None
+    version: int = 1
 
 
 def _count(maximum: int) -> Callable[[str], int]:
@@ -67,6 +65,11 @@ def _switch(text: str) -> bool:
     return _one_of("true", "false")(text.lower()) == "true"
 
 
+def _peepholes(text: str) -> bool | str:
+    chosen = _one_of("true", "false", "outside")(text.lower())
+    return chosen if chosen == "outside" else _switch(chosen)
+
+
 def _initializer(*plain: str) -> Callable[[str], tuple[str, float]]:
     def parse(text: str) -> tuple[str, float]:
         kind, _, scale = text.partition(":")
@@ -79,47 +82,47 @@ def _initializer(*plain: str) -> Callable[[str], tuple[str, float]]:
     return parse
 
 
-_activation = _one_of("tanh", "relu", "leakyrelu", "sigmoid", "linear")
+_activation = _one_of(*ACTIVATIONS)
 
 FIELDS = {
-    "size": Field(LAYER_TYPES, _count(MAX_SIZE)),
-    "activation": Field(ACTIVATED | LSTMS, _activation, "tanh"),
-    "candidate_activation": Field(RECURRENT, _activation, "tanh"),
-    "reverse_time": Field(RECURRENT, bool, False),  # any text is true to TheanoLM
-    "dropout_rate": Field({"dropout"}, _capped_rate, 0.5),
-    "variational": Field({"dropout"}, _switch, False),
-    "drop_words": Field({"projection"}, _rate, 0.0),
-    "drop_inputs": Field(RECURRENT, _rate, 0.0),
-    "drop_states": Field(RECURRENT, _rate, 0.0),
-    "drop_outputs": Field(RECURRENT, _rate, 0.0),
-    "per_gate": Field(RECURRENT, _switch, False),
-    "vectors": Field({"projection"}, str),
-    "tied_to": Field({"softmax"}, str),
-    "frozen": Field(WEIGHTED, _switch, False),
-    "init": Field(WEIGHTED, _initializer("default", "glorot", "orthogonal"), ("default", 1.0)),
-    "bias_init": Field(WEIGHTED - {"projection", "add"}, _initializer("default", "zero")),
-    "filter_size": Field({"glu"}, _count(MAX_FILTER_SIZE), 5),
+    "size": Field(_count(MAX_SIZE)),
+    "activation": Field(_activation, "tanh"),
+    "candidate_activation": Field(_activation, "tanh"),
+    "gate_activation": Field(_activation, "sigmoid", version=2),
+    "peepholes": Field(_peepholes, False, version=2),
+    "reset_after": Field(_switch, True, version=2),
+    "recurrent_bias": Field(_switch, False, version=2),
+    "learn_initial_state": Field(_switch, False, version=2),
+    "reverse_time": Field(bool, False),  # any text is true to TheanoLM
+    "dropout_rate": Field(_capped_rate, 0.5),
+    "variational": Field(_switch, False),
+    "drop_words": Field(_rate, 0.0),
+    "drop_inputs": Field(_rate, 0.0),
+    "drop_states": Field(_rate, 0.0),
+    "drop_outputs": Field(_rate, 0.0),
+    "per_gate": Field(_switch, False),
+    "vectors": Field(str),
+    "tied_to": Field(str),
+    "frozen": Field(_switch, False),
+    "init": Field(_initializer("default", "glorot", "orthogonal"), ("default", 1.0)),
+    "bias_init": Field(_initializer("default", "zero")),
+    "filter_size": Field(_count(MAX_FILTER_SIZE), 5),
     # Earlier releases of TheanoLM had other layers under the name glu.
-    "release": Field({"glu"}, _one_of("1.2.0", "1.2.3")),
-    "kernel_size": Field({"glu"}, _count(MAX_FILTER_SIZE), 5),
-    "depth": Field({"glu"}, _count(MAX_FILTER_SIZE), 1),
+    "release": Field(_one_of("1.2.0", "1.2.3")),
+    "kernel_size": Field(_count(MAX_FILTER_SIZE), 5),
+    "depth": Field(_count(MAX_FILTER_SIZE), 1),
 }
 
 
-def fields_of(layer_type: str) -> list[str]:
-    return [name for name, field in FIELDS.items() if layer_type in field.layer_types]
-
-
-def parse_field(name: str, value: Any) -> Any:
+def parse_field(name: str, value: object) -> Any:
     try:
         return FIELDS[name].parse(str(value))
     except ValueError as error:
         raise InputError(f"{name} must be {error}, not {value!r:.40}") from None
 
 
-def options_of(layer: Mapping[str, Any]) -> dict[str, Any]:
-    """The value of every field that the layer's type takes."""
-    return {
-        name: parse_field(name, layer[name]) if name in layer else FIELDS[name].default
-        for name in fields_of(layer["type"])
-    }
+def version_of_value(name: str, value: object) -> int:
+    """The format version that a file needs if a field has this parsed value."""
+    if name.endswith("activation") and value in HARD_SLOPES:
+        return 2
+    return 1 if value == FIELDS[name].default else FIELDS[name].version

@@ -5,7 +5,6 @@ import operator
 from collections.abc import Sequence
 from functools import reduce
 from pathlib import Path
-from typing import NamedTuple
 
 import aesara.tensor as at
 import numpy as np
@@ -14,6 +13,7 @@ from seqlm import nn
 from seqlm.core.errors import InputError
 from seqlm.engine import ops
 from seqlm.engine.variables import Tensor
+from seqlm.model import paths
 from seqlm.network.plan import Plan
 from seqlm.nn.activations import ACTIVATIONS
 from seqlm.text import read_word_vectors
@@ -23,21 +23,11 @@ log = logging.getLogger(__name__)
 State = tuple[Tensor, ...]
 
 
-class Input(NamedTuple):
-    """The ids of the words or of their classes; `size` is how many there are."""
-
-    kind: str
-    size: int
-
-
 class Layer:
     """Maps (time, batch, features) inputs to an output of `size` features."""
 
-    causal = True
-    state_sizes: tuple[int, ...] = ()
-
     def __init__(self, plan: Plan) -> None:
-        self.name, self.size = plan.name, plan.size
+        self.name, self.size = plan.layer.name, plan.layer.size
 
     def run(
         self, inputs: Sequence[Tensor], mask: Tensor | None, state: State, training: bool
@@ -64,21 +54,11 @@ def steps_of(x: Tensor, times: Tensor) -> Tensor:
     return ops.lookup(x.reshape((time * batch, width)), rows).reshape((*leading, count * width))
 
 
-def require_same_size(plan: Plan) -> None:
-    if plan.size != plan.input_size:
-        raise InputError(
-            f"a {plan.kind} layer must be as wide as its input, {plan.input_size}, not {plan.size}"
-        )
-
-
 class Projection(Layer):
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
         self.embedding = nn.Embedding(
-            plan.params,
-            plan.path,
-            plan.input_size,
-            plan.size,
+            *plan.arguments,
             drop_words=plan.options["drop_words"],
             initializer=plan.weight_initializer(),
             device=plan.device,
@@ -102,7 +82,7 @@ class Projection(Layer):
         examples = f" (such as {' '.join(missing[:10])})" if missing else ""
         log.info("%s: %d of %d words not found%s", path, len(missing), len(words), examples)
         log.debug("Words without a vector: %s", " ".join(missing))
-        by_class = plan.inputs[0].kind == "class"
+        by_class = plan.layer.inputs[0].kind == "class"
         rows = vocabulary.word_id_to_class_id[found] if by_class else np.flatnonzero(found)
         table = self.embedding.weights.get_value()
         table[rows] = 0
@@ -110,14 +90,20 @@ class Projection(Layer):
         self.embedding.weights.set_value(table, borrow=True)
 
 
+class OneHot(Layer):
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan)
+        self.dtype = plan.params.dtype
+
+    def apply(self, x: Tensor, training: bool) -> Tensor:
+        return at.eq(x[..., None], np.arange(self.size)).astype(self.dtype)
+
+
 class FullyConnected(Layer):
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
         self.dense = nn.Dense(
-            plan.params,
-            plan.path,
-            plan.input_size,
-            plan.size,
+            *plan.arguments,
             activation=plan.options["activation"],
             initializer=plan.weight_initializer(),
             bias_initializer=plan.bias_initializer(),
@@ -133,10 +119,9 @@ class Highway(Layer):
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
-        require_same_size(plan)
         self.activation = ACTIVATIONS[plan.options["activation"]]
-        self.weights = plan.weights("input/W", (self.size, 2 * self.size), blocks=2)
-        self.bias = plan.bias("input/b", (2 * self.size,), np.repeat([0.0, -2.0], self.size))
+        self.weights = plan.weights(paths.WEIGHTS, blocks=2)
+        self.bias = plan.bias(paths.BIAS, np.repeat([0.0, -2.0], self.size))
 
     def apply(self, x: Tensor, training: bool) -> Tensor:
         both = ops.affine(x, self.weights, self.bias)
@@ -149,12 +134,8 @@ class Addition(Layer):
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
-        self.size = size = plan.options["size"] or plan.inputs[0].size
-        self.projections = {
-            index: plan.weights(f"input{index}/W", (layer.size, size))
-            for index, layer in enumerate(plan.inputs)
-            if layer.size != size
-        }
+        terms = enumerate(map(paths.term_weights, range(len(plan.layer.inputs))))
+        self.projections = {i: plan.weights(path) for i, path in terms if path in plan.layer.shapes}
 
     def run(
         self, inputs: Sequence[Tensor], mask: Tensor | None, state: State, training: bool
@@ -168,9 +149,8 @@ class Addition(Layer):
 class Dropout(Layer):
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
-        require_same_size(plan)
         rate, variational = plan.options["dropout_rate"], plan.options["variational"]
-        self.dropout = nn.Dropout(plan.params, plan.path, rate, variational=variational)
+        self.dropout = nn.Dropout(plan.params, plan.layer.path, rate, variational=variational)
 
     def apply(self, x: Tensor, training: bool) -> Tensor:
         return self.dropout(x, training=training)

@@ -5,41 +5,38 @@ from itertools import islice
 from typing import Any
 
 import aesara.tensor as at
-import h5py
 import numpy as np
 
 from seqlm.core.atomic import StrPath
-from seqlm.core.errors import ArgumentError, IncompatibleStateError, InputError
-from seqlm.core.state import file_name, open_state, write_array
-from seqlm.engine.devices import Preferred
+from seqlm.core.errors import ArgumentError, InputError
+from seqlm.core.state import open_state
 from seqlm.engine.parameters import Parameters
 from seqlm.engine.variables import Shared, Tensor, as_ids, as_tensor
-from seqlm.model import fields
 from seqlm.model.architecture import Architecture
-from seqlm.model.description import Element
-from seqlm.model.legacy import upgrade_weights
+from seqlm.model.fields import DROPOUT_RATES
+from seqlm.model.file import stored_precision, write_description
+from seqlm.model.layers import INPUT_TYPES, resolve
+from seqlm.model.legacy import upgraded
 from seqlm.network import layers
-from seqlm.network.convolution import glu_layer
-from seqlm.network.outputs import output_layer
+from seqlm.network.convolution import GatedConvolution
+from seqlm.network.outputs import HierarchicalSoftmax, softmax_layer
 from seqlm.network.plan import Plan
 from seqlm.network.recurrent import Bidirectional, Recurrent
 from seqlm.network.symbolic import Mode, SymbolicInterface
 from seqlm.nn.states import as_state
 from seqlm.text import Vocabulary
 
-_HIDDEN_LAYERS: dict[str, Callable[[Plan], layers.Layer]] = {
+_BUILDERS: dict[str, Callable[[Plan], object]] = {
     "projection": layers.Projection,
+    "onehot": layers.OneHot,
     "fc": layers.FullyConnected,
-    "tanh": layers.FullyConnected,
     "highway": layers.Highway,
-    "highwaytanh": layers.Highway,
     "add": layers.Addition,
     "dropout": layers.Dropout,
-    "lstm": Recurrent,
-    "gru": Recurrent,
-    "blstm": Bidirectional,
-    "bgru": Bidirectional,
-    "glu": glu_layer,
+    **dict.fromkeys(["lstm", "gru", "rnn"], Recurrent),
+    **dict.fromkeys(["blstm", "bgru"], Bidirectional),
+    "glu": GatedConvolution,
+    "hsoftmax": HierarchicalSoftmax,
 }
 
 
@@ -71,22 +68,22 @@ class Network(SymbolicInterface):
         )
         self.exclude_unk, self.profile = exclude_unk, profile
         self.params = Parameters(seed=seed, dtype=dtype or "float32", default_device=default_device)
-        self.frozen: set[str] = set()
-        self.has_dropout = False
-        sizes = {"word": vocabulary.num_shortlist_words(), "class": vocabulary.num_classes()}
-        self.layers: dict[str, Any] = {
-            element["name"]: layers.Input(element["type"], sizes[element["type"]])
-            for element in architecture.inputs
-        }
-        for layer in architecture.layers:
+        self._table = resolve(architecture, vocabulary)
+        self.layers: dict[str, Any] = {}
+        context = vocabulary, architecture.folder, architecture.encoding, self.class_prior_probs
+        for name, layer in self._table.items():
             try:
-                self._add_layer(layer, initialize)
+                self.layers[name] = self._build(Plan(layer, self.params, *context, initialize))
             except (ArgumentError, InputError) as error:
-                raise InputError(f"layer {layer['name']}: {error}") from None
+                raise InputError(f"layer {name}: {error}") from None
         self.output_layer = self.layers[architecture.output_layer]
-        hidden = [layer for layer in self.layers.values() if isinstance(layer, layers.Layer)]
-        self.causal = all(layer.causal for layer in hidden)
-        self.recurrent_state_size = [size for layer in hidden for size in layer.state_sizes]
+        table = self._table.values()
+        self.frozen = {
+            p for layer in table if layer.options.get("frozen") for p in layer.parameters
+        }
+        self.has_dropout = any(layer.options.get(rate) for layer in table for rate in DROPOUT_RATES)
+        self.causal = all(layer.causal for layer in table)
+        self.recurrent_state_size = [size for layer in table for size in layer.state.values()]
         super().__init__(mode)
 
     @classmethod
@@ -118,24 +115,18 @@ class Network(SymbolicInterface):
         precision = stored_precision(state)
         arguments = Architecture.from_state(state), vocabulary, None, mode, exclude_unk
         network = cls(*arguments, default_device, dtype=dtype or precision, initialize=False)
-        network.params.set_state(upgrade_weights(network.architecture.layers, state))
+        network.params.set_state(upgraded(state))
         return network
 
     def get_state(self, state: Any) -> None:
         """Write the weights, the architecture and the vocabulary, as TheanoLM reads them."""
         self.params.get_state(state)
-        self.vocabulary.get_state(state)
-        self.architecture.get_state(state)
-        for index, element in enumerate(self.architecture.inputs):
-            state[f"architecture/inputs/{index}"].attrs["size"] = self.layers[element["name"]].size
-        if embedding := getattr(self.output_layer, "tied_to", None):  # TheanoLM knows no tying
-            copy = embedding.weights.get_value(borrow=True).T
-            write_array(state, f"{self.output_layer.path}/input/W", copy)
+        write_description(state, self.architecture, self.vocabulary, self._value)
 
     def set_state(self, state: Any) -> None:
         """Read the weights from a file with the same architecture."""
         self.architecture.check_state(state)
-        self.params.set_state(upgrade_weights(self.architecture.layers, state))
+        self.params.set_state(upgraded(state))
 
     def reseed(self, seed: int) -> None:
         """Start the dropout masks afresh from `seed`."""
@@ -166,14 +157,16 @@ class Network(SymbolicInterface):
             state = [at.zeros((word_ids.shape[1], size), dtype) for size in sizes]
         remaining, final = iter(as_state("state", state, sizes, dtype)), []
         ids = {"word": word_ids, "class": class_ids}
-        outputs = {element["name"]: ids[element["type"]] for element in self.architecture.inputs}
-        for element in self.architecture.layers:
-            layer, inputs = self.layers[element["name"]], [outputs[n] for n in element["inputs"]]
-            if layer is self.output_layer:
+        outputs: dict[str, Tensor] = {}
+        for name, layer in self._table.items():
+            inputs = [outputs[source.name] for source in layer.inputs]
+            if layer.kind in ids:
+                outputs[name] = ids[layer.kind]
+            elif name == self.architecture.output_layer:
                 features = layers.joined(inputs)
             else:
-                own_state = tuple(islice(remaining, len(layer.state_sizes)))
-                outputs[layer.name], own_state = layer.run(inputs, mask, own_state, training)
+                own_state = tuple(islice(remaining, len(layer.state)))
+                outputs[name], own_state = self.layers[name].run(inputs, mask, own_state, training)
                 final += own_state
         return features, tuple(final)
 
@@ -181,35 +174,12 @@ class Network(SymbolicInterface):
         """The state before the first word, as arrays."""
         return [np.zeros((batch, size), self.params.dtype) for size in self.recurrent_state_size]
 
-    def _add_layer(self, element: Element, initialize: bool) -> None:
-        plan = Plan(
-            params=self.params,
-            vocabulary=self.vocabulary,
-            name=element["name"],
-            kind=element["type"],
-            inputs=[self.layers[name] for name in element["inputs"]],
-            options=fields.options_of(element),
-            device=Preferred(tuple(element["devices"])) if element["devices"] else None,
-            folder=self.architecture.folder,
-            encoding=self.architecture.encoding,
-            class_prior_probs=self.class_prior_probs,
-            initialize=initialize,
-        )
-        before = len(self.params)
-        if plan.kind in fields.OUTPUTS:
-            self.layers[plan.name] = output_layer(plan, self.layers)
-        else:
-            self.layers[plan.name] = _HIDDEN_LAYERS[plan.kind](plan)
-        self.has_dropout |= any(map(plan.options.get, fields.DROPOUT_RATES))
-        if plan.options.get("frozen"):
-            self.frozen.update(list(self.params)[before:])
+    def _build(self, plan: Plan) -> object:
+        if plan.layer.kind in INPUT_TYPES:
+            return plan.layer
+        if plan.layer.kind == "softmax":
+            return softmax_layer(plan, self.layers)
+        return _BUILDERS[plan.layer.kind](plan)
 
-
-def stored_precision(state: Any) -> str:
-    """That of a model file's weights, which must be there."""
-    if not isinstance(group := state.get("layers"), h5py.Group):
-        raise IncompatibleStateError(
-            f"{file_name(state)} has no weights: its training stopped before the first save"
-        )
-    first = group.visititems(lambda _, item: getattr(item, "dtype", None))
-    return "float64" if first is not None and first.itemsize == 8 else "float32"
+    def _value(self, path: str) -> np.ndarray:
+        return self.params[path].get_value(borrow=True)

@@ -1,16 +1,16 @@
 """The output layers. Both have the methods of `nn.Softmax`, and `pair_logprobs`."""
 
-import math
+from collections.abc import Mapping
 from typing import Any
 
 import aesara.tensor as at
 import numpy as np
 
 from seqlm import nn
-from seqlm.core.errors import InputError
 from seqlm.engine import ops
 from seqlm.engine.ops.grouped import GroupedProduct
 from seqlm.engine.variables import Tensor, as_ids, as_tensor, divisor
+from seqlm.model import paths
 from seqlm.network.plan import Plan
 
 
@@ -20,15 +20,15 @@ class Softmax(nn.Softmax):
     ) -> None:
         super().__init__(
             plan.params,
-            plan.path,
-            plan.input_size,
+            plan.layer.path,
+            plan.layer.input_size,
             size,
             tied_to=tied_to,
             initializer=None if tied_to else plan.weight_initializer(),
             bias_initializer=plan.bias_initializer(bias),
             device=plan.device,
         )
-        self.name, self.tied_to = plan.name, tied_to
+        self.name, self.tied_to = plan.layer.name, tied_to
 
     def pair_logprobs(
         self, outputs: Tensor, normalizers: Tensor, classes: Tensor, rows: Tensor, places: Tensor
@@ -44,13 +44,13 @@ class HierarchicalSoftmax:
     Slots of the last group that no class fills still take their share, as in TheanoLM.
     """
 
-    def __init__(self, plan: Plan, size: int) -> None:
-        self.name, self.input_size, self.size = plan.name, plan.input_size, size
-        count = math.isqrt(size - 1) + 1
-        self.group_size = -(-size // count)
+    def __init__(self, plan: Plan) -> None:
+        layer = plan.layer
+        self.name, self.input_size, self.size = layer.name, layer.input_size, layer.size
+        count, self.group_size = layer.shapes[paths.MEMBER_BIAS]
         self.groups = Softmax(plan, count)
-        self.member_weights = plan.weights("level1/W", (count, self.input_size, self.group_size))
-        self.member_bias = plan.bias("level1/b", (count, self.group_size))
+        self.member_weights = plan.weights(paths.MEMBER_WEIGHTS)
+        self.member_bias = plan.bias(paths.MEMBER_BIAS)
 
     def loss(self, outputs: Any, targets: Any, *, weights: Any = None) -> Tensor:
         """The mean cross-entropy, in nats."""
@@ -106,11 +106,7 @@ class HierarchicalSoftmax:
         return at.switch(is_target, logprobs, 0).sum(-1).reshape(targets.shape, targets.ndim)
 
 
-def output_layer(plan: Plan, layers: dict[str, Any]) -> Softmax | HierarchicalSoftmax:
-    size, prior = plan.vocabulary.num_classes(), plan.class_prior_probs
-    if plan.kind == "hsoftmax":
-        return HierarchicalSoftmax(plan, size)
-    tied_to = plan.options["tied_to"] and layers[plan.options["tied_to"]].embedding
-    if tied_to and tied_to.vocabulary_size != size:
-        raise InputError("with word classes, tied_to must name a projection of the class input")
-    return Softmax(plan, size, 0.0 if prior is None else np.log(prior + 1e-10), tied_to)
+def softmax_layer(plan: Plan, built: Mapping[str, Any]) -> Softmax:
+    prior, tied_to = plan.class_prior_probs, plan.options["tied_to"]
+    bias = 0.0 if prior is None else np.log(prior + 1e-10)
+    return Softmax(plan, plan.layer.size, bias, built[tied_to].embedding if tied_to else None)

@@ -1,31 +1,31 @@
-"""LSTM and GRU layers, in one direction or both."""
+"""Recurrent layers, in one direction or both."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import aesara.tensor as at
 import numpy as np
 
 from seqlm import nn
-from seqlm.core.errors import InputError
 from seqlm.engine.variables import Tensor
-from seqlm.model.fields import LSTMS
+from seqlm.model.cells import cell_arguments
+from seqlm.model.layers import STARTED
 from seqlm.network.layers import Layer, State, joined, steps_of
 from seqlm.network.plan import Plan
 
+_CELLS = {"lstm": nn.LSTMCell, "gru": nn.GRUCell, "rnn": nn.RNNCell}
+_LSTM_BIASES = (-1.0, 1.0, -1.0, 0.0)  # TheanoLM's, for the gates i, f, o and the candidate
 _DROPOUT_OPTIONS = ("drop_inputs", "drop_states", "drop_outputs", "per_gate")
 
 
 class Recurrent(Layer):
-    """An LSTM's state is (memory, hidden), in TheanoLM's order."""
+    """An LSTM's state is (memory, hidden), which is the reverse of its cell's."""
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
         dropout = {name: plan.options[name] for name in _DROPOUT_OPTIONS}
         self.cell = nn.VariationalDropoutCell(_cell(plan), **dropout)
-        self.causal = not plan.options["reverse_time"]
-        self.state_sizes = self.cell.state_sizes if self.causal else ()
+        self.causal, self.learns_start = plan.layer.causal, STARTED in plan.layer.state
 
     def run(
         self, inputs: Sequence[Tensor], mask: Tensor | None, state: State, training: bool
@@ -33,10 +33,13 @@ class Recurrent(Layer):
         x = joined(inputs)
         if not self.causal:
             return self._backwards(x, mask, training), state
-        outputs, final = nn.unroll(
-            self.cell, x, mask=mask, initial_state=state[::-1], training=training
-        )
-        return outputs, final[::-1]
+        state, flags = (state[:-1], state[-1:]) if self.learns_start else (state, ())
+        state = state[::-1]
+        for started in flags:
+            pairs = zip(state, self.cell.initial_state(x.shape[1]), strict=True)
+            state = tuple(at.switch(started[:, 0][:, None], own, learned) for own, learned in pairs)
+        outputs, final = nn.unroll(self.cell, x, mask=mask, initial_state=state, training=training)
+        return outputs, (*final[::-1], *map(at.ones_like, flags))
 
     def _backwards(self, x: Tensor, mask: Tensor | None, training: bool) -> Tensor:
         """Step t predicts word t + 1, so it may see the words from t + 2 on."""
@@ -50,19 +53,9 @@ class Recurrent(Layer):
 
 
 class Bidirectional(Layer):
-    causal = False
-
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
-        if plan.size < 2:
-            raise InputError("a bidirectional layer needs a unit for each direction")
-        backward = {"size": plan.size // 2, "reverse_time": True}
-        halves = {"forward": {"size": plan.size - plan.size // 2}, "backward": backward}
-        self.halves = [
-            Recurrent(replace(plan, name=f"{plan.name}/{name}", options=plan.options | options))
-            for name, options in halves.items()
-        ]
-        self.state_sizes = self.halves[0].state_sizes
+        self.halves = [Recurrent(replace(plan, layer=half)) for half in plan.layer.halves]
 
     def run(
         self, inputs: Sequence[Tensor], mask: Tensor | None, state: State, training: bool
@@ -74,14 +67,12 @@ class Bidirectional(Layer):
 
 
 def _cell(plan: Plan) -> nn.Cell:
-    arguments = plan.params, plan.path, plan.input_size, plan.size
-    options: dict[str, Any] = {
-        "activation": plan.options["candidate_activation"],
-        "initializer": plan.weight_initializer(),
-        "device": plan.device,
-    }
-    if plan.kind not in LSTMS:
-        return nn.GRUCell(*arguments, bias_initializer=plan.bias_initializer(), **options)
-    bias = plan.bias_initializer(np.repeat([-1.0, 1.0, -1.0, 0.0], plan.size))
-    activation = plan.options["activation"]
-    return nn.LSTMCell(*arguments, bias_initializer=bias, output_activation=activation, **options)
+    layer = plan.layer
+    bias = np.repeat(_LSTM_BIASES, layer.size) if layer.kind == "lstm" else 0.0
+    return _CELLS[layer.kind](
+        *plan.arguments,
+        initializer=plan.weight_initializer(),
+        bias_initializer=plan.bias_initializer(bias),
+        device=plan.device,
+        **cell_arguments(layer),
+    )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import pytest
 
 from seqlm.migrate.readers import read_stream
 
@@ -57,3 +58,12 @@ def scores(path, sentences, **options):
 
     scorer = seqlm.TextScorer(seqlm.Network.from_file(path), **options)
     return [scorer.score_sentences([["<s>", *line.split(), "</s>"]])[0] for line in sentences]
+
+
+def session_of(path):
+    """An ONNX Runtime session, and the shapes of its inputs by name."""
+    runtime = pytest.importorskip("onnxruntime")
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = runtime.InferenceSession(path, options)
+    return session, {value.name: value.shape for value in session.get_inputs()}

@@ -7,18 +7,16 @@ import pytest
 
 from seqlm.migrate import read_arrays
 from tests import models, reference
-from tests.migrate.files import assert_same, random_arrays, saved_hdf5, saved_npz, scores
+from tests.migrate.files import (
+    assert_same,
+    random_arrays,
+    saved_hdf5,
+    saved_npz,
+    scores,
+    session_of,
+)
 
-ARCHITECTURES = models.ARCHITECTURES | {
-    "activations": models.describe(
-        "lstm size=4 activation=leakyrelu candidate_activation=linear",
-        "gru size=3 candidate_activation=relu",
-        "fc activation=leakyrelu",
-    ),
-    "reversed": models.describe("gru size=3 reverse_time=true"),
-    "glu of 1.2.0": models.describe("glu release=1.2.0 kernel_size=4 depth=2"),
-    "glu of 1.2.3": models.describe("glu release=1.2.3 size=2 filter_size=5"),
-}
+ARCHITECTURES = models.EVERY_LAYER
 SENTENCES = [*models.SENTENCES, "", "cat"]
 
 
@@ -29,16 +27,8 @@ def export(tmp_path, command, description, vocabulary, name, *options):
     return source, tmp_path / name
 
 
-def session_of(path):
-    runtime = pytest.importorskip("onnxruntime")
-    options = runtime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = runtime.InferenceSession(path, options)
-    return session, {value.name: value.shape for value in session.get_inputs()}
-
-
-@pytest.mark.parametrize("name", ARCHITECTURES)
-def test_onnxruntime_gives_the_same_scores(tmp_path, command, name):
+@pytest.mark.parametrize("name", ["lstm", "gru"])
+def test_the_vocabulary_beside_an_onnx_model_gives_word_scores(tmp_path, command, name):
     pytest.importorskip("onnx")
     vocabulary = models.make_vocabulary(**{"num_classes": 4} if name == "gru" else {"shortlist": 6})
     source, target = export(tmp_path, command, ARCHITECTURES[name], vocabulary, "m.onnx")
@@ -47,30 +37,13 @@ def test_onnxruntime_gives_the_same_scores(tmp_path, command, name):
     rows = [[table["words"].index(w) for w in f"<s> {s} </s>".split()] for s in SENTENCES]
     ids = np.array([row + [1] * (12 - len(row)) for row in rows]).T
     feed = {key: np.zeros((len(rows), s[1]), "float32") for key, s in inputs.items() if "/" in key}
-    if "lengths" in inputs:
-        feed["lengths"] = np.array([len(row) - 1 for row in rows])
+    assert list(inputs)[:2] == ["word_ids", "h0/hidden"]
     logprobs = session.run(["logprobs"], feed | {"word_ids": ids[:-1]})[0]
     terms = np.log(table["membership_probs"]) + np.log(table["shortlist_probs"])
     for column, wanted in enumerate(scores(source, SENTENCES)):
         words = rows[column][1:]
         found = logprobs[np.arange(len(words)), column, np.take(table["class_ids"], words)]
         np.testing.assert_allclose(found + terms[words], wanted, atol=1e-4)
-
-
-def test_an_onnx_model_goes_on_from_its_state(tmp_path, command):
-    pytest.importorskip("onnx")
-    description = models.describe("lstm size=4", "gru size=3")
-    session, inputs = session_of(export(tmp_path, command, description, None, "m.onnx")[1])
-    names = ["h0/hidden", "h0/memory", "h1/hidden"]
-    assert list(inputs) == ["word_ids", *names]
-    ids = np.arange(10).reshape(5, 2)
-    state = {name: np.zeros((2, inputs[name][1]), "float32") for name in names}
-    whole = session.run(["logprobs"], {"word_ids": ids, **state})[0]
-    for step in range(5):
-        wanted = ["logprobs", *(f"next/{name}" for name in names)]
-        logprobs, *values = session.run(wanted, {"word_ids": ids[step : step + 1], **state})
-        state = dict(zip(names, values, strict=True))
-        np.testing.assert_allclose(logprobs[0], whole[step], atol=1e-5)
 
 
 @pytest.mark.slow

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from seqlm import Architecture, IncompatibleStateError, InputError, Network, SeqlmWarning
 from seqlm.model import fields
+from seqlm.model.layers import LAYER_TYPES
 from tests.models import ARCHITECTURES, LSTM, describe, make_vocabulary
 
 
@@ -70,7 +71,7 @@ def test_another_architecture_is_told_apart_but_not_another_spelling():
         (describe("lstm size = 3"), "line 3: expected field=value"),
         (describe("lstm size=0"), "size must be an integer from 1"),
         (describe("lstm size=2 size=3"), "size is given twice"),
-        (describe("fc activation=swish"), "activation must be tanh or relu"),
+        (describe("fc activation=swish"), "activation must be tanh or sigmoid"),
         (describe("lstm drop_states=1"), r"drop_states must be a number in \[0, 1\)"),
         (describe("lstm init=uniform"), "init must be uniform:LIMIT"),
         (describe("lstm input=pp"), "named 'pp'; is p meant"),
@@ -104,7 +105,7 @@ NAMES = sorted({*fields.FIELDS, "input", "inputs", "name"} - {"vectors"})
 some_fields = st.lists(st.tuples(st.sampled_from(NAMES), st.sampled_from(VALUES)), max_size=2)
 some_layer = st.builds(
     lambda kind, pairs: " ".join([kind, *map("=".join, pairs)]),
-    st.sampled_from(sorted(fields.LAYER_TYPES)),
+    st.sampled_from(sorted(LAYER_TYPES)),
     some_fields,
 )
 

@@ -2,9 +2,17 @@
 
 import numpy as np
 
-from tests.reference import gru_step, log_softmax, run, sigmoid
+from tests.reference import log_softmax, sigmoid
 
-ACTIVATIONS = {"tanh": np.tanh, "relu": lambda x: np.maximum(x, 0)}
+ACTIVATIONS = {
+    "tanh": np.tanh,
+    "sigmoid": sigmoid,
+    "hard_sigmoid": lambda x: np.clip(x / 5 + 0.5, 0, 1),
+    "hard_sigmoid_sixth": lambda x: np.clip(x + 3, 0, 6) / 6,
+    "relu": lambda x: np.maximum(x, 0),
+    "leakyrelu": lambda x: np.maximum(x, 0.3 * x),
+    "linear": lambda x: x,
+}
 
 
 def class_logprobs(network, word_ids, weights=None):
@@ -17,6 +25,8 @@ def class_logprobs(network, word_ids, weights=None):
     for layer in network.architecture.layers:
         prefix = f"layers/{layer['name']}/"
         own = {path.removeprefix(prefix): value for path, value in weights.items()}
+        if layer["type"] == "onehot":
+            own["W"] = np.eye(network.layers[layer["name"]].size)
         if "tied_to" in layer:
             own["input/W"] = weights[f"layers/{layer['tied_to']}/W"].T
         outputs[layer["name"]] = _layer(layer, own, [outputs[name] for name in layer["inputs"]])
@@ -34,23 +44,22 @@ def _layer(layer, w, inputs):
     if kind == "add":
         return sum(x @ w.get(f"input{i}/W", np.eye(x.shape[1])) for i, x in enumerate(inputs))
     x = np.concatenate(inputs, axis=-1)
-    if kind == "projection":
+    if kind in ("projection", "onehot"):
         return w["W"][x]
     if kind == "dropout":
         return x
-    if kind in ("lstm", "gru"):
-        return _recur(kind, w, "", x, activation)
+    if kind in ("lstm", "gru", "rnn"):
+        return (_backwards if "reverse_time" in layer else _recur)(layer, kind, w, "", x)
     if kind in ("blstm", "bgru"):
-        backward = _recur(kind[1:], w, "backward/", x[2:][::-1], activation)[::-1]
-        backward = np.pad(backward, [(0, len(x) - len(backward)), (0, 0)])
-        return np.hstack([_recur(kind[1:], w, "forward/", x, activation), backward])
+        backward = _backwards(layer, kind[1:], w, "backward/", x)
+        return np.hstack([_recur(layer, kind[1:], w, "forward/", x), backward])
     if kind == "glu":
         padded = np.pad(x, [(len(w["input/W"]) - 1, 0), (0, 0)])
         both = sum(padded[tap : tap + len(x)] @ matrix for tap, matrix in enumerate(w["input/W"]))
         linear, gate = np.hsplit(both + w["input/b"], 2)
         return linear * sigmoid(gate)
     affine = x @ w["input/W"] + w["input/b"]
-    if kind == "highway":
+    if kind in ("highway", "highwaytanh"):
         transform, gate = np.hsplit(affine, 2)
         return activation(transform) * sigmoid(gate) + x * (1 - sigmoid(gate))
     if kind == "hsoftmax":
@@ -59,16 +68,36 @@ def _layer(layer, w, inputs):
     return log_softmax(affine) if kind == "softmax" else activation(affine)
 
 
-def _recur(kind, weights, prefix, x, activation):
-    w, b, u = (
-        weights[prefix + name] for name in ("layer_input/W", "layer_input/b", "step_input/W")
-    )
+def _recur(layer, kind, weights, prefix, x):
+    w = {path.removeprefix(prefix): value for path, value in weights.items()}
+    gate = ACTIVATIONS[layer.get("gate_activation", "sigmoid")]
+    candidate = ACTIVATIONS[layer.get("candidate_activation", "tanh")]
+    activation = ACTIVATIONS[layer.get("activation", "tanh")]
+    peep_i, peep_f, peep_o = (w.get(f"peepholes/{g}", 0) for g in ("input", "forget", "output"))
+    zeros = np.zeros(len(w["step_input/W"]))
+    h, c = (w.get(f"initial_state/{name}", zeros) for name in ("hidden", "memory"))
 
-    def step(x, state):
-        if kind == "gru":
-            return gru_step(x, state, w, b, u)
-        i, f, o, g = np.hsplit(x @ w + b + state[0] @ u, 4)
-        memory = sigmoid(f) * state[1] + sigmoid(i) * np.tanh(g)
-        return sigmoid(o) * activation(memory), memory
+    def from_hidden(h):
+        return h @ w["step_input/W"] + w.get("step_input/b", 0)
 
-    return run(step, x[:, None], (np.zeros((1, len(u))),) * (1 if kind == "gru" else 2))[0][:, 0]
+    outputs = np.zeros((len(x), len(h)))
+    for time, direct in enumerate(x @ w["layer_input/W"] + w["layer_input/b"]):
+        if kind == "rnn":
+            h = activation(direct + from_hidden(h))
+        elif kind == "gru":
+            r, z, _ = np.split(gate(direct + from_hidden(h)), 3)
+            after = layer.get("reset_after") != "false"
+            n = np.split(from_hidden(h if after else r * h), 3)[2] * (r if after else 1)
+            h = (1 - z) * h + z * candidate(np.split(direct, 3)[2] + n)
+        else:
+            i, f, o, g = np.split(direct + from_hidden(h), 4)
+            c = gate(f + peep_f * c) * c + gate(i + peep_i * c) * candidate(g)
+            outside = layer.get("peepholes") == "outside"
+            h = (gate(o) + peep_o * c if outside else gate(o + peep_o * c)) * activation(c)
+        outputs[time] = h
+    return outputs
+
+
+def _backwards(layer, kind, weights, prefix, x):
+    outputs = _recur(layer, kind, weights, prefix, x[2:][::-1])[::-1]
+    return np.pad(outputs, [(0, len(x) - len(outputs)), (0, 0)])

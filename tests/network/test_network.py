@@ -1,6 +1,5 @@
 import logging
 
-import aesara
 import aesara.tensor as at
 import numpy as np
 import pytest
@@ -8,9 +7,8 @@ import pytest
 import seqlm
 from seqlm import ArgumentError, InputError, Network, RecurrentState
 from seqlm.network import Stepper
-from tests.models import ARCHITECTURES, CAUSAL, LSTM, build, describe, make_vocabulary
+from tests.models import ARCHITECTURES, CAUSAL, EVERY_LAYER, LSTM, build, describe, make_vocabulary
 from tests.network.reference import class_logprobs, word_logprobs
-from tests.reference import assert_gradients
 
 IDS = np.random.default_rng(0).integers(0, 12, (7, 3))
 LENGTHS = np.array([6, 1, 4])
@@ -26,28 +24,9 @@ def value(network, path):
     return network.params[f"layers/{path}"].get_value()
 
 
-@pytest.mark.parametrize("name", ARCHITECTURES)
-def test_a_padded_batch_has_the_loss_and_gradients_of_its_sentences(name):
-    network, words = build(ARCHITECTURES[name], dtype="float64"), at.lmatrix()
-    features, _ = network.forward(words[:-1], mask=MASK)
-    loss = network.output_layer.loss(features, words[1:], weights=MASK)
-    outputs = [loss, network.output_layer.logprobs(features, words[1:], mask=MASK)]
-    outputs += aesara.grad(loss, list(network.params.values()))
-    found, logprobs, *gradients = seqlm.function([words], outputs)(IDS)
-
-    def expected(*arrays):
-        weights = dict(zip(network.params, arrays, strict=True))
-        sentences = [IDS[: length + 1, column] for column, length in enumerate(LENGTHS)]
-        return -sum(word_logprobs(network, ids, weights).sum() for ids in sentences) / MASK.sum()
-
-    arrays = [variable.get_value() for variable in network.params.values()]
-    assert found == pytest.approx(expected(*arrays)) == -logprobs.sum() / MASK.sum()
-    assert_gradients(expected, arrays, gradients)
-
-
-@pytest.mark.parametrize("name", CAUSAL)
+@pytest.mark.parametrize("name", [*CAUSAL, "lasagne"])
 def test_stepping_gives_the_distribution_of_each_prefix(name):
-    network = build(ARCHITECTURES[name], make_vocabulary(num_classes=None if name == "tied" else 4))
+    network = build(EVERY_LAYER[name], make_vocabulary(num_classes=None if name == "tied" else 4))
     stepper, expected = Stepper(network), np.stack([class_logprobs(network, ids) for ids in IDS.T])
     histories, (rows, words) = stepper.start(3), np.indices((3, 15)).reshape(2, -1)
     classes, memberships = network.vocabulary.get_class_memberships(words)

@@ -5,57 +5,42 @@ from typing import Any, BinaryIO
 import h5py
 import numpy as np
 
-from seqlm.core.errors import IncompatibleStateError, InputError
-from seqlm.core.state import NEWEST_VERSION, VERSION_ATTRIBUTE, as_text
+from seqlm.core.state import VERSION_ATTRIBUTE, check_version, version_of
+from seqlm.core.store import walk
 from seqlm.migrate.checkpoint import Checkpoint, is_plain, text_array
-from seqlm.migrate.limits import MAX_ARRAYS, Allowance, check_nesting
+from seqlm.migrate.limits import Allowance
+
+_UNREADABLE = "neither numbers nor text"
 
 
 def read_hdf5(file: BinaryIO, checkpoint: Checkpoint, allowance: Allowance) -> None:
     with h5py.File(file, "r") as h5:
-        if (version := h5.attrs.get(VERSION_ATTRIBUTE, 1)) > NEWEST_VERSION:
-            raise IncompatibleStateError(f"format version {version} is too new; upgrade seqlm")
-        pending, entered = [("", h5["/"])], set()
-        while pending:
-            path, group = pending.pop()
-            if group.id in entered:
-                checkpoint.leave_out("links", path)
+        check_version(h5, checkpoint.name)
+        for path, item in walk(h5):
+            if reason := _why_left_out(item):
+                checkpoint.leave_out(reason, path)
                 continue
-            entered.add(group.id)
-            check_nesting(path.count("/"))
-            if len(entered) > MAX_ARRAYS:
-                raise InputError(f"the file has more groups than the limit of {MAX_ARRAYS:,}")
-            if (attributes := _attributes(group, path, checkpoint)) or (path and not len(group)):
+            attributes = _attributes(item, path, checkpoint)
+            if isinstance(item, h5py.Dataset):
+                allowance.spend_array(item.shape, item.dtype, path)
+                array = np.asarray(item[...])
+                checkpoint.add(path, text_array(array) if item.dtype.hasobject else array)
+            elif not path and version_of(h5) == 1:  # which goes without saying
+                attributes.pop(VERSION_ATTRIBUTE, None)
+            if attributes or (path and isinstance(item, h5py.Group) and not len(item)):
                 checkpoint.attributes[path] = attributes
-            pending += reversed(_read_members(group, path, checkpoint, allowance))
     if "keras_version" in (root := checkpoint.attributes.get("", {})) or "layer_names" in root:
         checkpoint.format = "Keras HDF5 file"
 
 
-def _read_members(
-    group: h5py.Group, prefix: str, checkpoint: Checkpoint, allowance: Allowance
-) -> list[tuple[str, h5py.Group]]:
-    """Add a group's arrays, and return its subgroups."""
-    subgroups = []
-    for name in group:
-        path = f"{prefix}/{as_text(name)}".removeprefix("/")
-        if not isinstance(group.get(name, getlink=True), h5py.HardLink):
-            checkpoint.leave_out("links", path)
-        elif isinstance(item := group[name], h5py.Group):
-            subgroups.append((path, item))
-        elif (
-            not isinstance(item, h5py.Dataset) or item.shape is None or not _is_readable(item.dtype)
-        ):
-            checkpoint.leave_out("neither numbers nor text", path)
-        elif item.external or item.is_virtual:
-            checkpoint.leave_out("stored in another file", path)
-        else:
-            allowance.spend_array(item.shape, item.dtype, path)
-            array = np.asarray(item[...])
-            checkpoint.add(path, text_array(array) if item.dtype.hasobject else array)
-            if attributes := _attributes(item, path, checkpoint):
-                checkpoint.attributes[path] = attributes
-    return subgroups
+def _why_left_out(item: h5py.HLObject | None) -> str | None:
+    if item is None:
+        return "links"
+    if isinstance(item, h5py.Group):
+        return None
+    if not isinstance(item, h5py.Dataset) or item.shape is None or not _is_readable(item.dtype):
+        return _UNREADABLE
+    return "stored in another file" if item.external or item.is_virtual else None
 
 
 def _attributes(item: h5py.HLObject, path: str, checkpoint: Checkpoint) -> dict[str, Any]:
@@ -63,8 +48,8 @@ def _attributes(item: h5py.HLObject, path: str, checkpoint: Checkpoint) -> dict[
     for name in item.attrs:
         stored = item.attrs.get_id(name)
         if stored.shape is None or not _is_readable(stored.dtype):
-            checkpoint.leave_out("neither numbers nor text", f"{path}@{name}")
-        elif name != VERSION_ATTRIBUTE:
+            checkpoint.leave_out(_UNREADABLE, f"{path}@{name}")
+        else:
             value = item.attrs[name]
             attributes[name] = text_array(value)[()] if stored.dtype.hasobject else value
     return attributes

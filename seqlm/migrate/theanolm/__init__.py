@@ -2,18 +2,12 @@
 
 from dataclasses import replace
 
-from seqlm.core.errors import ArgumentError, InputError
+from seqlm.core.errors import ArgumentError, IncompatibleStateError, InputError
 from seqlm.migrate.checkpoint import Checkpoint
-from seqlm.migrate.theanolm.description import layer_fields
 from seqlm.migrate.theanolm.early import early_generation, move_to_current_paths
-from seqlm.migrate.theanolm.merging import merge_parameters
 from seqlm.migrate.theanolm.vocabulary import VocabularyFile, add_vocabulary
-
-_SIGNATURES = {
-    "projection": "W",
-    **dict.fromkeys(["lstm", "gru"], "step_input/W"),
-    **dict.fromkeys(["tanh", "softmax"], "input/b"),
-}
+from seqlm.model import legacy
+from seqlm.model.elements import named_elements
 
 
 def modernize(checkpoint: Checkpoint, vocabulary: VocabularyFile | None) -> Checkpoint:
@@ -23,7 +17,7 @@ def modernize(checkpoint: Checkpoint, vocabulary: VocabularyFile | None) -> Chec
         raise ArgumentError("--vocabulary is only for models of TheanoLM 0.1 to 0.7")
     if generation:
         checkpoint.format = f"model of TheanoLM {generation}"
-    elif layer_fields(checkpoint):
+    elif named_elements(checkpoint):
         checkpoint.format = "language model"
     try:
         model = with_current_parameters(checkpoint)
@@ -49,17 +43,12 @@ def with_current_parameters(checkpoint: Checkpoint) -> Checkpoint:
         notes=list(checkpoint.notes),
         left_out={reason: list(paths) for reason, paths in checkpoint.left_out.items()},
     )
-    early = early_generation(model)
     try:
-        if early:
+        if early_generation(model):
             move_to_current_paths(model)
-        merge_parameters(model)
+        model.notes += legacy.upgrade(model)
     except InputError:
         raise
-    except (LookupError, TypeError, ValueError) as error:
+    except (IncompatibleStateError, LookupError, TypeError, ValueError) as error:
         raise InputError(f"the layout is not a known one ({error})") from error
-    for layer in layer_fields(model) if early else ():
-        prefix, needed = f"layers/{layer['name']}", _SIGNATURES.get(layer["type"])
-        if needed and f"{prefix}/{needed}" not in model.arrays:
-            raise InputError(f"the layout is not a known one (found nothing for {prefix}/{needed})")
     return model

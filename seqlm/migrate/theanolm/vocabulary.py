@@ -7,8 +7,10 @@ import numpy as np
 
 from seqlm.core.atomic import StrPath
 from seqlm.core.errors import InputError
-from seqlm.migrate.checkpoint import Checkpoint, text_array
-from seqlm.migrate.theanolm.description import layer_fields, with_state
+from seqlm.migrate.checkpoint import Checkpoint
+from seqlm.model import groups, paths
+from seqlm.model.elements import named_elements
+from seqlm.model.training_state import with_slots
 from seqlm.text import Vocabulary, open_text
 from seqlm.text.sentences import SPECIAL_WORDS
 
@@ -27,8 +29,8 @@ class VocabularyFile:
 def add_vocabulary(checkpoint: Checkpoint, file: VocabularyFile, *, from_npz: bool) -> None:
     """Early releases put their own words before the file's, and so at the lowest ids."""
     words, classes, probs = _listed(file)
-    output = f"layers/{checkpoint.attributes['architecture']['output_layer']}/input"
-    expected, listed = len(checkpoint.arrays[f"{output}/b"]), len(set(classes))
+    output = groups.layer_path(checkpoint.attributes[groups.ARCHITECTURE]["output_layer"])
+    expected, listed = len(checkpoint.arrays[f"{output}/{paths.BIAS}"]), len(set(classes))
     tags = [tag for tag in SPECIAL_WORDS if tag not in words]
     # A file could list <unk> as a plain word while the unknown word was spelled <UNK>.
     unknown = "<unk>" if "<unk>" in tags else "<UNK>"
@@ -57,9 +59,7 @@ def add_vocabulary(checkpoint: Checkpoint, file: VocabularyFile, *, from_npz: bo
         entries.append(("<s>", expected, 1.0))
         _add_sentence_start(checkpoint, output)
     words, classes, probs = (list(column) for column in zip(*entries, strict=True))
-    checkpoint.arrays["vocabulary/words"] = text_array(words)
-    checkpoint.arrays["vocabulary/classes"] = np.array(classes, np.int64)
-    checkpoint.arrays["vocabulary/probs"] = np.array(probs, np.float64)
+    Vocabulary(words, classes, probs).get_state(checkpoint)
 
 
 def _listed(file: VocabularyFile) -> tuple[list[str], list[int], list[float]]:
@@ -77,10 +77,15 @@ def _listed(file: VocabularyFile) -> tuple[list[str], list[int], list[float]]:
 
 def _add_sentence_start(checkpoint: Checkpoint, output: str) -> None:
     """These models began a sentence with a zero vector, so <s> gets one, and is never predicted."""
-    projections = [layer for layer in layer_fields(checkpoint) if layer["type"] == "projection"]
-    axes = {f"layers/{layer['name']}/W": 0 for layer in projections}
-    for parameter, axis in (axes | {f"{output}/W": 1, f"{output}/b": 0}).items():
-        for path in (parameter + suffix for suffix in with_state(checkpoint, parameter)):
-            array, value = checkpoint.arrays[path], _NEVER if path == f"{output}/b" else 0
+    projections = [layer for layer in named_elements(checkpoint) if layer["type"] == "projection"]
+    axes = {f"{groups.layer_path(layer['name'])}/{paths.EMBEDDING}": 0 for layer in projections}
+    for parameter, axis in (
+        axes | {f"{output}/{paths.WEIGHTS}": 1, f"{output}/{paths.BIAS}": 0}
+    ).items():
+        for path in (parameter + suffix for suffix in with_slots(checkpoint, parameter)):
+            array, value = (
+                checkpoint.arrays[path],
+                _NEVER if path == f"{output}/{paths.BIAS}" else 0,
+            )
             checkpoint.arrays[path] = np.insert(array, array.shape[axis], value, axis)
     checkpoint.notes.append("<sb> becomes </s>, and <s> is added with a zero embedding")

@@ -7,26 +7,19 @@ import numpy as np
 
 from seqlm.core.errors import InputError
 from seqlm.migrate.cells import find_layers, resolve
-from seqlm.migrate.cells.layer import (
-    BIAS,
-    GATES,
-    INPUT_WEIGHTS,
-    STEP_BIAS,
-    STEP_WEIGHTS,
-    Layer,
-    reorder,
-)
+from seqlm.migrate.cells.layer import Layer, reorder
 from seqlm.migrate.cells.named import TORCH_ORDERS
 from seqlm.migrate.checkpoint import Checkpoint
 from seqlm.migrate.edits import strip_training_state
-from seqlm.migrate.theanolm.description import layer_fields
 from seqlm.migrate.theanolm.devices import join_devices
 from seqlm.migrate.writers.theanolm import untie
+from seqlm.model import groups
+from seqlm.model.paths import GATES, INPUT_BIAS, INPUT_WEIGHTS, STEP_BIAS, STEP_WEIGHTS
 
 _NAMES = {
     INPUT_WEIGHTS: "weight_ih_l0",
     STEP_WEIGHTS: "weight_hh_l0",
-    BIAS: "bias_ih_l0",
+    INPUT_BIAS: "bias_ih_l0",
     STEP_BIAS: "bias_hh_l0",
 }
 _FIXED = {
@@ -53,22 +46,21 @@ def to_torch_layout(checkpoint: Checkpoint, gate_activation: str | None) -> None
         settings, messages = resolve(layer, {"gate_activation": given} if given else {})
         _require_torch_cell(layer, settings)
         checkpoint.notes += messages
-        weights = {STEP_BIAS: np.zeros_like(layer.weights[BIAS])} | layer.weights
+        weights = {STEP_BIAS: np.zeros_like(layer.weights[INPUT_BIAS])} | layer.weights
         prefix = f"{layer.name.replace('/', '.')}." if layer.name else ""
         for part, name in _NAMES.items():
             moved = reorder(weights[part], GATES[layer.kind], TORCH_ORDERS[layer.kind])
             converted[prefix + name] = moved.T
         for source in layer.sources:
             arrays.pop(source, None)
-    if layer_fields(checkpoint):
-        for path in [path for path in arrays if path.startswith("layers/")]:
+    if groups.ARCHITECTURE in checkpoint:
+        for path in [path for path in arrays if groups.is_within(path, groups.LAYERS)]:
             name, array = _feed_forward(path, arrays.pop(path))
             converted[name] = array
     checkpoint.arrays = converted | arrays
 
 
 def _require_torch_cell(layer: Layer, settings: dict[str, Any]) -> None:
-
     for name, value in settings.items():
         is_relu_rnn = layer.kind == "rnn" and value == "relu"
         if _FIXED.get(name, value) != value and not is_relu_rnn:
@@ -82,7 +74,7 @@ def _require_torch_cell(layer: Layer, settings: dict[str, Any]) -> None:
 
 def _feed_forward(path: str, array: np.ndarray) -> tuple[str, np.ndarray]:
     """The names and shapes of nn.Embedding, nn.Linear and nn.Conv1d."""
-    owner, _, leaf = path.removeprefix("layers/").rpartition("/")
+    owner, _, leaf = path.removeprefix(groups.layer_path("")).rpartition("/")
     name = re.sub("/input$", "", owner).replace("/", ".")
     is_product = leaf == "W" and re.search(r"/input\d*$", owner)
     return f"{name}.{'weight' if leaf == 'W' else 'bias'}", array.T if is_product else array

@@ -2,16 +2,14 @@
 
 import json
 
-import h5py
 import numpy as np
 
 from seqlm.core.errors import InputError
-from seqlm.core.state import MemoryFile
 from seqlm.migrate.checkpoint import Checkpoint
 from seqlm.migrate.edits import strip_training_state
-from seqlm.migrate.theanolm.description import require_model
-from seqlm.migrate.writers.hdf5 import encode_hdf5
 from seqlm.migrate.writers.onnx.graph import Graph
+from seqlm.migrate.writers.onnx.layers import Translation
+from seqlm.model.file import Model, require_model, stored_precision
 from seqlm.text import Vocabulary
 
 _PROTOBUF_LIMIT = 2**31 - 2**20
@@ -21,21 +19,16 @@ def encode_onnx(checkpoint: Checkpoint) -> list[bytes]:
     """The model's file and the vocabulary's."""
     require_model(checkpoint, "ONNX")
     graph = Graph()
-    # Unlike arrays, a model needs Aesara, which takes a second to import.
-    from seqlm.migrate.writers.onnx.layers import Translation
-    from seqlm.network import Network
-
     strip_training_state(checkpoint)
-    if any(a.dtype == np.float64 for p, a in checkpoint.arrays.items() if p.startswith("layers/")):
+    if stored_precision(checkpoint) == "float64":
         checkpoint.notes.append("the weights become float32, as ONNX Runtime has no wider LSTM")
-    with h5py.File(MemoryFile("the model", encode_hdf5(checkpoint)), "r") as state:
-        network = Network.from_state(state, dtype="float32")
-    Translation(network, graph).run()
+    model = Model.read(checkpoint, "float32")
+    Translation(model, graph).run()
     if sum(array.nbytes for array in graph.constants.values()) > _PROTOBUF_LIMIT:
         raise InputError("the weights exceed the 2 GiB that an ONNX file can hold")
-    model = graph.model().SerializeToString()
-    graph.onnx.checker.check_model(model, full_check=True)
-    return [model, _encode_vocabulary(network.vocabulary)]
+    encoded = graph.model().SerializeToString()
+    graph.onnx.checker.check_model(encoded, full_check=True)
+    return [encoded, _encode_vocabulary(model.vocabulary)]
 
 
 def _encode_vocabulary(vocabulary: Vocabulary) -> bytes:

@@ -1,101 +1,124 @@
-"""A network's layers as ONNX nodes. Every value is (time, batch, features)."""
-
-from typing import Any
+"""A model's layers as ONNX nodes. Every value is (time, batch, features)."""
 
 import numpy as np
 
-from seqlm.engine.compilation import function
-from seqlm.migrate.cells.layer import BIAS, GATES, INPUT_WEIGHTS, STEP_WEIGHTS, reorder
-from seqlm.migrate.writers.onnx.graph import Graph, Operand
-from seqlm.model import fields
-from seqlm.network import Network
+from seqlm.migrate.writers.onnx.graph import Graph
+from seqlm.migrate.writers.onnx.recurrent import recurrent
+from seqlm.model import paths
+from seqlm.model.convolution import filters, window
+from seqlm.model.file import Model
+from seqlm.model.layers import Layer
 
-_ACTIVATIONS = {"tanh": "Tanh", "relu": "Relu", "sigmoid": "Sigmoid", "leakyrelu": "LeakyRelu"}
-_SLOPES = {"leakyrelu": 0.3, "linear": 1.0}
-_GATE_ORDERS = {"lstm": "iofg", "gru": "Zrn"}
 _END = 2**63 - 1
 
 
 class Translation:
-    """Fills `graph`. A stateful one passes its state in and out; the others take `lengths`."""
+    """Fills `graph`. A stateful one passes its state in and out; the others take `lengths`.
 
-    def __init__(self, network: Network, graph: Graph) -> None:
-        self.network, self.graph = network, graph
-        elements = network.architecture.layers
-        self.stateful = network.causal and all(layer["type"] != "glu" for layer in elements)
+    Each kind of layer has the method of its name, from the layer and its input to its output.
+    """
+
+    def __init__(self, model: Model, graph: Graph) -> None:
+        self.model, self.graph = model, graph
+        self.stateful = model.causal and all(layer.kind != "glu" for layer in model.layers.values())
         self.word_ids = graph.input("word_ids", "int64", ["time", "batch"])
         self.lengths = "" if self.stateful else graph.input("lengths", "int64", ["batch"])
+        self.values: dict[str, str] = {}
 
     def run(self) -> None:
-        graph, architecture = self.graph, self.network.architecture
-        vocabulary = self.network.vocabulary
-        every_word = np.arange(vocabulary.num_words())
+        graph, vocabulary, output = self.graph, self.model.vocabulary, self.model.output
         tables = {"word": vocabulary.to_shortlist, "class": vocabulary.to_classes}
-        values = {
-            element["name"]: graph("Gather", tables[element["type"]](every_word), self.word_ids)
-            for element in architecture.inputs
-        }
-        for element in architecture.layers:
-            inputs = [values[name] for name in element["inputs"]]
-            options = fields.options_of(element)
-            values[element["name"]] = self._layer(element["type"], element["name"], inputs, options)
-        shape: list[int | str] = ["time", "batch", vocabulary.num_classes()]
-        graph.output("logprobs", values[architecture.output_layer], shape, first=True)
+        for name, layer in self.model.layers.items():
+            inputs = [self.values[source.name] for source in layer.inputs]
+            if layer.kind in tables:
+                table = tables[layer.kind](np.arange(vocabulary.num_words()))
+                self.values[name] = graph("Gather", table, self.word_ids)
+            elif layer.kind == "add":
+                self.values[name] = self._sum(layer, inputs)
+            else:
+                x = inputs[0] if len(inputs) == 1 else graph("Concat", *inputs, axis=2)
+                self.values[name] = getattr(self, layer.kind)(layer, x)
+        shape: list[int | str] = ["time", "batch", output.size]
+        graph.output("logprobs", self.values[output.name], shape, first=True)
 
-    def _layer(self, kind: str, name: str, inputs: list[str], options: dict[str, Any]) -> str:
-        graph, path = self.graph, f"layers/{name}"
-        if kind == "add":
-            return graph(
-                "Sum", *(self._fitted(x, f"{path}/input{i}/W") for i, x in enumerate(inputs))
-            )
-        x = inputs[0] if len(inputs) == 1 else graph("Concat", *inputs, axis=2)
-        match kind:
-            case "projection":
-                return graph("Gather", self._weights(f"{path}/W"), x)
-            case "dropout":
-                return x
-            case "fc" | "tanh":
-                return self._activated(self._affine(x, path), options["activation"])
-            case "highway" | "highwaytanh":
-                transform, gate = graph.several(2, "Split", self._affine(x, path), axis=2)
-                change = graph("Sub", self._activated(transform, options["activation"]), x)
-                return graph("Add", x, graph("Mul", graph("Sigmoid", gate), change))
-            case "lstm" | "gru":
-                return self._recurrent(kind, name, x, options)
-            case "blstm" | "bgru":
-                forward = self._recurrent(kind[1:], f"{name}/forward", x, options)
-                reverse = options | {"reverse_time": True}
-                backward = self._recurrent(kind[1:], f"{name}/backward", x, reverse)
-                return graph("Concat", forward, backward, axis=2)
-            case "glu":
-                return self._convolution(self.network.layers[name], x)
-            case "softmax":
-                return graph("LogSoftmax", self._affine(x, path, options["tied_to"]), axis=2)
-            case "hsoftmax":
-                return self._hierarchical(path, x)
-        raise NotImplementedError(f"{kind} layers have no ONNX form")
+    def projection(self, layer: Layer, ids: str) -> str:
+        return self.graph("Gather", self._weights(layer, paths.EMBEDDING), ids)
 
-    def _value(self, path: str) -> np.ndarray:
-        return self.network.params[path].get_value(borrow=True)
+    def onehot(self, layer: Layer, ids: str) -> str:
+        return self.graph("OneHot", ids, layer.size, np.array([0, 1], "float32"))
 
-    def _weights(self, path: str) -> str:
-        return self.graph.constant(self._value(path), path)
+    def dropout(self, layer: Layer, x: str) -> str:
+        return x
 
-    def _fitted(self, x: str, path: str) -> str:
-        return self.graph("MatMul", x, self._weights(path)) if path in self.network.params else x
+    def fc(self, layer: Layer, x: str) -> str:
+        return self.graph.activated(self._affine(layer, x), layer.options["activation"])
 
-    def _affine(self, x: str, path: str, tied_to: str | None = None) -> str:
-        if tied_to:
-            weights = self.graph("Transpose", self._weights(f"layers/{tied_to}/W"))
+    def highway(self, layer: Layer, x: str) -> str:
+        graph = self.graph
+        transform, gate = graph.several(2, "Split", self._affine(layer, x), axis=2)
+        change = graph("Sub", graph.activated(transform, layer.options["activation"]), x)
+        return graph("Add", x, graph("Mul", graph("Sigmoid", gate), change))
+
+    def lstm(self, layer: Layer, x: str) -> str:
+        graph, weights = self.graph, self.model.weights_of(layer)
+        if layer.causal:
+            return recurrent(graph, layer, weights, x, self.stateful)
+        # Step t predicts word t + 1, so it sees the words from t + 2 on.
+        ahead = graph("Max", graph("Sub", self.lengths, 2), 0)
+        x = graph("ReverseSequence", self._shifted(x, 2), ahead)
+        outputs = graph("ReverseSequence", recurrent(graph, layer, weights, x, False), ahead)
+        return self._zeroed_beyond(outputs, ahead)
+
+    gru = rnn = lstm
+
+    def blstm(self, layer: Layer, x: str) -> str:
+        return self.graph("Concat", *(self.lstm(half, x) for half in layer.halves), axis=2)
+
+    bgru = blstm
+
+    def glu(self, layer: Layer, x: str) -> str:
+        graph, (taps, delay) = self.graph, window(layer)
+        weights, bias = filters(layer, self.model.weights_of(layer))
+        if not layer.causal:  # it looks ahead, and must find zeros after a sentence
+            x = self._zeroed_beyond(x, self.lengths)
+        lags = range(taps - 1 + delay, delay - 1, -1)
+        windows = graph("Concat", *(self._shifted(x, -lag) for lag in lags), axis=2)
+        both = graph("Add", graph("MatMul", windows, weights.reshape(-1, len(bias))), bias)
+        linear, gate = graph.several(2, "Split", both, axis=2)
+        return graph("Mul", linear, graph("Sigmoid", gate))
+
+    def softmax(self, layer: Layer, x: str) -> str:
+        return self.graph("LogSoftmax", self._affine(layer, x), axis=2)
+
+    def hsoftmax(self, layer: Layer, x: str) -> str:
+        graph, weights = self.graph, self.model.weights_of(layer)[paths.MEMBER_WEIGHTS]
+        groups, input_size, members = weights.shape
+        logits = graph("MatMul", x, weights.transpose(1, 0, 2).reshape(input_size, -1))
+        logits = graph("Reshape", logits, [0, 0, groups, members])
+        logits = graph("Add", logits, self._weights(layer, paths.MEMBER_BIAS))
+        among = graph("Unsqueeze", self.softmax(layer, x), [3])
+        slots = graph("Add", graph("LogSoftmax", logits, axis=3), among)
+        slots = graph("Reshape", slots, [0, 0, groups * members])
+        return graph("Slice", slots, [0], [layer.size], [2])
+
+    def _sum(self, layer: Layer, terms: list[str]) -> str:
+        fitted = [
+            self.graph("MatMul", x, self._weights(layer, path)) if path in layer.shapes else x
+            for x, path in zip(terms, map(paths.term_weights, range(len(terms))), strict=True)
+        ]
+        return self.graph("Sum", *fitted)
+
+    def _weights(self, layer: Layer, path: str) -> str:
+        name = f"{layer.path}/{path}"
+        return self.graph.constant(self.model.weights[name], name)
+
+    def _affine(self, layer: Layer, x: str) -> str:
+        graph = self.graph
+        if tied_to := layer.options.get("tied_to"):
+            weights = graph("Transpose", self._weights(self.model.layers[tied_to], paths.EMBEDDING))
         else:
-            weights = self._weights(f"{path}/input/W")
-        return self.graph("Add", self.graph("MatMul", x, weights), self._weights(f"{path}/input/b"))
-
-    def _activated(self, x: str, activation: str) -> str:
-        if activation == "linear":
-            return x
-        leak = {"alpha": _SLOPES[activation]} if activation == "leakyrelu" else {}
-        return self.graph(_ACTIVATIONS[activation], x, **leak)
+            weights = self._weights(layer, paths.WEIGHTS)
+        return graph("Add", graph("MatMul", x, weights), self._weights(layer, paths.BIAS))
 
     def _shifted(self, x: str, steps: int) -> str:
         """Step t gets what step t + `steps` had, and zeros where there is no such step."""
@@ -104,71 +127,8 @@ class Translation:
         padded = self.graph("Pad", x, [max(-steps, 0), 0, 0, max(steps, 0), 0, 0])
         return self.graph("Slice", padded, [max(steps, 0)], [steps if steps < 0 else _END], [0])
 
-    def _recurrent(self, kind: str, name: str, x: str, options: dict[str, Any]) -> str:
-        graph, backwards = self.graph, options["reverse_time"]
-        input_weights, step_weights, bias = (
-            reorder(self._value(f"layers/{name}/{part}"), GATES[kind], _GATE_ORDERS[kind]).T[None]
-            for part in (INPUT_WEIGHTS, STEP_WEIGHTS, BIAS)
-        )
-        biases, units = np.concatenate([bias, np.zeros_like(bias)], axis=1), step_weights.shape[2]
-        lengths = ""
-        if backwards:  # step t predicts word t + 1, so it sees the words from t + 2 on
-            x = self._shifted(x, 2)
-            ahead = graph("Max", graph("Sub", self.lengths, 2), 0)
-            lengths = graph("Cast", ahead, to=graph.onnx.TensorProto.INT32)
-        states = ["hidden", "memory"][: 2 if kind == "lstm" else 1] if self.stateful else []
-        initial = [
-            graph("Unsqueeze", graph.input(f"{name}/{state}", "float32", ["batch", units]), [0])
-            for state in states
-        ]
-        operands: list[Operand] = [x, input_weights, step_weights, biases, lengths, *initial]
-        outputs, *final = graph.several(
-            1 + len(states),
-            kind.upper(),
-            *operands,
-            hidden_size=units,
-            direction="reverse" if backwards else "forward",
-            **_cell_attributes(kind, options),
-        )
-        for state, value in zip(states, final, strict=True):
-            graph.output(f"next/{name}/{state}", graph("Squeeze", value, [0]), ["batch", units])
-        return graph("Squeeze", outputs, [1])
-
-    def _convolution(self, layer: Any, x: str) -> str:
+    def _zeroed_beyond(self, x: str, lengths: str) -> str:
         graph = self.graph
-        filters, bias = function([], [layer.filters, layer.bias])()
-        if not layer.causal:  # it looks ahead, and must find zeros after a sentence
-            steps = graph("Range", 0, graph("Gather", graph("Shape", self.word_ids), 0), 1)
-            within = graph("Less", graph("Unsqueeze", steps, [1]), self.lengths)
-            x = graph("Where", graph("Unsqueeze", within, [2]), x, np.zeros((), np.float32))
-        lags = range(layer.taps - 1 + layer.delay, layer.delay - 1, -1)
-        windows = graph("Concat", *(self._shifted(x, -lag) for lag in lags), axis=2)
-        both = graph("Add", graph("MatMul", windows, filters.reshape(-1, filters.shape[2])), bias)
-        linear, gate = graph.several(2, "Split", both, axis=2)
-        return graph("Mul", linear, graph("Sigmoid", gate))
-
-    def _hierarchical(self, path: str, x: str) -> str:
-        graph, weights = self.graph, self._value(f"{path}/level1/W")
-        groups, input_size, members = weights.shape
-        logits = graph("MatMul", x, weights.transpose(1, 0, 2).reshape(input_size, -1))
-        logits = graph("Reshape", logits, [0, 0, groups, members])
-        within = graph(
-            "LogSoftmax", graph("Add", logits, self._weights(f"{path}/level1/b")), axis=3
-        )
-        among = graph("LogSoftmax", self._affine(x, path), axis=2)
-        slots = graph("Add", within, graph("Unsqueeze", among, [3]))
-        slots = graph("Reshape", slots, [0, 0, groups * members])
-        return graph("Slice", slots, [0], [self.network.vocabulary.num_classes()], [2])
-
-
-def _cell_attributes(kind: str, options: dict[str, Any]) -> dict[str, Any]:
-    names = ["sigmoid", options["candidate_activation"]]
-    names += [options["activation"]] if kind == "lstm" else []
-    attributes: dict[str, Any] = {"linear_before_reset": 1} if kind == "gru" else {}
-    attributes["activations"] = [_ACTIVATIONS.get(name, "Affine") for name in names]
-    # Only the functions that take a coefficient consume one.
-    if slopes := [_SLOPES[name] for name in names if name in _SLOPES]:
-        attributes["activation_alpha"] = slopes
-    if "linear" in names:
-        attributes["activation_beta"] = [0.0] * names.count("linear")
-    return attributes
+        steps = graph("Range", 0, graph("Gather", graph("Shape", self.word_ids), 0), 1)
+        within = graph("Less", graph("Unsqueeze", steps, [1]), lengths)
+        return graph("Where", graph("Unsqueeze", within, [2]), x, np.zeros((), np.float32))

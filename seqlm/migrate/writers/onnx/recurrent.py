@@ -1,0 +1,111 @@
+"""A recurrent layer, forwards in time, as one of ONNX's own nodes where that computes the same."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from seqlm.kernels.cells import Inputs
+from seqlm.migrate.cells.layer import reorder
+from seqlm.migrate.writers.onnx.graph import ACTIVATIONS, Graph, Operand, Value
+from seqlm.model import paths
+from seqlm.model.cells import cell_arguments, recurrence_of
+from seqlm.model.layers import STARTED, Layer
+
+Weights = Mapping[str, np.ndarray]
+
+_GATE_ORDERS = {"lstm": "iofg", "gru": "Zrn", "rnn": "h"}
+_FUNCTIONS = ("gate_activation", "activation", "output_activation")
+# ONNX's update gate keeps the state. Ours is its negative only where f(-x) = 1 - f(x).
+_SYMMETRIC = ("sigmoid", "hard_sigmoid", "hard_sigmoid_sixth")
+
+
+def recurrent(graph: Graph, layer: Layer, weights: Weights, x: str, stateful: bool) -> str:
+    """The outputs. If `stateful`, the layer's state becomes inputs and outputs of the graph."""
+    cell, names = cell_arguments(layer), ["hidden", "memory"][: 1 + (layer.kind == "lstm")]
+    given = {
+        name: graph.input(f"{layer.name}/{name}", "float32", ["batch", layer.state[name]])
+        for name in (*names, STARTED)
+        if stateful and name in layer.state
+    }
+    initial = [_initial(graph, layer, weights, name, x, given) for name in names]
+    has_node = cell.get("peepholes") != "outside" and (
+        layer.kind != "gru" or cell["gate_activation"] in _SYMMETRIC
+    )
+    outputs, *final = (_node if has_node else _scan)(graph, layer, weights, x, initial)
+    following = dict(zip(names, final, strict=True))
+    if STARTED in given:
+        following[STARTED] = graph("Max", given[STARTED], np.ones((), "float32"))
+    for name in given:
+        graph.output(f"next/{layer.name}/{name}", following[name], ["batch", layer.state[name]])
+    return outputs
+
+
+def _initial(
+    graph: Graph, layer: Layer, weights: Weights, name: str, x: str, given: Mapping[str, str]
+) -> str:
+    if name in given and STARTED not in given:
+        return given[name]
+    start = weights.get(paths.INITIAL_STATE[name], np.zeros(layer.size, "float32"))
+    if given:
+        is_new = graph("Equal", given[STARTED], np.zeros((), "float32"))
+        return graph("Where", is_new, start, given[name])
+    batch = graph("Shape", x, start=1, end=2)
+    return graph("Expand", start, graph("Concat", batch, [layer.size], axis=0))
+
+
+def _node(graph: Graph, layer: Layer, weights: Weights, x: str, initial: list[str]) -> list[str]:
+    kind, cell = layer.kind, cell_arguments(layer)
+    weights = {paths.STEP_BIAS: np.zeros_like(weights[paths.INPUT_BIAS]), **weights}
+    input_weights, step_weights, *biases = (
+        reorder(weights[path], paths.GATES[kind], _GATE_ORDERS[kind]).T[None]
+        for path in (paths.INPUT_WEIGHTS, paths.STEP_WEIGHTS, paths.INPUT_BIAS, paths.STEP_BIAS)
+    )
+    operands: list[Operand] = [x, input_weights, step_weights, np.concatenate(biases, axis=1), ""]
+    operands += [graph("Unsqueeze", state, [0]) for state in initial]
+    if cell.get("peepholes"):
+        peepholes = np.concatenate([weights[path] for path in paths.PEEPHOLES])
+        operands.append(reorder(peepholes, "ifo", "iof")[None])
+    functions = [ACTIVATIONS[cell[name]] for name in _FUNCTIONS if name in cell]
+    attributes: dict[str, Any] = {"activations": [name for name, _ in functions]}
+    for coefficient in ("alpha", "beta"):  # only the functions that take one consume one
+        if values := [own[coefficient] for _, own in functions if coefficient in own]:
+            attributes[f"activation_{coefficient}"] = values
+    if kind == "gru":
+        attributes["linear_before_reset"] = int(cell["reset_after"])
+    count = 1 + len(initial)
+    outputs, *final = graph.several(
+        count, kind.upper(), *operands, hidden_size=layer.size, **attributes
+    )
+    return [graph("Squeeze", outputs, [1]), *(graph("Squeeze", state, [0]) for state in final)]
+
+
+def _scan(graph: Graph, layer: Layer, weights: Weights, x: str, initial: list[str]) -> list[str]:
+    """A loop over the cell's own equations."""
+    direct = graph("MatMul", x, weights[paths.INPUT_WEIGHTS])
+    direct = graph("Add", direct, weights[paths.INPUT_BIAS])
+    body, gates = Graph(graph), len(paths.GATES[layer.kind])
+    shape: list[int | str] = ["batch", layer.size]
+    state = [Value(body, body.input(body.new_name("state"), "float32", shape)) for _ in initial]
+    step = body.input(body.new_name("step"), "float32", ["batch", gates * layer.size])
+    step_weights = body.constant(weights[paths.STEP_WEIGHTS])
+
+    def by_gate(joined: str) -> list[Value]:
+        return [Value(body, part) for part in body.several(gates, "Split", joined, axis=1)]
+
+    def from_hidden(hidden: Value) -> list[Value]:
+        product = body("MatMul", hidden.name, step_weights)
+        has_bias = paths.STEP_BIAS in weights
+        return by_gate(body("Add", product, weights[paths.STEP_BIAS]) if has_bias else product)
+
+    peepholes = [Value(body, body.constant(weights[p])) for p in paths.PEEPHOLES if p in weights]
+    functions = {name: partial(Value.activated, activation=name) for name in ACTIVATIONS}
+    given = Inputs(by_gate(step), from_hidden, state, peepholes=peepholes)
+    following = recurrence_of(layer).step(given, functions).state
+    for value in (*following, following[0]):
+        body.output(body.new_name("next"), value.name, shape)
+    *final, outputs = graph.several(
+        len(initial) + 1, "Scan", *initial, direct, body=body.body(), num_scan_inputs=1
+    )
+    return [outputs, *final]

@@ -1,0 +1,229 @@
+"""The table of layer types: the fields of each, its parameters with their shapes, and its state."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from seqlm.core.errors import InputError
+from seqlm.model import groups, paths
+from seqlm.model.convolution import measure_glu
+from seqlm.model.fields import FIELDS, parse_field, version_of_value
+from seqlm.text import Vocabulary
+
+if TYPE_CHECKING:
+    from seqlm.model.architecture import Architecture
+
+Shape = tuple[int, ...]
+
+INPUT_TYPES = ("word", "class")
+STARTED = "started"
+"""A state of width 1, beside a learned initial state. Where it is 0, that one takes the place of
+the layer's other states. So zeros are the state before the first word of any model."""
+
+
+@dataclass
+class Layer:
+    """A line of an architecture, with all that follows from it.
+
+    `kind` is the type, under the first of its names. An input is a layer of ids, and its `size` is
+    how many there are. `shapes` has the parameters by their paths within the layer, and `state`
+    the widths of what it carries from word to word.
+    """
+
+    name: str
+    kind: str
+    size: int
+    inputs: list["Layer"] = field(default_factory=list, repr=False)
+    options: dict[str, Any] = field(default_factory=dict)
+    devices: tuple[str, ...] = ()
+    shapes: dict[str, Shape] = field(default_factory=dict)
+    state: dict[str, int] = field(default_factory=dict)
+    causal: bool = True
+    halves: list["Layer"] = field(default_factory=list)
+
+    @property
+    def path(self) -> str:
+        return groups.layer_path(self.name)
+
+    @property
+    def input_size(self) -> int:
+        return sum(layer.size for layer in self.inputs)
+
+    @property
+    def parameters(self) -> dict[str, Shape]:
+        """The shapes by whole path, those of the two directions included."""
+        parts = self.halves or [self]
+        return {f"{part.path}/{p}": shape for part in parts for p, shape in part.shapes.items()}
+
+
+class LayerType(NamedTuple):
+    """`measure` gives a layer its shapes and state, and any other size than the usual one.
+
+    `reads` is "ids" for one input, "one" for one layer, or "any" for any number of layers.
+    """
+
+    kind: str
+    measure: Callable[[Layer], None]
+    fields: tuple[str, ...] = ()
+    reads: str = "any"
+    is_output: bool = False
+    splits: bool = True  # whether TheanoLM can divide it among devices
+    version: int = 1
+
+
+def _projection(layer: Layer) -> None:
+    layer.shapes = {paths.EMBEDDING: (layer.input_size, layer.size)}
+
+
+def _same_size(layer: Layer) -> None:
+    if layer.size != layer.input_size:
+        raise InputError(
+            f"a {layer.kind} layer must be as wide as its input, {layer.input_size}, "
+            f"not {layer.size}"
+        )
+
+
+def _affine(layer: Layer, width: int | None = None) -> None:
+    width = width or layer.size
+    layer.shapes = {paths.WEIGHTS: (layer.input_size, width), paths.BIAS: (width,)}
+
+
+def _highway(layer: Layer) -> None:
+    _same_size(layer)
+    _affine(layer, 2 * layer.size)  # the transform, and then the gate
+
+
+def _add(layer: Layer) -> None:
+    layer.size = layer.options["size"] or layer.inputs[0].size
+    others = {i: term.size for i, term in enumerate(layer.inputs) if term.size != layer.size}
+    layer.shapes = {paths.term_weights(i): (size, layer.size) for i, size in others.items()}
+
+
+def _recurrent(layer: Layer) -> None:
+    units, options = layer.size, layer.options
+    width = len(paths.GATES[layer.kind]) * units
+    states = ["memory", "hidden"] if layer.kind == "lstm" else ["hidden"]  # TheanoLM's order
+    layer.shapes = {
+        paths.INPUT_WEIGHTS: (layer.input_size, width),
+        paths.INPUT_BIAS: (width,),
+        paths.STEP_WEIGHTS: (units, width),
+    }
+    layer.state = dict.fromkeys(states, units)
+    if options["recurrent_bias"]:
+        layer.shapes[paths.STEP_BIAS] = (width,)
+    if options["learn_initial_state"]:
+        layer.shapes |= {paths.INITIAL_STATE[name]: (units,) for name in states}
+        layer.state[STARTED] = 1
+    if options.get("peepholes"):
+        layer.shapes |= dict.fromkeys(paths.PEEPHOLES, (units,))
+    if options["reverse_time"]:
+        layer.causal, layer.state = False, {}
+
+
+def _bidirectional(layer: Layer) -> None:
+    if layer.size < 2:
+        raise InputError("a bidirectional layer needs a unit for each direction")
+    forward, backward = (
+        replace(layer, name=f"{layer.name}/{name}", kind=layer.kind.removeprefix("b"), size=size)
+        for name, size in (("forward", (layer.size + 1) // 2), ("backward", layer.size // 2))
+    )
+    backward.options = layer.options | {"reverse_time": True}
+    _recurrent(forward)
+    _recurrent(backward)
+    layer.halves, layer.state, layer.causal = [forward, backward], forward.state, False
+
+
+def _softmax(layer: Layer) -> None:
+    _affine(layer)
+    if layer.options["tied_to"]:
+        del layer.shapes[paths.WEIGHTS]
+
+
+def _hierarchical(layer: Layer) -> None:
+    count = math.isqrt(layer.size - 1) + 1
+    members = -(-layer.size // count)
+    _affine(layer, count)
+    layer.shapes[paths.MEMBER_WEIGHTS] = (count, layer.input_size, members)
+    layer.shapes[paths.MEMBER_BIAS] = (count, members)
+
+
+_WEIGHTED = ("frozen", "init")
+_BIASED = (*_WEIGHTED, "bias_init")
+_RECURRENT = (
+    *(*_BIASED, "reverse_time", "recurrent_bias", "learn_initial_state"),
+    *("drop_inputs", "drop_states", "drop_outputs", "per_gate"),
+)
+_LSTM = (*_RECURRENT, "activation", "candidate_activation", "gate_activation", "peepholes")
+_GRU = (*_RECURRENT, "candidate_activation", "gate_activation", "reset_after")
+_GLU = (*_BIASED, "filter_size", "release", "kernel_size", "depth")
+
+_TYPES = [
+    LayerType("projection", _projection, (*_WEIGHTED, "drop_words", "vectors"), reads="ids"),
+    LayerType("onehot", _same_size, reads="ids", splits=False, version=2),
+    LayerType("fc", _affine, (*_BIASED, "activation")),
+    LayerType("highway", _highway, (*_BIASED, "activation")),
+    LayerType("add", _add, _WEIGHTED),
+    LayerType("dropout", _same_size, ("dropout_rate", "variational"), splits=False),
+    LayerType("lstm", _recurrent, _LSTM),
+    LayerType("gru", _recurrent, _GRU),
+    LayerType("rnn", _recurrent, (*_RECURRENT, "activation"), version=2),
+    LayerType("blstm", _bidirectional, _LSTM),
+    LayerType("bgru", _bidirectional, _GRU),
+    LayerType("glu", measure_glu, _GLU, reads="one", splits=False),
+    LayerType("softmax", _softmax, (*_BIASED, "tied_to"), is_output=True),
+    LayerType("hsoftmax", _hierarchical, _BIASED, is_output=True, splits=False),
+]
+LAYER_TYPES = {layer_type.kind: layer_type for layer_type in _TYPES}
+LAYER_TYPES |= {"tanh": LAYER_TYPES["fc"], "highwaytanh": LAYER_TYPES["highway"]}
+
+
+def fields_of(type_name: str) -> tuple[str, ...]:
+    return ("size", *LAYER_TYPES[type_name].fields) if type_name in LAYER_TYPES else ()
+
+
+def options_of(element: Mapping[str, Any]) -> dict[str, Any]:
+    """The parsed value of every field that the layer's type takes."""
+    return {
+        name: parse_field(name, element[name]) if name in element else FIELDS[name].default
+        for name in fields_of(element["type"])
+    }
+
+
+def format_version(element: Mapping[str, Any]) -> int:
+    """The first version of the model file that can hold the layer."""
+    needs = (version_of_value(name, value) for name, value in options_of(element).items())
+    return max(LAYER_TYPES[element["type"]].version, *needs)
+
+
+def resolve(architecture: "Architecture", vocabulary: Vocabulary) -> dict[str, Layer]:
+    """The inputs and then the layers, by name. Raises `InputError` if their sizes do not fit."""
+    counts = {"word": vocabulary.num_shortlist_words(), "class": vocabulary.num_classes()}
+    layers = {
+        element["name"]: Layer(element["name"], element["type"], counts[element["type"]])
+        for element in architecture.inputs
+    }
+    for element in architecture.layers:
+        name, layer_type = element["name"], LAYER_TYPES[element["type"]]
+        inputs, options = [layers[source] for source in element["inputs"]], options_of(element)
+        usual = options["size"] or sum(source.size for source in inputs)
+        size = counts["class"] if layer_type.is_output else usual
+        layer = Layer(name, layer_type.kind, size, inputs, options, tuple(element["devices"]))
+        try:
+            layer_type.measure(layer)
+            if tied_to := options.get("tied_to"):
+                _check_tying(layer, layers[tied_to])
+        except InputError as error:
+            raise InputError(f"layer {name}: {error}") from None
+        layers[name] = layer
+    return layers
+
+
+def _check_tying(output: Layer, projection: Layer) -> None:
+    if projection.input_size != output.size:
+        raise InputError("with word classes, tied_to must name a projection of the class input")
+    if projection.size != output.input_size:
+        raise InputError(
+            f"tying needs an input as wide as {projection.name}, {projection.size}, "
+            f"not {output.input_size}"
+        )
