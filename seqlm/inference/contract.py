@@ -4,7 +4,7 @@ The caller holds every state, so threads may share a model.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,12 @@ from numpy.typing import ArrayLike
 
 from seqlm.core.errors import ArgumentError, InputError
 from seqlm.kernels.arrays import expect_ids, expect_shape
+from seqlm.model.fields import DROPOUT_RATES
+from seqlm.model.layers import LAYER_TYPES, Layer
 from seqlm.text import Vocabulary
 
-PRECISIONS = ("float32", "float64")
+PRECISIONS = {"float32": "float32", "float64": "float64", "int8": "float32"}
+"""Each precision of the products, with the type of everything else."""
 
 _FEATURES_AT_ONCE = 1 << 22
 
@@ -55,23 +58,19 @@ class Predictor(Stepper):
     profiles: list[Any] | None = None
 
     def __init__(
-        self,
-        vocabulary: Vocabulary,
-        dtype: str,
-        *,
-        state_size: int,
-        feature_size: int,
-        layer_sizes: Iterable[int],
-        causal: bool,
-        has_dropout: bool,
-        exclude_unk: bool,
+        self, vocabulary: Vocabulary, dtype: str, layers: Mapping[str, Layer], exclude_unk: bool
     ) -> None:
-        self.vocabulary, self.num_classes, self.dtype = vocabulary, vocabulary.num_classes(), dtype
-        self.state_size, self.feature_size = state_size, feature_size
-        self.width = state_size + feature_size + 1
-        self.causal, self.has_dropout, self.exclude_unk = causal, has_dropout, exclude_unk
+        self.vocabulary, self.dtype, self.exclude_unk = vocabulary, dtype, exclude_unk
+        computed = [layer for layer in layers.values() if layer.inputs]
+        (output,) = (layer for layer in computed if LAYER_TYPES[layer.kind].is_output)
+        self.num_classes, self.feature_size = output.size, output.input_size
+        self.state_size = sum(sum(layer.state.values()) for layer in computed)
+        self.width = self.state_size + self.feature_size + 1
+        self.causal = all(layer.causal for layer in computed)
+        self.has_dropout = any(any(map(layer.options.get, DROPOUT_RATES)) for layer in computed)
         # Enough tokens in one call for fast products, in little memory.
-        self.token_budget = min(max(_FEATURES_AT_ONCE // sum(layer_sizes), 256), 4096)
+        features = sum(layer.size for layer in computed if layer is not output)
+        self.token_budget = min(max(_FEATURES_AT_ONCE // features, 256), 4096)
 
     def run(
         self, states: np.ndarray, word_ids: np.ndarray, mask: np.ndarray

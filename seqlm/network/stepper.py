@@ -13,6 +13,7 @@ from seqlm import inference
 from seqlm.engine.compilation import function, mode_for
 from seqlm.engine.linker import NumpyLinker
 from seqlm.engine.variables import Tensor
+from seqlm.model.layers import resolve
 from seqlm.network.network import Network
 
 _CLASSES_AT_ONCE, _PAIRS_AT_ONCE = 64, 8192
@@ -33,18 +34,9 @@ class GraphPredictor(inference.Predictor):
         dropout: bool = False,
         profile: bool = False,
     ) -> None:
-        hidden = [line["name"] for line in network.architecture.layers]
-        hidden.remove(network.architecture.output_layer)
-        super().__init__(
-            network.vocabulary,
-            network.params.dtype,
-            state_size=sum(network.recurrent_state_size),
-            feature_size=network.output_layer.input_size,
-            layer_sizes=[network.layers[name].size for name in hidden],
-            causal=network.causal,
-            has_dropout=network.has_dropout,
-            exclude_unk=network.exclude_unk if exclude_unk is None else exclude_unk,
-        )
+        exclude_unk = network.exclude_unk if exclude_unk is None else exclude_unk
+        layers = resolve(network.architecture, network.vocabulary)
+        super().__init__(network.vocabulary, network.params.dtype, layers, exclude_unk)
         self.network, self._dropout = network, dropout
         self._head = network.predicting_layer(self.exclude_unk)
         self.profiles = [] if profile or network.profile else None

@@ -1,0 +1,159 @@
+"""The forward pass of each type of hidden layer, on arrays of (time, batch, features)."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from seqlm.inference.weights import Weights
+from seqlm.kernels.activations import ACTIVATIONS
+from seqlm.kernels.cells import CELLS
+from seqlm.kernels.packed import PackedAffine
+from seqlm.model import convolution, paths
+from seqlm.model.cells import cell_arguments
+from seqlm.model.layers import STARTED, Layer
+
+Arrays = Sequence[np.ndarray]
+_sigmoid = ACTIVATIONS["sigmoid"]
+
+
+def joined(inputs: Arrays) -> np.ndarray:
+    return inputs[0] if len(inputs) == 1 else np.concatenate(inputs, axis=-1)
+
+
+def side_by_side(widths: Sequence[int]) -> list[slice]:
+    return [slice(*bounds) for bounds in pairwise(accumulate(widths, initial=0))]
+
+
+class Forward:
+    """A layer that passes its input on, as dropout does outside training."""
+
+    def __init__(self, layer: Layer, weights: Weights) -> None:
+        pass
+
+    def run(self, inputs: Arrays, mask: np.ndarray, state: np.ndarray) -> np.ndarray:
+        """The output. `state`, which is (batch, all of the layer's), is advanced in place."""
+        return self.apply(joined(inputs))
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        return x
+
+
+class Projection(Forward):
+    def __init__(self, layer: Layer, weights: Weights) -> None:
+        self.table = weights.of(layer)[paths.EMBEDDING]
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        return self.table.take(x, axis=0)
+
+
+class OneHot(Forward):
+    def __init__(self, layer: Layer, weights: Weights) -> None:
+        self.ids, self.dtype = np.arange(layer.size), weights.dtype
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        return (x[..., None] == self.ids).astype(self.dtype)
+
+
+class FullyConnected(Forward):
+    def __init__(self, layer: Layer, weights: Weights) -> None:
+        self.affine = weights.pack(layer, paths.WEIGHTS, weights.of(layer)[paths.BIAS])
+        self.activation = layer.options["activation"]
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        return self.affine(x, self.activation)
+
+
+class Highway(FullyConnected):
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        transform, gate = np.split(self.affine(x), 2, axis=-1)
+        return x + _sigmoid(gate) * (ACTIVATIONS[self.activation](transform) - x)
+
+
+class Addition(Forward):
+    def __init__(self, layer: Layer, weights: Weights) -> None:
+        names = map(paths.term_weights, range(len(layer.inputs)))
+        self.fits = [weights.pack(layer, n, None) if n in layer.shapes else None for n in names]
+
+    def run(self, inputs: Arrays, mask: np.ndarray, state: np.ndarray) -> np.ndarray:
+        first, *others = (fit(x) if fit else x for fit, x in zip(self.fits, inputs, strict=True))
+        return sum(others, first)
+
+
+class Recurrent(Forward):
+    def __init__(self, layer: Layer, weights: Weights) -> None:
+        own, arguments, kind = weights.of(layer), cell_arguments(layer), CELLS[layer.kind]
+        self.cell = kind(**{field.name: arguments[field.name] for field in fields(kind)})
+        self.from_input = weights.pack(layer, paths.INPUT_WEIGHTS, own[paths.INPUT_BIAS])
+        self.from_state = weights.pack(layer, paths.STEP_WEIGHTS, own.get(paths.STEP_BIAS))
+        peepholes = [own[path] for path in paths.PEEPHOLES if path in own]
+        self.peepholes = np.stack(peepholes) if peepholes else None
+        zeros = np.zeros(layer.size, weights.dtype)
+        self.initial = [own.get(paths.INITIAL_STATE[name], zeros) for name in self.cell.states]
+        self.places = dict(zip(layer.state, side_by_side([*layer.state.values()]), strict=True))
+        self.causal = layer.causal
+
+    def run(self, inputs: Arrays, mask: np.ndarray, state: np.ndarray) -> np.ndarray:
+        if not self.causal:
+            return self._backwards(joined(inputs), mask)
+        parts = [state[:, self.places[name]] for name in self.cell.states]
+        if STARTED in self.places:
+            started = state[:, self.places[STARTED]]
+            for part, initial in zip(parts, self.initial, strict=True):
+                np.copyto(part, initial, where=started == 0)
+            started.fill(1)
+        return self._recur(joined(inputs), mask, parts)
+
+    def _backwards(self, x: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        """Step t predicts word t + 1, so it may see the words from t + 2 on."""
+        outputs = np.zeros((*mask.shape, self.from_state.depth), x.dtype)
+        parts = [np.tile(initial, (mask.shape[1], 1)) for initial in self.initial]
+        outputs[:-2] = self._recur(x[:1:-1], mask[:1:-1], parts)[::-1]
+        return outputs
+
+    def _recur(self, x: np.ndarray, mask: np.ndarray, state: list[np.ndarray]) -> np.ndarray:
+        return self.from_state.recur(self.cell, self.from_input, x, mask, state, self.peepholes)
+
+
+class Bidirectional(Forward):
+    def __init__(self, layer: Layer, weights: Weights) -> None:
+        self.halves = [Recurrent(half, weights) for half in layer.halves]
+
+    def run(self, inputs: Arrays, mask: np.ndarray, state: np.ndarray) -> np.ndarray:
+        return joined([half.run(inputs, mask, state) for half in self.halves])
+
+
+class GatedConvolution(Forward):
+    """The state holds the inputs that are still needed."""
+
+    def __init__(self, layer: Layer, weights: Weights) -> None:
+        filters, bias = convolution.filters(layer, weights.of(layer))
+        self.affine = PackedAffine(filters.reshape(-1, len(bias)), bias, int8=weights.int8)
+        self.taps, self.delay = convolution.window(layer)
+
+    def run(self, inputs: Arrays, mask: np.ndarray, state: np.ndarray) -> np.ndarray:
+        (x,), history = inputs, self.taps - 1 + self.delay
+        time, batch, width = x.shape
+        before = state.reshape(batch, history, width).swapaxes(0, 1)
+        after = np.zeros((max(-self.delay, 0), batch, width), x.dtype)
+        x = np.concatenate([before, x * mask[..., None], after])
+        latest = mask.sum(axis=0)[:, None] + np.arange(history)
+        state[:] = x[latest, np.arange(batch)[:, None]].reshape(state.shape)
+        windows = joined([x[tap : tap + time] for tap in range(self.taps)])
+        linear, gate = np.split(self.affine(windows), 2, axis=-1)
+        return linear * _sigmoid(gate)
+
+
+HIDDEN_LAYERS: dict[str, Callable[[Layer, Weights], Forward]] = {
+    "projection": Projection,
+    "onehot": OneHot,
+    "fc": FullyConnected,
+    "highway": Highway,
+    "add": Addition,
+    "dropout": Forward,
+    **dict.fromkeys(CELLS, Recurrent),
+    "blstm": Bidirectional,
+    "bgru": Bidirectional,
+    "glu": GatedConvolution,
+}

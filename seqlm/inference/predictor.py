@@ -1,0 +1,50 @@
+"""The scoring contract, straight on the kernels."""
+
+import numpy as np
+
+from seqlm.inference.contract import Predictor
+from seqlm.inference.layers import HIDDEN_LAYERS, joined, side_by_side
+from seqlm.inference.outputs import OUTPUT_LAYERS
+from seqlm.inference.weights import Weights
+from seqlm.model.file import Model
+from seqlm.model.layers import INPUT_TYPES
+
+
+class KernelPredictor(Predictor):
+    """Takes over the weights of `model`, and packs them. With `int8`, they must be float32."""
+
+    def __init__(self, model: Model, *, exclude_unk: bool = False, int8: bool = False) -> None:
+        super().__init__(model.vocabulary, model.dtype, model.layers, exclude_unk)
+        self.weights = Weights(model, int8)
+        self._inputs = [layer for layer in model.layers.values() if layer.kind in INPUT_TYPES]
+        hidden = [layer for layer in model.layers.values() if layer.kind in HIDDEN_LAYERS]
+        places = side_by_side([sum(layer.state.values()) for layer in hidden])
+        self._hidden = [
+            (layer, HIDDEN_LAYERS[layer.kind](layer, self.weights), place)
+            for layer, place in zip(hidden, places, strict=True)
+        ]
+        excluded = int(self.vocabulary.to_classes(self.vocabulary.unk_id)) if exclude_unk else None
+        self._features = [source.name for source in model.output.inputs]
+        self._head = OUTPUT_LAYERS[model.output.kind](model.output, self.weights, excluded)
+
+    def _run(
+        self, states: np.ndarray, word_ids: np.ndarray, mask: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        states = np.array(states, self.dtype, order="C")
+        ids = {"word": word_ids, "class": self.vocabulary.word_id_to_class_id[word_ids]}
+        outputs = {layer.name: ids[layer.kind] for layer in self._inputs}
+        for layer, forward, place in self._hidden:
+            inputs = [outputs[source.name] for source in layer.inputs]
+            outputs[layer.name] = forward.run(inputs, mask, states[:, place])
+        return joined([outputs[name] for name in self._features]), states
+
+    def _normalizers(self, features: np.ndarray) -> np.ndarray:
+        return self._head.logits.normalizers(features)
+
+    def _score(
+        self, features: np.ndarray, normalizers: np.ndarray, rows: np.ndarray, class_ids: np.ndarray
+    ) -> np.ndarray:
+        return self._head.score(features, normalizers, rows, class_ids).astype("float64")
+
+    def _distribution(self, features: np.ndarray) -> np.ndarray:
+        return self._head.distribution(features)
