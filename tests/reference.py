@@ -29,15 +29,63 @@ def rnn_step(x, state, w, b, u, masks=(1,)):
 STEPS = {4: lstm_step, 3: gru_step, 1: rnn_step}
 
 
-def run(step, xs, state, mask=None):
+FUNCTIONS = {
+    "tanh": np.tanh,
+    "sigmoid": sigmoid,
+    "hard_sigmoid": lambda x: np.clip(x / 5 + 0.5, 0, 1),
+    "hard_sigmoid_sixth": lambda x: np.clip(x + 3, 0, 6) / 6,
+    "relu": lambda x: np.maximum(x, 0),
+    "leakyrelu": lambda x: np.maximum(x, 0.3 * x),
+    "linear": lambda x: x,
+}
+
+
+def any_step(cell, given, x, state):
+    """A step of a `Recurrence` with any options, on the weights and dropout masks of `Operands`."""
+    h, units = state[0], state[0].shape[1]
+
+    def term(gate, value, mask, weights, bias):
+        block = slice(gate * units, (gate + 1) * units)
+        mask = 1 if mask is None else mask[gate] if mask.ndim == 3 else mask
+        return (value * mask) @ weights[:, block] + (0 if bias is None else bias[block])
+
+    def direct(gate):
+        return term(gate, x, given.input_mask, given.input_weights, given.bias)
+
+    def back(gate, value=h):
+        return term(gate, value, given.hidden_mask, given.step_weights, given.step_bias)
+
+    act = FUNCTIONS[cell.activation]
+    if cell.gates == 1:
+        return (act(direct(0) + back(0)),)
+    s = FUNCTIONS[cell.gate_activation]
+    if cell.gates == 3:
+        r, z = s(direct(0) + back(0)), s(direct(1) + back(1))
+        n = act(direct(2) + (r * back(2) if cell.reset_after else back(2, r * h)))
+        return ((1 - z) * h + z * n,)
+    c, p = state[1], given.peepholes if cell.peepholes else np.zeros(3)
+    i, f, o, g = (direct(gate) + back(gate) for gate in range(4))
+    g = act(g) * (1 if given.memory_mask is None else given.memory_mask)
+    c = s(f + p[1] * c) * c + s(i + p[0] * c) * g
+    o = s(o) + p[2] * c if cell.peepholes == "outside" else s(o + p[2] * c)
+    return o * FUNCTIONS[cell.output_activation](c), c
+
+
+def run_layer(cell, given):
+    """The outputs and the final states, from `Operands`."""
+    state = (given.hidden, given.memory)[: len(cell.states)]
+    changes = given.hidden_changes, given.memory_changes
+    return run(lambda x, s: any_step(cell, given, x, s), given.x, state, given.mask, changes)
+
+
+def run(step, xs, state, mask=None, changes=(None, None)):
     """`step(x, state)` gives the next state, whose first part is the output."""
     outputs = np.zeros((*xs.shape[:2], state[0].shape[1]))
     for t, x in enumerate(xs):
         real = np.ones((len(x), 1), bool) if mask is None else mask[t][:, None] != 0
         new = step(x, state)
-        state = tuple(
-            np.where(real, after, before) for after, before in zip(new, state, strict=True)
-        )
+        moves = [real if some is None else real & (some[t] != 0) for some in changes]
+        state = tuple(map(np.where, moves, new, state))
         outputs[t] = np.where(real, new[0], 0)
     return outputs, state
 

@@ -19,29 +19,17 @@ from seqlm.core.checks import check_integer
 from seqlm.core.errors import ArgumentError, IncompatibleStateError
 from seqlm.core.state import file_name
 from seqlm.engine.variables import Tensor, as_tensor
+from seqlm.kernels import buffers, kernels_for
+from seqlm.kernels.arrays import as_rows
+from seqlm.kernels.splitmix import random_bits
 
 _GROUP = "seqlm/random"
 _SEED, _COUNTER, _FIRST_ROW, _ROW_STRIDE = range(4)
-_INCREMENT, _LAST_SHIFT = np.uint64(0x9E3779B97F4A7C15), np.uint64(31)
-_ROUNDS = (
-    (np.uint64(30), np.uint64(0xBF58476D1CE4E5B9)),
-    (np.uint64(27), np.uint64(0x94D049BB133111EB)),
-)
 
 
 def name_hash(name: str) -> int:
     """A 63-bit hash that is the same in every process."""
     return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], "little") >> 1
-
-
-def _mix(key: Any, index: Any) -> Any:
-    """Element `index` of the SplitMix64 sequence (Steele et al., 2014) that starts from `key`."""
-    bits = key + (index * _INCREMENT + _INCREMENT)
-    for shift, factor in _ROUNDS:
-        bits ^= bits >> shift
-        bits *= factor
-    bits ^= bits >> _LAST_SHIFT
-    return bits
 
 
 class Draw(Op):
@@ -51,6 +39,9 @@ class Draw(Op):
 
     def __init__(self, stream: int, dtype: str, rate: float | None, by_row: bool) -> None:
         self.stream, self.dtype, self.rate, self.by_row = stream, dtype, rate, by_row
+        if rate is not None:
+            self._least_kept = np.uint64(rate * 2.0**64)
+            self._scale = np.array([1 / (1 - rate)], dtype)
 
     def make_node(self, key: Tensor, batch: Tensor, positions: Tensor) -> Apply:
         shape = (None,) * max(positions.ndim, 2)
@@ -58,21 +49,34 @@ class Draw(Op):
 
     def compute(self, key: Any, batch: int, positions: Any, xp: Any = np) -> Any:
         """The draw itself, for NumPy or for a module `xp` with its interface."""
-        key = key.astype("uint64")
-        rows = xp.arange(batch, dtype="uint64")[:, None]
-        if self.by_row:
-            rows = key[_FIRST_ROW] + key[_ROW_STRIDE] * rows
-        with np.errstate(over="ignore"):  # scalars warn when they wrap around
-            call = _mix(_mix(np.uint64(self.stream), key[_SEED]), key[_COUNTER])
-        bits = _mix(_mix(call, rows), xp.atleast_1d(positions).astype("uint64"))
+        bits = random_bits(xp, self._words(key), batch, xp.atleast_1d(positions))
         if self.rate is not None:
-            kept = bits >= np.uint64(self.rate * 2.0**64)
-            return kept.astype(self.dtype) * np.dtype(self.dtype).type(1 / (1 - self.rate))
+            return (bits >= self._least_kept).astype(self.dtype) * self._scale
         digits = np.finfo(self.dtype).nmant + 1
         return (bits >> np.uint64(64 - digits)).astype(self.dtype) * 2.0**-digits
 
     def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
-        outputs[0][0] = self.compute(*inputs)
+        key, batch, positions = inputs
+        shape = np.broadcast_shapes((int(batch), 1), positions.shape)
+        if self.rate is None or 0 in shape or shape[-2] != batch:
+            outputs[0][0] = self.compute(*inputs)
+            return
+        out = outputs[0][0] = buffers.empty(shape, self.dtype)
+        words = np.array([*self._words(key), self._least_kept], "uint64")
+        places = as_rows(np.atleast_1d(positions).astype("int64", copy=False))
+        kernels_for(out.dtype).draw_mask(words, shape[-2], places, self._scale, as_rows(out))
+
+    def _words(self, key: Any) -> list[Any]:
+        seed, counter, *rows = key.astype("uint64")
+        return [
+            np.uint64(self.stream),
+            seed,
+            counter,
+            *(rows if self.by_row else np.uint64([0, 1])),
+        ]
+
+    def R_op(self, inputs: list[Tensor], eval_points: list[Tensor | None]) -> list[None]:
+        return [None]
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[False]] * 3

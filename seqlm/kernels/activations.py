@@ -1,6 +1,7 @@
 """The element-wise functions that have names, for NumPy and for modules like it."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,19 +20,38 @@ def _times(x: Any, number: float) -> Any:
     return x * np.dtype(x.dtype).type(number)
 
 
+# These are objects, not closures, so that a layer that holds one can be pickled and compared.
+@dataclass(frozen=True)
+class _HardSigmoid:
+    clip: Callable[..., Any]
+    slope: float
+
+    def __call__(self, x: Any) -> Any:
+        return self.clip(_times(x, self.slope) + 0.5, 0, 1)
+
+
+@dataclass(frozen=True)
+class _Rectifier:
+    where: Callable[..., Any]
+    leak: float
+
+    def __call__(self, x: Any) -> Any:
+        return self.where(x > 0, x, _times(x, self.leak) if self.leak else 0)
+
+
+def _linear(x: Any) -> Any:
+    return x
+
+
 def functions_for(xp: Any, sigmoid: Function) -> dict[str, Function]:
     """Each function by name, in the order of `Function` in cells.h."""
-
-    def hard_sigmoid(slope: float) -> Function:
-        return lambda x: xp.clip(_times(x, slope) + 0.5, 0, 1)
-
     return {
         "tanh": xp.tanh,
         "sigmoid": sigmoid,
-        **{name: hard_sigmoid(slope) for name, slope in HARD_SLOPES.items()},
-        "relu": lambda x: xp.where(x > 0, x, 0),
-        "leakyrelu": lambda x: xp.where(x > 0, x, _times(x, LEAK)),
-        "linear": lambda x: x,
+        **{name: _HardSigmoid(xp.clip, slope) for name, slope in HARD_SLOPES.items()},
+        "relu": _Rectifier(xp.where, 0),
+        "leakyrelu": _Rectifier(xp.where, LEAK),
+        "linear": _linear,
     }
 
 

@@ -64,6 +64,16 @@ class Recurrence:
         return (self.activation,)
 
     @property
+    def gates_recurrence(self) -> bool:
+        """Whether a gate multiplies the recurrent product, whose gradient is then its own."""
+        return False
+
+    @property
+    def resets_first(self) -> bool:
+        """Whether the last gate's recurrent product is of the first gate times the state."""
+        return False
+
+    @property
     def has_kernel(self) -> bool:
         return not any(map(callable, self.functions))
 
@@ -175,6 +185,14 @@ class GRU(Recurrence):
     @property
     def kernel(self) -> str:
         return "gru" if self.reset_after else "gru_reset_before"
+
+    @property
+    def gates_recurrence(self) -> bool:
+        return self.reset_after
+
+    @property
+    def resets_first(self) -> bool:
+        return not self.reset_after
 
     @property
     def functions(self) -> tuple[str | Function, ...]:

@@ -1,68 +1,51 @@
-// The entry points that native.py calls. The library is built once for each float type, REAL.
-// Python checks every shape and index first. A function returns 1 if it ran out of memory.
+// The entry points of the kernels that train. The library is built once for each float type, REAL.
+// Python checks every shape and index first, and portable.py says what each function does.
 
-#include "arguments.h"
+#include "draws.h"
+#include "entry.h"
 #include "matmul.h"
 #include "program.h"
 #include "recurrent.h"
 #include "softmax.h"
-
-#define EXPORT extern "C" __attribute__((visibility("default"))) int
-
-namespace {
+#include "zoneout.h"
 
 using Reals = Matrix<REAL>;
-
-template <class Body>
-int guarded(int threads, Body body) {
-  thread_limit = threads;
-  try {
-    body();
-    return 0;
-  } catch (const std::bad_alloc&) {
-    return 1;
-  }
-}
-
-template <class Body>
-void with_cell(Reals weights, Body body) {
-  const Index gates = weights.cols / weights.rows;
-  gates == Lstm::kGates ? body(Lstm{}) : gates == Gru::kGates ? body(Gru{}) : body(Rnn{});
-}
-
-// Adds each row of `values` to the row of `out` that `rows` names.
-void add_rows(Reals values, Matrix<Index> rows, Reals out) {
-  for (Index i = 0; i < values.rows; ++i)
-    for (Index j = 0; j < values.cols; ++j) out[rows.data[i]][j] += values[i][j];
-}
-
-}  // namespace
 
 EXPORT seqlm_matmul(int threads, Array a, Array b, Array start, Array out) {
   return guarded(threads, [&] { matmul<REAL>(a, b, start, out); });
 }
 
-EXPORT seqlm_recur_forward(int threads, const Array* arrays, Array fed) {
+EXPORT seqlm_recur_forward(int threads, Array code, const Array* arrays) {
   const auto sequence = unpack<Sequence<REAL>>(arrays);
   return guarded(threads, [&] {
-    with_cell(sequence.weights,
-              [&](auto cell) { recur_forward<decltype(cell), REAL>(sequence, fed); });
+    with_cell(code, [&](auto cell) { TimeLoop(sequence, cell).forward(); });
   });
 }
 
-EXPORT seqlm_recur_backward(int threads, const Array* arrays, Array d_input, Array d_recurrent,
-                            Array d_bias) {
+EXPORT seqlm_recur_backward(int threads, Array code, const Array* arrays, const Array* gradients) {
   const auto sequence = unpack<Sequence<REAL>>(arrays);
+  const auto d = unpack<SequenceGradients<REAL>>(gradients);
   return guarded(threads, [&] {
-    with_cell(sequence.weights, [&](auto cell) {
-      recur_backward<decltype(cell), REAL>(sequence, d_input, d_recurrent, d_bias);
-    });
+    with_cell(code, [&](auto cell) { TimeLoop(sequence, cell).backward(d); });
   });
 }
 
 EXPORT seqlm_softmax(int threads, const Array* arrays, std::intptr_t budget) {
   const auto problem = unpack<SoftmaxProblem<REAL>>(arrays);
   return guarded(threads, [&] { Softmax<REAL>(problem, budget).run(); });
+}
+
+EXPORT seqlm_hold(int threads, Array x, Array changes, Array real, std::intptr_t adjoint, Array out) {
+  return guarded(threads, [&] {
+    (adjoint ? hold<true, REAL> : hold<false, REAL>)(x, changes, real, out);
+  });
+}
+
+EXPORT seqlm_draw_mask(int threads, Array words, std::intptr_t batch, Array positions, Array scale,
+                       Array out) {
+  return guarded(threads, [&] {
+    draw_mask<REAL>(Matrix<Word>(words).data, batch, positions, *Reals(scale).data, out);
+  });
 }
 
 EXPORT seqlm_run_program(int threads, Array code, Array results, Array scalars, Array rows,
@@ -75,6 +58,9 @@ EXPORT seqlm_run_program(int threads, Array code, Array results, Array scalars, 
 }
 
 EXPORT seqlm_add_rows(int, Array values, Array rows, Array out) {
-  add_rows(values, rows, out);
+  const Reals from = values, to = out;
+  const Index* const places = Matrix<Index>(rows).data;
+  for (Index i = 0; i < from.rows; ++i)
+    for (Index j = 0; j < from.cols; ++j) to[places[i]][j] += from[i][j];
   return 0;
 }

@@ -55,19 +55,25 @@ void pack_strip(Matrix<T> from, T* to) {
   }
 }
 
+// Copies a matrix into the columns of `to` from `first` on, which is a whole number of vectors.
 template <class T>
-Panels<T> pack(Matrix<T> from, T* memory) {
-  const auto to = Panels<T>::packed(memory, from.rows, from.cols);
+void pack_into(Matrix<T> from, Panels<T> to, Index first) {
   if (from.col_stride == 1) {
     for (Index k = 0; k < from.rows; ++k)
       for (Index j = 0; j < from.cols; j += kLanes<T>) {
         __builtin_prefetch(from[k + 6] + j);
-        store(to.column(j) + k * to.row_stride, load(from[k] + j, from.cols - j));
+        store(to.column(first + j) + k * to.row_stride, load(from[k] + j, from.cols - j));
       }
   } else {
     for (Index j = 0; j < from.cols; j += kLanes<T>)
-      pack_strip(from.col_range({j, std::min(from.cols, j + kLanes<T>)}), to.column(j));
+      pack_strip(from.col_range({j, std::min(from.cols, j + kLanes<T>)}), to.column(first + j));
   }
+}
+
+template <class T>
+Panels<T> pack(Matrix<T> from, T* memory) {
+  const auto to = Panels<T>::packed(memory, from.rows, from.cols);
+  pack_into(from, to, 0);
   return to;
 }
 
@@ -206,19 +212,22 @@ void multiply(Matrix<T> a, Panels<T> b, Matrix<T> start, Matrix<T> out) {
   }
 }
 
-// out = a * b on one thread, where `a` is in the cache and the packed `b` is read once.
+// out = a * b on one thread, where `a` is in the cache and the packed `b` is read once. If `b` is
+// too large for the cache, reading it `backwards` every other time finds the last part still there.
 template <class T>
-void multiply_few_rows(Matrix<T> a, Panels<T> b, Matrix<T> out) {
-  const Index slivers = divide_up(a.rows, kTileRows);
+void multiply_few_rows(Matrix<T> a, Panels<T> b, Matrix<T> out, bool backwards = false) {
+  const Index slivers = divide_up(a.rows, kTileRows), panels = divide_up(b.cols, kPanelWidth<T>);
   if (slivers == 0) return;
   const Index step = std::min<Index>(64, divide_up(kPanelWidth<T> * sizeof(T), slivers));
-  for (Index col = 0; col < b.cols; col += kPanelWidth<T>) {
-    const Index next = col + kPanelWidth<T> < b.cols ? col + kPanelWidth<T> : 0;
-    const char* upcoming = reinterpret_cast<const char*>(b.column(next));
+  const auto column = [=](Index index) {
+    return (backwards ? panels - 1 - index : index) * kPanelWidth<T>;
+  };
+  for (Index panel = 0; panel < panels; ++panel) {
+    const T* const next = b.column(column(std::min(panel + 1, panels - 1)));
     for (Index sliver = 0; sliver < slivers; ++sliver) {
       const Range rows = part(a.rows, sliver, slivers);
-      multiply_at<false>(rows, col, a[rows.begin], a.row_stride, b, {}, out,
-                         upcoming + sliver * step * b.depth, step);
+      multiply_at<false>(rows, column(panel), a[rows.begin], a.row_stride, b, {}, out,
+                         reinterpret_cast<const char*>(next) + sliver * step * b.depth, step);
     }
   }
 }

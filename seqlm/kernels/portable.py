@@ -1,12 +1,12 @@
 """The kernels in NumPy, for machines without a compiler."""
 
-from collections.abc import Iterator
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from seqlm.kernels.problems import MaybeArray, Sequence, SoftmaxProblem
+from seqlm.kernels.portable_recurrent import recur_backward, recur_forward  # noqa: F401
+from seqlm.kernels.problems import MaybeArray, SoftmaxProblem
+from seqlm.kernels.splitmix import random_bits
 
 # In the order of `Operation` in program.h.
 OPERATIONS = ("add", "subtract", "multiply", "divide", "maximum", "minimum", "sqrt")
@@ -25,72 +25,34 @@ def add_rows(values: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
     np.add.at(out, rows, values)
 
 
-def _sigmoid(x: np.ndarray) -> np.ndarray:
-    return 0.5 * np.tanh(0.5 * x) + 0.5
-
-
-def _steps(s: Sequence) -> Iterator[tuple[slice, np.ndarray, Any, Any]]:
-    """Each step's positions, their rows in the batch, and those rows' two masks."""
-    for begin, end in pairwise(s.starts):
-        rows = s.slots[begin:end] % len(s.hidden)
-        masks = (1 if mask is None else mask[rows] for mask in (s.hidden_mask, s.memory_mask))
-        yield slice(begin, end), rows, next(masks), next(masks)
-
-
-def recur_forward(s: Sequence, fed: np.ndarray) -> None:
-    """Run the steps, leaving the activations in `s.gates` and the masked states in `fed`."""
-    count = s.weights.shape[1] // len(s.weights)
-    for now, rows, hidden_mask, memory_mask in _steps(s):
-        hidden = s.hidden[rows]
-        fed[now] = hidden * hidden_mask
-        direct, recurrent = np.hsplit(s.gates[now], count), np.hsplit(fed[now] @ s.weights, count)
-        gates = [_sigmoid(a + b) for a, b in zip(direct[:-1], recurrent, strict=False)]
-        if count == 4:
-            i, f, o = gates
-            candidate, previous = np.tanh(direct[3] + recurrent[3]), s.memory[rows]
-            s.memory[rows] = f * previous + i * candidate * memory_mask
-            squashed = np.tanh(s.memory[rows])
-            s.kept[now] = np.hstack([previous, squashed])
-            hidden = o * squashed
-        elif count == 3:
-            r, z = gates
-            candidate = np.tanh(direct[2] + r * recurrent[2])
-            s.kept[now] = np.hstack([candidate - hidden, recurrent[2]])
-            hidden = hidden + z * (candidate - hidden)
-        else:
-            hidden = candidate = np.tanh(direct[0] + recurrent[0])
-        s.gates[now] = np.hstack([*gates, candidate])
-        s.hidden[rows] = s.outputs[s.slots[now]] = hidden
-
-
-def recur_backward(
-    s: Sequence, d_input: np.ndarray, d_recurrent: np.ndarray, d_bias: np.ndarray
+def hold(
+    x: np.ndarray, changes: np.ndarray, real: np.ndarray, adjoint: bool, out: np.ndarray
 ) -> None:
-    """Run the steps backwards. The state and the outputs in `s` are now gradients."""
-    count = s.weights.shape[1] // len(s.weights)
-    for now, rows, hidden_mask, memory_mask in reversed(list(_steps(s))):
-        d_hidden = s.hidden[rows] + (0 if s.outputs is None else s.outputs[s.slots[now]])
-        carried = 0
-        if count == 4:
-            i, f, o, g = np.hsplit(s.gates[now], 4)
-            previous, squashed = np.hsplit(s.kept[now], 2)
-            d_memory = s.memory[rows] + d_hidden * o * (1 - squashed**2)
-            written = d_memory * memory_mask * i
-            d_f, d_o = d_memory * previous * f * (1 - f), d_hidden * squashed * o * (1 - o)
-            d_input[now] = np.hstack([written * g * (1 - i), d_f, d_o, written * (1 - g**2)])
-            s.memory[rows] = d_memory * f
-        elif count == 3:
-            r, z, n = np.hsplit(s.gates[now], 3)
-            change, product = np.hsplit(s.kept[now], 2)
-            d_n = d_hidden * z * (1 - n**2)
-            d_gates = [d_n * product * r * (1 - r), d_hidden * change * z * (1 - z)]
-            d_input[now] = np.hstack([*d_gates, d_n])
-            d_recurrent[now] = np.hstack([*d_gates, d_n * r])
-            carried = d_hidden * (1 - z)
-        else:
-            d_input[now] = d_hidden * (1 - s.gates[now] ** 2)
-        s.hidden[rows] = carried + d_recurrent[now] @ s.weights.T * hidden_mask
-    d_bias += d_input.sum(0)
+    """The latest of `x` where `changes` was not zero or, with `adjoint`, the gradient of that."""
+    x, changes, out = (a.reshape(*real.shape, a.shape[1]) for a in (x, changes, out))
+    carried = np.zeros(x.shape[1:], x.dtype)
+    for time in range(len(x))[:: -1 if adjoint else 1]:
+        now = x[time], changes[time], real[time, :, None]
+        carried, out[time] = hold_step(np, adjoint, carried, now)
+
+
+def hold_step(xp: Any, adjoint: bool, carried: Any, now: tuple[Any, Any, Any]) -> tuple[Any, Any]:
+    """What `hold` carries on from one step, and its result there."""
+    x, changes, real = now
+    changed = real & (changes != 0)
+    if adjoint:
+        total = carried + xp.where(real, x, 0)
+        return xp.where(changed, 0, total), xp.where(changed, total, 0)
+    latest = xp.where(changed, x, carried)
+    return latest, xp.where(real, latest, 0)
+
+
+def draw_mask(
+    words: np.ndarray, batch: int, positions: np.ndarray, scale: np.ndarray, out: np.ndarray
+) -> None:
+    """Give `out` zero or `scale` for each row and position. See `draws.h`."""
+    by_step = positions.reshape(len(out) // batch, -1, out.shape[1])
+    out[:] = (random_bits(np, words, batch, by_step) >= words[5]).reshape(out.shape) * scale
 
 
 def softmax(p: SoftmaxProblem, budget: int) -> None:

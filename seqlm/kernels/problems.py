@@ -13,13 +13,27 @@ class Sequence(NamedTuple):
     starts: np.ndarray
     slots: np.ndarray
     weights: np.ndarray
+    bias: MaybeArray
+    peepholes: MaybeArray
     hidden_mask: MaybeArray
     memory_mask: MaybeArray
+    hidden_changes: MaybeArray
+    memory_changes: MaybeArray
     gates: np.ndarray
     kept: np.ndarray
+    fed: np.ndarray
     hidden: np.ndarray
     memory: MaybeArray
     outputs: MaybeArray
+
+
+class SequenceGradients(NamedTuple):
+    """What the backward pass of a `Sequence` gives. See `recurrent.h`."""
+
+    d_input: np.ndarray
+    d_recurrent: np.ndarray
+    d_bias: np.ndarray
+    d_peepholes: MaybeArray
 
 
 class SoftmaxProblem(NamedTuple):

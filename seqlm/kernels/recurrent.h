@@ -1,244 +1,255 @@
 // The time loop of a recurrent layer. Each thread owns a range of the units and keeps their weights
-// in its cache, so the threads meet once a step.
+// in its cache, so the threads meet once a step, or twice if the cell resets first.
 //
 // Padding is left out: arrays have a row for each real position, in order of time. `slots` gives a
 // position's time * batch + row, and `starts` the first position of each step.
+//
+// A feed is the masked hidden state as it enters the recurrent product. Either all the gates share
+// one, or each has its own.
 #pragma once
 
+#include "cells.h"
 #include "matmul.h"
-
-// One vector of units at one position, as a cell sees it.
-template <class T, int Gates>
-struct Units {
-  Vec<T> gates[Gates];  // in: the input's share of the pre-activations; out: the activations
-  Vec<T> kept[2];       // what else the backward pass needs
-  Vec<T> hidden, memory;  // the state, or its gradient
-  Vec<T> memory_mask;
-};
-
-struct Lstm {
-  static constexpr int kGates = 4, kKept = 2;
-  static constexpr bool kGatesRecurrence = false;
-
-  template <class T>
-  static INLINE void forward(Units<T, 4>& u, const Vec<T>* recurrent) {
-    auto& [i, f, o, g] = u.gates;
-    i = sigmoid<T>(i + recurrent[0]);
-    f = sigmoid<T>(f + recurrent[1]);
-    o = sigmoid<T>(o + recurrent[2]);
-    g = tanh<T>(g + recurrent[3]);
-    u.kept[0] = u.memory;
-    u.memory = f * u.memory + i * g * u.memory_mask;
-    u.kept[1] = tanh<T>(u.memory);
-    u.hidden = o * u.kept[1];
-  }
-
-  template <class T>
-  static INLINE void backward(Units<T, 4>& u, Vec<T>* recurrent) {
-    const auto [i, f, o, g] = u.gates;
-    const auto [previous, squashed] = u.kept;
-    const Vec<T> memory = u.memory + u.hidden * o * (1 - squashed * squashed);
-    const Vec<T> written = memory * u.memory_mask;
-    recurrent[0] = u.gates[0] = written * g * i * (1 - i);
-    recurrent[1] = u.gates[1] = memory * previous * f * (1 - f);
-    recurrent[2] = u.gates[2] = u.hidden * squashed * o * (1 - o);
-    recurrent[3] = u.gates[3] = written * i * (1 - g * g);
-    u.memory = memory * f;
-    u.hidden = Vec<T>{};
-  }
-};
-
-struct Gru {
-  static constexpr int kGates = 3, kKept = 2;
-  static constexpr bool kGatesRecurrence = true;  // so the two products' gradients differ
-
-  template <class T>
-  static INLINE void forward(Units<T, 3>& u, const Vec<T>* recurrent) {
-    auto& [r, z, n] = u.gates;
-    r = sigmoid<T>(r + recurrent[0]);
-    z = sigmoid<T>(z + recurrent[1]);
-    n = tanh<T>(n + r * recurrent[2]);
-    u.kept[0] = n - u.hidden;
-    u.kept[1] = recurrent[2];
-    u.hidden += z * u.kept[0];
-  }
-
-  template <class T>
-  static INLINE void backward(Units<T, 3>& u, Vec<T>* recurrent) {
-    const auto [r, z, n] = u.gates;
-    const auto [change, product] = u.kept;
-    u.gates[2] = u.hidden * z * (1 - n * n);
-    recurrent[0] = u.gates[0] = u.gates[2] * product * r * (1 - r);
-    recurrent[1] = u.gates[1] = u.hidden * change * z * (1 - z);
-    recurrent[2] = u.gates[2] * r;
-    u.hidden *= 1 - z;
-  }
-};
-
-struct Rnn {
-  static constexpr int kGates = 1, kKept = 0;
-  static constexpr bool kGatesRecurrence = false;
-
-  template <class T>
-  static INLINE void forward(Units<T, 1>& u, const Vec<T>* recurrent) {
-    u.hidden = u.gates[0] = tanh<T>(u.gates[0] + recurrent[0]);
-  }
-
-  template <class T>
-  static INLINE void backward(Units<T, 1>& u, Vec<T>* recurrent) {
-    recurrent[0] = u.gates[0] = u.hidden * (1 - u.gates[0] * u.gates[0]);
-    u.hidden = Vec<T>{};
-  }
-};
 
 template <class T>
 struct Sequence {
   Matrix<Index> starts, slots;
-  Matrix<T> weights;                   // (units, gates * units)
-  Matrix<T> hidden_mask, memory_mask;  // (batch, units), or absent
-  Matrix<T> gates, kept;               // (positions, gates * units), (positions, 2 * units)
-  Matrix<T> hidden, memory;            // (batch, units): the state or its gradient, changed in place
-  Matrix<T> outputs;                   // (time * batch, units): the outputs or their gradient
+  Matrix<T> weights, bias, peepholes;  // (units, gates * units), (1, gates * units), (3, units)
+  Matrix<T> hidden_mask, memory_mask;  // (batch, feeds * units), (batch, units)
+  Matrix<T> hidden_changes, memory_changes;  // (time * batch, units): zero where zoneout holds
+  Matrix<T> gates, kept, fed;  // for each position, so many times the units: gates, 2 and feeds
+  Matrix<T> hidden, memory;    // (batch, units): the state or its gradient, changed in place
+  Matrix<T> outputs;           // (time * batch, units): the outputs or their gradient
+};
 
-  Index steps() const { return starts.cols - 1; }
-  Index units() const { return weights.rows; }
-  Range positions(Index step) const { return {starts.data[step], starts.data[step + 1]}; }
-  Index row(Index position) const { return slots.data[position] % hidden.rows; }
-  int threads() const {
-    const int useful = threads_for(double(hidden.rows + 4) * weights.rows * weights.cols, 1 << 16);
-    return int(std::min<Index>(useful, divide_up(units(), kLanes<T>)));
+// The products' gradients are one array, unless the cell gates its recurrence.
+template <class T>
+struct SequenceGradients {
+  Matrix<T> d_input, d_recurrent;  // (positions, gates * units)
+  Matrix<T> d_bias, d_peepholes;   // these are added to
+};
+
+// One vector of units at one position. Rows of arrays have a block of `units` for each gate or feed.
+template <class T>
+struct Spot {
+  Index position, slot, row, unit, units;
+
+  INLINE Vec<T> get(const T* from, int block = 0) const {
+    return load(from + block * units + unit, units - unit);
+  }
+  INLINE void put(T* to, Vec<T> value, int block = 0) const {
+    store(to + block * units + unit, value, units - unit);
+  }
+  INLINE Vec<T> mask(const Matrix<T>& masks, int block = 0) const {
+    return masks ? get(masks[row], block) : splat(T(1));
+  }
+  INLINE void prefetch(const T* from, int blocks) const {
+    for (int block = 0; block < blocks; ++block) __builtin_prefetch(from + block * units + unit, 1, 2);
   }
 };
 
-template <class T>
-INLINE Vec<T> load_mask(Matrix<T> mask, Index row, Index unit, Index count) {
-  return mask ? load(mask[row] + unit, count) : splat(T(1));
-}
-
-// Asks for one vector of units from each block of a row, ahead of its use.
-template <class T>
-INLINE void prefetch_units(const T* row, int blocks, Index units, Index unit) {
-  for (int block = 0; block < blocks; ++block) __builtin_prefetch(row + block * units + unit, 1, 2);
-}
-
-// `fed` receives the masked hidden state that enters each position's recurrent product.
 template <class Cell, class T>
-void recur_forward(const Sequence<T> s, const Matrix<T> fed) {
-  constexpr int gates = Cell::kGates, lanes = kLanes<T>;
-  const Index units = s.units(), batch = s.hidden.rows;
-  const int threads = s.threads();
-  const Index width = gates * round_up(units, lanes);
-  Scratch scratch;
-  T* const packed = scratch.take<T>(units * (width + threads * kPanelWidth<T>));
-  T* const products = scratch.take<T>(batch * (width + threads * lanes));
+class TimeLoop : Sequence<T> {
+  using S = Sequence<T>;
+  using S::starts, S::slots, S::weights, S::bias, S::peepholes, S::hidden_mask, S::memory_mask;
+  using S::hidden_changes, S::memory_changes, S::gates, S::kept, S::fed, S::hidden, S::memory;
+  using S::outputs;
+  static constexpr int kGates = Cell::kGates, lanes = kLanes<T>;
 
-  in_parallel(threads, [=](Team team) {
-    const Range owned = team.share(units, lanes);
-    // The gates of a vector of units are packed side by side.
-    const Index first = gates * owned.begin, cols = gates * round_up(owned.size(), lanes);
-    const auto weights =
-        Panels<T>::packed(packed + units * (first + team.rank * kPanelWidth<T>), units, cols);
-    for (Index k = 0; k < units; ++k)
-      for (Index unit = owned.begin, col = 0; unit < owned.end; unit += lanes)
-        for (int g = 0; g < gates; ++g, col += lanes)
-          store(weights.column(col) + k * weights.row_stride,
-                load(s.weights[k] + g * units + unit, units - unit));
-    const Matrix<T> product{products + batch * (first + team.rank * lanes), batch, cols,
-                            cols + lanes, 1};
+  const Cell cell;
+  const Index units = hidden.cols, batch = hidden.rows, steps = starts.cols - 1;
+  const int feeds = fed.cols / units, gates_fed = kGates / feeds;
+  const int early_feeds = feeds - Cell::kResetsFirst;  // those that a step has from its start
+  const int threads = std::min<Index>(
+      threads_for(double(batch + 4) * weights.rows * weights.cols, 1 << 16), divide_up(units, lanes));
 
-    for (Index step = 0; step < s.steps(); ++step) {
-      const Range now = s.positions(step);
-      for (Index p = now.begin; p < now.end; ++p)
-        for (Index row = s.row(p), unit = owned.begin; unit < owned.end; unit += lanes) {
-          const Index count = units - unit;
-          const Vec<T> mask = load_mask(s.hidden_mask, row, unit, count);
-          store(fed[p] + unit, load(s.hidden[row] + unit, count) * mask, count);
-        }
-      team.wait();
-      multiply_few_rows(fed.row_range(now), weights, product);
+ public:
+  TimeLoop(const S& sequence, Cell cell) : S(sequence), cell(cell) {}
 
-      for (Index p = now.begin; p < now.end; ++p)
-        for (Index row = s.row(p), unit = owned.begin; unit < owned.end; unit += lanes) {
-          const Index count = units - unit;
-          prefetch_units(s.gates[p + 2], gates, units, unit);
-          Units<T, gates> u{};
-          Vec<T> recurrent[gates];
-          for (int g = 0; g < gates; ++g) {
-            u.gates[g] = load(s.gates[p] + g * units + unit, count);
-            recurrent[g] = load(product[p - now.begin] + (unit - owned.begin) * gates + g * lanes);
+  void forward() const {
+    Scratch scratch;
+    const Index width = gates_fed * round_up(units, lanes) + threads * kPanelWidth<T>;
+    T* const packed = scratch.take<T>(feeds * Panels<T>::size(units, width));
+    const Matrix<T> products = scratch.matrix<T>(batch, kGates * round_up(units, lanes) + threads * lanes);
+
+    in_parallel(threads, [&](Team team) {
+      const Range owned = team.share(units, lanes);
+      const Index span = round_up(owned.size(), lanes);  // of one gate, in `panels` and `product`
+      const Matrix<T> product = products.col_range({kGates * owned.begin + team.rank * lanes, products.cols});
+      Panels<T> panels[kGates];
+      for (int f = 0; f < feeds; ++f) {
+        T* const all = packed + f * Panels<T>::size(units, width);
+        panels[f] = own_panels(all, units, gates_fed * owned.begin, gates_fed * span, team);
+      }
+      for (int g = 0; g < kGates; ++g)
+        pack_into(weights.col_range(block(g)).col_range(owned), panels[g / gates_fed],
+                  g % gates_fed * span);
+
+      for (Index step = 0; step < steps; ++step) {
+        const Range now = positions(step);
+        const auto multiply_feeds = [&](int first, int last) {
+          team.wait();
+          for (int f = first; f < last; ++f)
+            multiply_few_rows(fed.row_range(now).col_range(block(f)), panels[f],
+                              product.col_range({f * span, kGates * span}), step % 2);
+        };
+        const auto read = [&](Spot<T> at, Vec<T>* recurrent) __attribute__((always_inline)) {
+          Units<T, kGates> u = read_units(at);
+          for (int g = 0; g < kGates; ++g) {
+            recurrent[g] = load(product[at.position - now.begin] + g * span + at.unit - owned.begin);
+            if (bias) recurrent[g] += at.get(bias[0], g);
           }
-          u.hidden = load(s.hidden[row] + unit, count);
-          if (s.memory) u.memory = load(s.memory[row] + unit, count);
-          u.memory_mask = load_mask(s.memory_mask, row, unit, count);
-          Cell::template forward<T>(u, recurrent);
-          for (int g = 0; g < gates; ++g) store(s.gates[p] + g * units + unit, u.gates[g], count);
-          for (int k = 0; k < Cell::kKept; ++k) store(s.kept[p] + k * units + unit, u.kept[k], count);
-          if (s.memory) store(s.memory[row] + unit, u.memory, count);
-          store(s.hidden[row] + unit, u.hidden, count);
-          store(s.outputs[s.slots.data[p]] + unit, u.hidden, count);
+          return u;
+        };
+        for (int f = 0; f < early_feeds; ++f)
+          each(now, owned, [&](Spot<T> at) { feed(at, at.get(hidden[at.row]), f); });
+        multiply_feeds(0, early_feeds);
+        if constexpr (Cell::kResetsFirst) {
+          each(now, owned, [&](Spot<T> at) {
+            Vec<T> recurrent[kGates];
+            Units<T, kGates> u = read(at, recurrent);
+            feed(at, cell.template reset<T>(u, recurrent), early_feeds);
+            for (int g = 0; g < early_feeds; ++g) at.put(gates[at.position], u.gates[g], g);
+          });
+          multiply_feeds(early_feeds, feeds);
         }
-    }
-  });
-}
+        each(now, owned, [&](Spot<T> at) {
+          Vec<T> recurrent[kGates];
+          Units<T, kGates> u = read(at, recurrent);
+          cell.template forward<T>(u, recurrent);
+          for (int g = 0; g < kGates; ++g) at.put(gates[at.position], u.gates[g], g);
+          for (int k = 0; k < Cell::kKept; ++k) at.put(kept[at.position], u.kept[k], k);
+          at.put(outputs[at.slot], u.hidden);
+          advance(at, hidden, u.hidden, hidden_changes);
+          if (Cell::kMemory) advance(at, memory, u.memory, memory_changes);
+        });
+      }
+    });
+  }
 
-// Gives the gradients of the input product and of the recurrent product, which are one array
-// unless the cell gates its recurrence, and adds to the gradient of the bias.
-template <class Cell, class T>
-void recur_backward(const Sequence<T> s, const Matrix<T> d_input, const Matrix<T> d_recurrent,
-                    const Matrix<T> d_bias) {
-  constexpr int gates = Cell::kGates, lanes = kLanes<T>;
-  const Index units = s.units(), batch = s.hidden.rows, depth = gates * units;
-  const int threads = s.threads();
-  Scratch scratch;
-  T* const packed = scratch.take<T>(depth * (units + threads * kPanelWidth<T>));
-  const Matrix<T> products = scratch.matrix<T>(batch, units);
-  const Matrix<T> bias = scratch.matrix<T>(gates, units);
+  void backward(const SequenceGradients<T> d) const {
+    Scratch scratch;
+    const Index depth = gates_fed * units, width = units + threads * kPanelWidth<T>;
+    T* const packed = scratch.take<T>(feeds * Panels<T>::size(depth, width));
+    const Matrix<T> product = scratch.matrix<T>(batch, units);
+    const Matrix<T> sums = scratch.matrix<T>(kGates + 3, units);  // for the bias and the peepholes
 
-  in_parallel(threads, [=](Team team) {
-    const Range owned = team.share(units, lanes);
-    const auto weights = pack(s.weights.transposed().col_range(owned),
-                              packed + depth * (owned.begin + team.rank * kPanelWidth<T>));
-    for (int g = 0; g < gates; ++g)
-      for (Index unit = owned.begin; unit < owned.end; unit += lanes)
-        store(bias[g] + unit, load(d_bias[0] + g * units + unit, units - unit));
+    in_parallel(threads, [&](Team team) {
+      const Range owned = team.share(units, lanes);
+      Panels<T> panels[kGates];
+      const auto columns = [=](int f) { return Range{f * depth, (f + 1) * depth}; };
+      for (int f = 0; f < feeds; ++f) {
+        T* const all = packed + f * Panels<T>::size(depth, width);
+        panels[f] = own_panels(all, depth, owned.begin, owned.size(), team);
+        pack_into(weights.col_range(columns(f)).transposed().col_range(owned), panels[f], 0);
+      }
+      for (Index row = 0; row < sums.rows; ++row)
+        std::fill_n(sums[row] + owned.begin, round_up(owned.size(), lanes), 0);
+      const auto add = [=](Spot<T> at, int row, Vec<T> term) {
+        store(sums[row] + at.unit, load(sums[row] + at.unit) + term);
+      };
 
-    for (Index step = s.steps() - 1; step >= 0; --step) {
-      const Range now = s.positions(step);
-      for (Index p = now.begin; p < now.end; ++p)
-        for (Index row = s.row(p), unit = owned.begin; unit < owned.end; unit += lanes) {
-          const Index count = units - unit;
-          prefetch_units(s.gates[p + 2], gates, units, unit);
-          prefetch_units(s.kept[p + 2], Cell::kKept, units, unit);
-          Units<T, gates> u{};
-          Vec<T> recurrent[gates];
-          for (int g = 0; g < gates; ++g) u.gates[g] = load(s.gates[p] + g * units + unit, count);
-          for (int k = 0; k < Cell::kKept; ++k) u.kept[k] = load(s.kept[p] + k * units + unit, count);
-          u.hidden = load(s.hidden[row] + unit, count);
-          if (s.outputs) u.hidden += load(s.outputs[s.slots.data[p]] + unit, count);
-          if (s.memory) u.memory = load(s.memory[row] + unit, count);
-          u.memory_mask = load_mask(s.memory_mask, row, unit, count);
-          Cell::template backward<T>(u, recurrent);
-          for (int g = 0; g < gates; ++g) {
-            store(d_input[p] + g * units + unit, u.gates[g], count);
-            if (Cell::kGatesRecurrence) store(d_recurrent[p] + g * units + unit, recurrent[g], count);
-            store(bias[g] + unit, load(bias[g] + unit) + u.gates[g]);
+      for (Index step = steps - 1; step >= 0; --step) {
+        const Range now = positions(step);
+        // Calls `body` with the gradient of the hidden state that entered a feed.
+        const auto through_feed = [&](int f, auto body) {
+          multiply_few_rows(d.d_recurrent.row_range(now).col_range(columns(f)), panels[f],
+                            product.col_range(owned), step % 2);
+          each(now, owned, [&](Spot<T> at) {
+            body(at, at.get(product[at.position - now.begin]) * at.mask(hidden_mask, f));
+          });
+        };
+        each(now, owned, [&](Spot<T> at) {
+          at.prefetch(kept[at.position + 2], Cell::kKept);
+          Units<T, kGates> u = read_units(at);
+          for (int k = 0; k < Cell::kKept; ++k) u.kept[k] = at.get(kept[at.position], k);
+          const Vec<T> held_hidden = split_off_held(at, u.hidden, hidden_changes);
+          const Vec<T> held_memory = split_off_held(at, u.memory, memory_changes);
+          if (outputs) u.hidden += at.get(outputs[at.slot]);
+          Vec<T> recurrent[kGates];
+          cell.template backward<T>(u, recurrent);
+          for (int g = 0; g < kGates; ++g) {
+            at.put(d.d_input[at.position], u.gates[g], g);
+            if (Cell::kGatesRecurrence) at.put(d.d_recurrent[at.position], recurrent[g], g);
+            add(at, g, u.gates[g]);
           }
-          if (s.memory) store(s.memory[row] + unit, u.memory, count);
-          store(s.hidden[row] + unit, u.hidden, count);
+          if (Cell::kMemory && peepholes)
+            for (int k = 0; k < 3; ++k) add(at, kGates + k, u.peepholes[k]);
+          at.put(hidden[at.row], u.hidden + held_hidden);
+          if (Cell::kMemory) at.put(memory[at.row], u.memory + held_memory);
+        });
+        team.wait();
+        if constexpr (Cell::kResetsFirst) {
+          through_feed(early_feeds, [&](Spot<T> at, Vec<T> d_reset) {
+            Units<T, kGates> u = read_units(at);
+            u.kept[1] = at.get(kept[at.position], 1);
+            cell.template backward_reset<T>(u, d_reset);
+            at.put(d.d_input[at.position], u.gates[0]);
+            add(at, 0, u.gates[0]);
+            at.put(hidden[at.row], u.hidden);
+          });
+          team.wait();
         }
-      team.wait();
-      multiply_few_rows(d_recurrent.row_range(now), weights, products.col_range(owned));
+        for (int f = 0; f < early_feeds; ++f)
+          through_feed(f, [&](Spot<T> at, Vec<T> d_hidden) {
+            at.put(hidden[at.row], at.get(hidden[at.row]) + d_hidden);
+          });
+      }
+      for (Index unit = owned.begin; unit < owned.end; ++unit) {
+        for (int g = 0; g < kGates; ++g) d.d_bias[0][g * units + unit] += sums[g][unit];
+        for (int k = 0; k < peepholes.rows; ++k) d.d_peepholes[k][unit] += sums[kGates + k][unit];
+      }
+    });
+  }
 
-      for (Index p = now.begin; p < now.end; ++p)
-        for (Index row = s.row(p), unit = owned.begin; unit < owned.end; unit += lanes) {
-          const Index count = units - unit;
-          const Vec<T> mask = load_mask(s.hidden_mask, row, unit, count);
-          const Vec<T> through = load(products[p - now.begin] + unit, count) * mask;
-          store(s.hidden[row] + unit, load(s.hidden[row] + unit, count) + through, count);
-        }
-    }
-    for (int g = 0; g < gates; ++g)
+ private:
+  Range positions(Index step) const { return {starts.data[step], starts.data[step + 1]}; }
+  Range block(int index) const { return {index * units, (index + 1) * units}; }
+
+  // A thread's columns of a matrix in `all`, which has room for every thread's last panel.
+  static Panels<T> own_panels(T* all, Index depth, Index first, Index cols, Team team) {
+    const Index column_size = Panels<T>::size(depth, 1) / kPanelWidth<T>;
+    return Panels<T>::packed(all + (first + team.rank * kPanelWidth<T>) * column_size, depth, cols);
+  }
+
+  template <class Body>
+  __attribute__((flatten)) void each(Range now, Range owned, Body body) const {
+    for (Index position = now.begin; position < now.end; ++position) {
+      const Index slot = slots.data[position], row = slot % batch;
       for (Index unit = owned.begin; unit < owned.end; unit += lanes)
-        store(d_bias[0] + g * units + unit, load(bias[g] + unit), units - unit);
-  });
-}
+        body(Spot<T>{position, slot, row, unit, units});
+    }
+  }
+
+  INLINE Units<T, kGates> read_units(Spot<T> at) const {
+    Units<T, kGates> u{};
+    at.prefetch(gates[at.position + 2], kGates);
+    for (int g = 0; g < kGates; ++g) u.gates[g] = at.get(gates[at.position], g);
+    u.hidden = at.get(hidden[at.row]);
+    if (!Cell::kMemory) return u;
+    u.memory = at.get(memory[at.row]);
+    u.memory_mask = at.mask(memory_mask);
+    if (peepholes)
+      for (int k = 0; k < 3; ++k) u.peepholes[k] = at.get(peepholes[k]);
+    return u;
+  }
+
+  INLINE void feed(Spot<T> at, Vec<T> value, int f) const {
+    at.put(fed[at.position], value * at.mask(hidden_mask, f), f);
+  }
+
+  static INLINE void advance(Spot<T> at, const Matrix<T>& state, Vec<T> next,
+                             const Matrix<T>& changes) {
+    if (changes) next = at.get(changes[at.slot]) != 0 ? next : at.get(state[at.row]);
+    at.put(state[at.row], next);
+  }
+
+  // Takes out of a state's gradient the units that zoneout held, as those go past the cell.
+  static INLINE Vec<T> split_off_held(Spot<T> at, Vec<T>& gradient, const Matrix<T>& changes) {
+    if (!changes) return Vec<T>{};
+    const auto changed = at.get(changes[at.slot]) != 0;
+    const Vec<T> held = changed ? Vec<T>{} : gradient;
+    gradient = changed ? gradient : Vec<T>{};
+    return held;
+  }
+};

@@ -1,23 +1,41 @@
 """The base of all cells."""
 
 from dataclasses import replace
-from typing import Any
 
 import aesara.tensor as at
+from numpy.typing import ArrayLike
 
 from seqlm.core.checks import check_integer
 from seqlm.core.errors import ArgumentError
+from seqlm.engine.ops.stepping import Masks, Weights
 from seqlm.engine.parameters import Parameters
 from seqlm.engine.variables import Tensor, as_tensor
-from seqlm.nn.runner import Masks, Runner, StepRunner, is_training
-from seqlm.nn.states import State, as_state, flatten, unflatten
+from seqlm.kernels.cells import Recurrence
+from seqlm.nn.runner import Runner, StepRunner, is_training
+from seqlm.nn.states import Sizes, State, as_state, flatten, unflatten
 
 
 class Cell:
     """One step of a recurrence. A subclass adds its weights to `params` and defines `step`.
 
-    `state_sizes` has the width of each state, the hidden state first. The output is as wide as
-    the hidden state unless `output_size` says otherwise.
+    It then works with `unroll`, and inside every cell that is made of others. Define
+    `initial_state` too if that is not zero.
+
+    Args:
+        params: Where the weights go.
+        path: Their group, which also names the cell's dropout masks.
+        input_size: The width of the input.
+        state_sizes: The width of each state, the hidden state first.
+        output_size: The width of the output, if it is not that of the hidden state.
+
+    >>> import seqlm
+    >>> class RunningSum(Cell):
+    ...     def step(self, x, state, masks):
+    ...         return state[0] + x, (state[0] + x,)
+    >>> cell = RunningSum(seqlm.Parameters(), "sum", 1, state_sizes=(1,))
+    >>> _, state = cell([[2.0]])
+    >>> seqlm.function([], cell([[3.0]], state)[0])().item()
+    5.0
     """
 
     gates = 1
@@ -31,7 +49,7 @@ class Cell:
         params: Parameters,
         path: str,
         input_size: int,
-        state_sizes: tuple[Any, ...],
+        state_sizes: Sizes,
         output_size: int | None = None,
     ) -> None:
         if not isinstance(params, Parameters):
@@ -41,7 +59,7 @@ class Cell:
         sizes = [check_integer(f"{path}: a state's size", size) for size in flatten(state_sizes)]
         self.params, self.path = params, path
         self.input_size = check_integer(f"{path}: input_size", input_size)
-        self.state_sizes: tuple[Any, ...] = unflatten(state_sizes, sizes)
+        self.state_sizes: Sizes = unflatten(state_sizes, sizes)
         self.output_size = check_integer(
             f"{path}: output_size", sizes[0] if output_size is None else output_size
         )
@@ -54,15 +72,18 @@ class Cell:
         """
         raise NotImplementedError(f"{type(self).__name__} must define step(x, state, masks)")
 
-    def initial_state(self, batch: Any) -> State:
-        """The state before the first step."""
+    def initial_state(self, batch: int | Tensor) -> State:
+        """The state of `batch` rows before the first step."""
         zeros = (at.zeros((batch, size), self.params.dtype) for size in flatten(self.state_sizes))
         return unflatten(self.state_sizes, zeros)
 
     def __call__(
-        self, x: Any, state: State | None = None, *, training: bool = False
+        self, x: Tensor | ArrayLike, state: State | None = None, *, training: bool = False
     ) -> tuple[Tensor, State]:
-        """Take one step by hand. Dropout masks stay the same until `reset`."""
+        """Take one step by hand, from `x` (batch, input_size) to the output and the next state.
+
+        Dropout masks stay the same until `reset`, across the calls of a compiled function too.
+        """
         self.require_causal("stepping by hand")
         x = as_tensor("x", x, self.params.dtype, ndim=2)
         runner = self._by_hand or StepRunner(batch=None, training=False, random=self.params.random)
@@ -93,8 +114,8 @@ class Cell:
         """The innermost cells, in the order of their states."""
         return [self]
 
-    def fused_weights(self) -> tuple[Tensor, Tensor, Tensor] | None:
-        """The weights for `ops.recur`, if that computes exactly what `step` does."""
+    def fused(self) -> tuple[Recurrence, Weights] | None:
+        """The equations and the weights, if a kernel computes exactly what `step` does."""
         return None
 
     def checked_step(self, x: Tensor, state: State, masks: Masks) -> tuple[Tensor, State]:
@@ -106,6 +127,7 @@ class Cell:
         return output, as_state(f"the state from {name}", result[1], self.state_sizes, dtype)
 
     def require_causal(self, purpose: str) -> None:
+        """Refuse a `purpose` that takes one step at a time, if the cell needs them all."""
         if not self.causal:
             raise ArgumentError(
                 f"a bidirectional cell needs the whole sequence, so {purpose} cannot apply to it: "

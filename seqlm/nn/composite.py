@@ -1,15 +1,16 @@
 """Cells that are made of other cells."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 from itertools import islice, pairwise
-from typing import Any
 
 import aesara.tensor as at
 
-from seqlm.core.errors import ArgumentError
+from seqlm.core.errors import ArgumentError, SeqlmWarning
+from seqlm.engine.ops.stepping import Masks
 from seqlm.engine.variables import Tensor
 from seqlm.nn.cell import Cell
-from seqlm.nn.runner import Masks, Runner, StepRunner
+from seqlm.nn.runner import Runnable, Runner, StepRunner
 from seqlm.nn.states import State, flatten
 
 
@@ -22,12 +23,20 @@ class Composite(Cell):
         if len({cell.params.dtype for cell in cells}) > 1:
             raise ArgumentError(f"the cells of a {type(self).__name__} must have one dtype")
         first, sizes = cells[0], tuple(cell.state_sizes for cell in cells)
+        if apart := [cell.path for cell in cells if cell.params is not first.params]:
+            warnings.warn(
+                f"{', '.join(apart)} and {first.path} have different Parameters, and this "
+                f"{type(self).__name__}'s params are only those of {first.path}: the others are "
+                "not trained or saved with them. Build the cells on one; load_cell takes params=",
+                SeqlmWarning,
+                stacklevel=3,
+            )
         path = f"{first.path}/{kind}"  # it has no weights, but its path names its masks
         super().__init__(first.params, path, first.input_size, sizes, cells[-1].output_size)
         self.cells = tuple(cells)
         self.causal = all(cell.causal for cell in cells)
 
-    def initial_state(self, batch: Any) -> State:
+    def initial_state(self, batch: int | Tensor) -> State:
         return tuple(cell.initial_state(batch) for cell in self.cells)
 
     def layers(self) -> list[Cell]:
@@ -35,26 +44,42 @@ class Composite(Cell):
 
     def step(self, x: Tensor, state: State, masks: Masks) -> tuple[Tensor, State]:
         self.require_causal("step")
-        remaining = iter(flatten(masks))
-        given = {layer: tuple(islice(remaining, len(layer.state_sizes))) for layer in self.layers()}
-        random = self.params.random
+        random, given = self.params.random, self.by_layer(flatten(masks))
         runner = StepRunner(batch=x.shape[0], training=False, random=random, given_masks=given)
         return self.route(x, state, runner)
 
+    def by_layer(self, masks: Iterable[Tensor | None]) -> dict[Runnable, Masks]:
+        """Share a mask for each state out among the innermost cells."""
+        remaining = iter(masks)
+        return {c: tuple(islice(remaining, len(flatten(c.state_sizes)))) for c in self.layers()}
+
 
 class Modifier(Composite):
-    """A cell round one `base_cell`, whose state is also its own."""
+    """A cell that wraps one `base_cell`, whose state is also its own."""
 
     def __init__(self, kind: str, base_cell: Cell) -> None:
         super().__init__(kind, [base_cell])
         self.base_cell, self.state_sizes = base_cell, base_cell.state_sizes
 
-    def initial_state(self, batch: Any) -> State:
+    def initial_state(self, batch: int | Tensor) -> State:
         return self.base_cell.initial_state(batch)
 
 
 class StackedCell(Composite):
-    """Each cell reads the output of the one before it."""
+    """Several layers, each of which reads the output of the one before it.
+
+    The state is a tuple of the cells' states.
+
+    Args:
+        cells: From the lowest up. They should share one `Parameters`: otherwise there is a warning,
+            since `params` has only the first cell's.
+
+    >>> import seqlm
+    >>> params = seqlm.Parameters()
+    >>> lower, upper = seqlm.nn.LSTMCell(params, "a", 3, 5), seqlm.nn.GRUCell(params, "b", 5, 2)
+    >>> StackedCell([lower, upper]).state_sizes
+    ((5, 5), (2,))
+    """
 
     def __init__(self, cells: Iterable[Cell]) -> None:
         super().__init__("stack", list(cells))
@@ -74,7 +99,15 @@ class StackedCell(Composite):
 
 
 class BidirectionalCell(Composite):
-    """The outputs of two cells side by side. The second reads each row from its last real step."""
+    """The outputs of two cells side by side, one for each direction of time.
+
+    It needs the whole sequence, so it works only in `unroll`. The state is a pair of the cells'.
+
+    Args:
+        forward_cell: Reads each row from its first step.
+        backward_cell: Reads each row from its last real step. It has the same input size and
+            `Parameters`.
+    """
 
     def __init__(self, forward_cell: Cell, backward_cell: Cell) -> None:
         super().__init__("bidirectional", [forward_cell, backward_cell])
@@ -89,12 +122,16 @@ class BidirectionalCell(Composite):
 
     def route(self, x: Tensor, state: State, runner: Runner) -> tuple[Tensor, State]:
         forward, forward_state = self.forward_cell.route(x, state[0], runner)
-        backward, backward_state = runner.backwards(self.backward_cell, x, state[1])
-        return at.concatenate([forward, backward], axis=2), (forward_state, backward_state)
+        backward, backward_state = self.backward_cell.route(x[::-1], state[1], runner.backwards())
+        return at.concatenate([forward, backward[::-1]], axis=2), (forward_state, backward_state)
 
 
 class ResidualCell(Modifier):
-    """Adds the input to the output."""
+    """Adds a cell's input to its output.
+
+    Args:
+        base_cell: A cell whose input and output are equally wide.
+    """
 
     def __init__(self, base_cell: Cell) -> None:
         super().__init__("residual", base_cell)

@@ -1,13 +1,13 @@
 """Layers without memory."""
 
-from typing import Any
-
 import aesara.tensor as at
+from numpy.typing import ArrayLike
 
 from seqlm.core.checks import check_rate
 from seqlm.core.errors import ArgumentError
 from seqlm.engine import ops
 from seqlm.engine.blocks import Deferred, Initializer, or_default
+from seqlm.engine.devices import Device
 from seqlm.engine.parameters import Parameters
 from seqlm.engine.variables import Tensor, as_ids, as_tensor
 from seqlm.nn.activations import Activation, as_activation
@@ -16,10 +16,23 @@ from seqlm.nn.runner import is_training
 
 
 class Embedding:
-    """A vector for each word, in the (vocabulary_size, size) matrix `path/W`.
+    """A vector for each word. Call it on ids (..., batch) for vectors (..., batch, size).
 
-    When training, `drop_words` zeroes whole vectors, with one decision for each word and row.
-    `initializer` fills the matrix in so many `blocks` of rows.
+    Args:
+        params: Where the matrix goes.
+        path: Its group. The matrix is `W` (vocabulary_size, size).
+        vocabulary_size: The number of words.
+        size: The width of a vector.
+        drop_words: When training, the rate at which whole vectors are zeroed, with one decision for
+            each word and row of the batch.
+        initializer: Fills the matrix. By default uniform in ±0.1.
+        blocks: The initializer is asked for so many blocks of rows, one at a time.
+        device: Where the matrix lives, as for `Parameters.add`.
+
+    >>> import seqlm
+    >>> embed = Embedding(seqlm.Parameters(), "words", 100, 8)
+    >>> seqlm.function([], embed([[4, 2]]))().shape
+    (1, 2, 8)
     """
 
     def __init__(
@@ -32,7 +45,7 @@ class Embedding:
         drop_words: float = 0.0,
         initializer: Initializer | Deferred | None = None,
         blocks: int = 1,
-        device: Any = None,
+        device: Device = None,
     ) -> None:
         self.params, self.path = params, path
         self.vocabulary_size, self.size = vocabulary_size, size
@@ -40,22 +53,32 @@ class Embedding:
         shape, initializer = (vocabulary_size, size), or_default(initializer, Uniform(-0.1, 0.1))
         self.weights = params.create(f"{path}/W", shape, initializer, blocks=blocks, device=device)
 
-    def __call__(self, words: Any, *, training: bool = False) -> Tensor:
-        """From ids (..., batch) to vectors (..., batch, size)."""
-        words = as_ids("words", words)
-        vectors = ops.lookup(self.weights, words)
+    def __call__(self, words: Tensor | ArrayLike, *, training: bool = False) -> Tensor:
+        ids = as_ids("words", words)
+        vectors = ops.lookup(self.weights, ids)
         if not is_training(training) or self.drop_words == 0:
             return vectors
-        if words.ndim == 0:
+        if ids.ndim == 0:
             raise ArgumentError("word dropout needs words with an axis for the batch")
         mask = self.params.random.mask(
-            f"{self.path}/words", words.shape[-1], words[..., None], vectors.dtype, self.drop_words
+            f"{self.path}/words", ids.shape[-1], ids[..., None], vectors.dtype, self.drop_words
         )
         return vectors * mask[..., 0][..., None]
 
 
 class Dense:
-    """`activation(x W + b)` over the last axis, with `path/input/W` and `path/input/b`."""
+    """`activation(x W + b)`. Call it on (..., input_size) for (..., size).
+
+    Args:
+        params: Where the weights go.
+        path: Their group. W is `input/W` (input_size, size), and b is `input/b`.
+        input_size: The width of the input.
+        size: The width of the output.
+        activation: A function, or one of the names that `RNNCell` lists.
+        initializer: Fills W. By default Glorot's uniform.
+        bias_initializer: Fills b. By default zero.
+        device: Where the weights live, as for `Parameters.add`.
+    """
 
     def __init__(
         self,
@@ -67,7 +90,7 @@ class Dense:
         activation: str | Activation = "linear",
         initializer: Initializer | None = None,
         bias_initializer: Initializer | None = None,
-        device: Any = None,
+        device: Device = None,
     ) -> None:
         self.params, self.path, self.input_size, self.size = params, path, input_size, size
         self.activation = as_activation("activation", activation)
@@ -81,12 +104,21 @@ class Dense:
             f"{path}/input/b", (size,), or_default(bias_initializer, Constant(0)), device=device
         )
 
-    def __call__(self, x: Any) -> Tensor:
+    def __call__(self, x: Tensor | ArrayLike) -> Tensor:
         return self.activation(ops.affine(as_tensor("x", x), self.weights, self.bias))
 
 
 class Dropout:
-    """Drops features when training: anew at each step or, if `variational`, once a sequence."""
+    """When training, zeroes features at random and scales the others up to keep the mean.
+
+    Call it on (time, batch, features) or (batch, features), with `training=`.
+
+    Args:
+        params: Has the seed and the precision.
+        path: Names the masks.
+        rate: The share of the features that are dropped.
+        variational: Draw one mask for a whole sequence, and not one for each step.
+    """
 
     def __init__(
         self, params: Parameters, path: str, rate: float, *, variational: bool = False
@@ -94,12 +126,13 @@ class Dropout:
         self.params, self.path, self.variational = params, path, variational
         self.rate = check_rate("rate", rate)
 
-    def __call__(self, x: Any, *, training: bool = False) -> Tensor:
-        """`x` is (time, batch, features) or (batch, features)."""
-        x = as_tensor("x", x, self.params.dtype)
+    def __call__(self, x: Tensor | ArrayLike, *, training: bool = False) -> Tensor:
+        return self._dropped(as_tensor("x", x, self.params.dtype), is_training(training))
+
+    def _dropped(self, x: Tensor, training: bool) -> Tensor:
         if x.ndim not in (2, 3):
             raise ArgumentError(f"{self.path}: x must have 2 or 3 axes, not {x.ndim}")
-        if not is_training(training) or self.rate == 0:
+        if not training or self.rate == 0:
             return x
         positions = at.arange(x.shape[-1])
         if x.ndim == 3 and not self.variational:

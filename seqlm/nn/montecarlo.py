@@ -2,17 +2,22 @@
 
 from collections.abc import Callable
 from functools import reduce
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from seqlm.core.checks import check_integer
 
 
-def monte_carlo_logprobs(function: Callable[..., Any], *inputs: Any, samples: int) -> np.ndarray:
-    """The log of the mean probability over so many calls of `function(*inputs)`.
+def monte_carlo_logprobs(
+    function: Callable[..., ArrayLike], *inputs: ArrayLike, samples: int
+) -> np.ndarray:
+    """The log of the mean probability over several dropout masks.
 
-    `function` gives log-probabilities from a graph built with `training=True`.
+    Args:
+        function: Gives log-probabilities, from a graph that was built with `training=True`.
+        inputs: Its arguments.
+        samples: How many times to call it.
     """
     check_integer("samples", samples)
     draws = (np.array(function(*inputs), "float64") for _ in range(samples))

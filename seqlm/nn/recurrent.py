@@ -1,6 +1,6 @@
-"""The LSTM, the GRU and the plain recurrent cell."""
+"""The LSTM, the GRU and the plain recurrent cell. `kernels/cells.py` has their equations."""
 
-from typing import Any
+from typing import NoReturn
 
 import aesara.tensor as at
 import numpy as np
@@ -8,19 +8,20 @@ import numpy as np
 from seqlm.core.checks import check_number, choose
 from seqlm.core.errors import ArgumentError
 from seqlm.engine.blocks import Initializer, or_default
+from seqlm.engine.devices import Device
+from seqlm.engine.ops import stepping
+from seqlm.engine.ops.stepping import Masks, Weights
 from seqlm.engine.parameters import Parameters
 from seqlm.engine.variables import Shared, Tensor
-from seqlm.nn.activations import Activation, as_activation
+from seqlm.kernels.cells import GRU, LSTM, RNN, Peepholes, Recurrence
+from seqlm.nn.activations import Activation, as_activation, name_of
 from seqlm.nn.cell import Cell
 from seqlm.nn.initializers import Constant, GlorotUniform, Orthogonal, PartitionConstant
-from seqlm.nn.runner import Masks, masked
 from seqlm.nn.states import State
 
 
-class _GatedCell(Cell):
-    """Weights for `gates` blocks of `units` columns each, and the options common to all three."""
-
-    state_names: tuple[str, ...] = ("hidden",)
+class _FusedCell(Cell):
+    """The weights of a `recurrence`: a block of `units` columns for each gate."""
 
     def __init__(
         self,
@@ -35,11 +36,12 @@ class _GatedCell(Cell):
         initializer: Initializer | None = None,
         recurrent_initializer: Initializer | None = None,
         bias_initializer: Initializer | None = None,
-        device: Any = None,
+        device: Device = None,
     ) -> None:
-        super().__init__(params, path, input_size, (units,) * len(self.state_names))
-        self.units, self.device = self.output_size, device
         self.activation = as_activation("activation", activation)
+        states = self.recurrence.states
+        super().__init__(params, path, input_size, (units,) * len(states))
+        self.units, self.device = self.output_size, device
         self.input_weights = self._gate_blocks(
             "layer_input/W", [input_size], or_default(initializer, GlorotUniform())
         )
@@ -51,22 +53,31 @@ class _GatedCell(Cell):
         self.step_bias = (
             self._gate_blocks("step_input/b", [], Constant(0)) if recurrent_bias else None
         )
-        learned = self.state_names if learn_initial_state else ()
+        learned = states if learn_initial_state else ()
         self.learned_state = [self._unit_vector(f"initial_state/{name}") for name in learned]
+        self.peephole_weights: list[Shared] = []
 
-    def initial_state(self, batch: Any) -> State:
+    @property
+    def recurrence(self) -> Recurrence:
+        """The cell's equations."""
+        raise NotImplementedError
+
+    def step(self, x: Tensor, state: State, masks: Masks) -> tuple[Tensor, State]:
+        return stepping.step(self.recurrence, self._weights(), x, state, masks)
+
+    def initial_state(self, batch: int | Tensor) -> State:
         learned = tuple(at.alloc(vector, batch, self.units) for vector in self.learned_state)
         return learned or super().initial_state(batch)
 
-    def fused_weights(self) -> tuple[Tensor, Tensor, Tensor] | None:
-        overridden = getattr(self.step, "__module__", None) != __name__
-        if overridden or self.activation != at.tanh or not self._is_standard():
+    def fused(self) -> tuple[Recurrence, Weights] | None:
+        overridden = getattr(self.step, "__func__", None) is not _FusedCell.step
+        if overridden or not self.recurrence.has_kernel:
             return None
-        bias = self.bias if self.step_bias is None else self.bias + self.step_bias
-        return self.input_weights, bias, self.step_weights
+        return self.recurrence, self._weights()
 
-    def _is_standard(self) -> bool:
-        return True
+    def _weights(self) -> Weights:
+        peepholes = at.stack(self.peephole_weights) if self.peephole_weights else None
+        return Weights(self.input_weights, self.bias, self.step_weights, self.step_bias, peepholes)
 
     def _default_bias(self) -> Initializer:
         return Constant(0)
@@ -81,41 +92,60 @@ class _GatedCell(Cell):
         path = f"{self.path}/{name}"
         return self.params.create(path, (self.units,), Constant(0), device=self.device)
 
-    def _product(self, x: Tensor, weights: Tensor, bias: Tensor | None) -> Tensor:
-        """`x @ weights + bias`, where `x` may have a leading axis of gates."""
-        if x.ndim == 2:
-            product = at.dot(x, weights)
-        else:
-            blocks = enumerate(self._by_gate(weights))
-            product = at.concatenate([at.dot(x[k], block) for k, block in blocks], axis=1)
-        return product if bias is None else product + bias
 
-    def _by_gate(self, matrix: Tensor) -> list[Tensor]:
-        # Slices would take Aesara several times as long to compile.
-        return at.split(matrix, [self.units] * self.gates, self.gates, axis=1)
+class RNNCell(_FusedCell):
+    """The plain recurrent cell, `h' = tanh(x W + h U + b)`. The state is `(h,)`.
 
-    def _preactivations(self, x: Tensor, hidden: Tensor) -> Tensor:
-        from_input = self._product(x, self.input_weights, self.bias)
-        return from_input + self._product(hidden, self.step_weights, self.step_bias)
+    `LSTMCell` and `GRUCell` take the same arguments, and have a block of `units` columns in each
+    weight for each of their gates.
 
-
-class RNNCell(_GatedCell):
-    """`h' = tanh(x W + h U + b)`. The state is `(h,)`."""
-
-    def step(self, x: Tensor, state: State, masks: Masks) -> tuple[Tensor, State]:
-        hidden = self.activation(self._preactivations(x, masked(state[0], masks[0])))
-        return hidden, (hidden,)
-
-
-class LSTMCell(_GatedCell):
-    """Gates i, f, o and candidate g: `c' = f c + i g` and `h' = o tanh(c')`. The state is `(h, c)`.
-
-    `output_activation`, if given, replaces `activation` on the memory. With `peepholes`, the gates
-    also see the memory; "outside" adds the output gate's term after its sigmoid, like Lasagne 0.1.
+    Args:
+        params: Where the weights go.
+        path: Their group. W is `layer_input/W` (input_size, units), b is `layer_input/b` and U is
+            `step_input/W` (units, units).
+        input_size: The width of x.
+        units: The width of h.
+        activation: A function of a tensor, or "tanh", "sigmoid", "hard_sigmoid" (0.2 x + 0.5,
+            clipped), "hard_sigmoid_sixth" (x / 6 + 0.5, as in Keras 3), "relu", "leakyrelu" (slope
+            0.3) or "linear". Only those with names run on the fast kernels.
+        recurrent_bias: Add `step_input/b` to the recurrent product.
+        learn_initial_state: Start from `initial_state/hidden`, and an LSTM from
+            `initial_state/memory` too, instead of from zeros.
+        initializer: Fills W, and U unless that has its own. By default Glorot's uniform. Each of
+            the three initializers is called once for each gate.
+        recurrent_initializer: Fills U. By default orthogonal.
+        bias_initializer: Fills b. By default zero.
+        device: Where the weights live, as for `Parameters.add`.
     """
 
-    gates = 4
-    state_names = ("hidden", "memory")
+    @property
+    def recurrence(self) -> Recurrence:
+        return RNN(name_of(self.activation))
+
+
+class LSTMCell(_FusedCell):
+    """A long short-term memory. The state is `(h, c)`, the hidden state and the memory.
+
+    `x W + h U + b` gives the gates i, f, o and the candidate g, in that order. Then
+    `c' = f c + i g` and `h' = o tanh(c')`. `RNNCell` has the arguments that are not listed here.
+
+    Args:
+        forget_bias: The forget gate's first bias, by default 1. Not with a `bias_initializer`.
+        activation: The candidate's function.
+        gate_activation: That of the three gates.
+        output_activation: That of the memory, if it is not `activation`.
+        peepholes: Let the gates see the memory, through the vectors `peepholes/input`, `forget` and
+            `output`. "outside" adds the output gate's term after its function, as Lasagne 0.1 did.
+
+    >>> import seqlm
+    >>> params = seqlm.Parameters(seed=1)
+    >>> LSTMCell(params, "lstm", 3, 5).state_sizes
+    (5, 5)
+    >>> params
+    Parameters(lstm/layer_input/W: (3, 20), lstm/layer_input/b: (20,), lstm/step_input/W: (5, 20))
+    """
+
+    gates = LSTM.gates
 
     def __init__(
         self,
@@ -125,55 +155,66 @@ class LSTMCell(_GatedCell):
         units: int,
         *,
         forget_bias: float | None = None,
+        activation: str | Activation = "tanh",
         gate_activation: str | Activation = "sigmoid",
         output_activation: str | Activation | None = None,
-        peepholes: bool | str = False,
-        **options: Any,
+        peepholes: Peepholes = False,
+        recurrent_bias: bool = False,
+        learn_initial_state: bool = False,
+        initializer: Initializer | None = None,
+        recurrent_initializer: Initializer | None = None,
+        bias_initializer: Initializer | None = None,
+        device: Device = None,
+        **options: NoReturn,
     ) -> None:
-        if forget_bias is not None and options.get("bias_initializer") is not None:
+        if forget_bias is not None and bias_initializer is not None:
             raise ArgumentError(f"{path}: give forget_bias or bias_initializer, not both")
         self.forget_bias = 1.0 if forget_bias is None else check_number("forget_bias", forget_bias)
         self.gate_activation = as_activation("gate_activation", gate_activation)
-        self.output_activation = as_activation(
-            "output_activation", output_activation or options.get("activation", "tanh")
-        )
+        self.output_activation = as_activation("output_activation", output_activation or activation)
         if not isinstance(peepholes, bool):
             choose("peepholes, unless True or False,", peepholes, {"outside": None})
         self.peepholes = peepholes
-        super().__init__(params, path, input_size, units, **options)
+        super().__init__(
+            params,
+            path,
+            input_size,
+            units,
+            activation=activation,
+            recurrent_bias=recurrent_bias,
+            learn_initial_state=learn_initial_state,
+            initializer=initializer,
+            recurrent_initializer=recurrent_initializer,
+            bias_initializer=bias_initializer,
+            device=device,
+            **options,
+        )
         names = ("input", "forget", "output") if peepholes else ()
         self.peephole_weights = [self._unit_vector(f"peepholes/{name}") for name in names]
 
-    def step(self, x: Tensor, state: State, masks: Masks) -> tuple[Tensor, State]:
-        (hidden, memory), gate = state, self.gate_activation
-        i, f, o, g = self._by_gate(self._preactivations(x, masked(hidden, masks[0])))
-        if self.peepholes:
-            i, f = i + self.peephole_weights[0] * memory, f + self.peephole_weights[1] * memory
-        # A mask on the memory itself would compound its scale at every step.
-        memory = gate(f) * memory + gate(i) * masked(self.activation(g), masks[1])
-        if self.peepholes:
-            peep = self.peephole_weights[2] * memory
-            output_gate = gate(o) + peep if self.peepholes == "outside" else gate(o + peep)
-        else:
-            output_gate = gate(o)
-        hidden = output_gate * self.output_activation(memory)
-        return hidden, (hidden, memory)
-
-    def _is_standard(self) -> bool:
-        usual_functions = self.gate_activation == at.sigmoid and self.output_activation == at.tanh
-        return usual_functions and not self.peepholes
+    @property
+    def recurrence(self) -> Recurrence:
+        functions = self.activation, self.gate_activation, self.output_activation
+        activation, gate, output = map(name_of, functions)
+        return LSTM(activation, gate, output, self.peepholes)
 
     def _default_bias(self) -> Initializer:
         return PartitionConstant(np.repeat([0, self.forget_bias, 0, 0], self.units))
 
 
-class GRUCell(_GatedCell):
-    """Gates r, z and candidate n: `h' = (1 - z) h + z n`. The state is `(h,)`.
+class GRUCell(_FusedCell):
+    """A gated recurrent unit. The state is `(h,)`.
 
-    The reset gate multiplies the recurrent product or, unless `reset_after`, the state before it.
+    The gates r and z and the candidate n lie in that order: `n = tanh(x W + b + r (h U))` and
+    `h' = (1 - z) h + z n`. `RNNCell` has the arguments that are not listed here.
+
+    Args:
+        activation: The candidate's function.
+        gate_activation: That of the two gates.
+        reset_after: If false, r multiplies the state before the product, `(r h) U`, as in Keras 1.
     """
 
-    gates = 3
+    gates = GRU.gates
 
     def __init__(
         self,
@@ -182,27 +223,34 @@ class GRUCell(_GatedCell):
         input_size: int,
         units: int,
         *,
+        activation: str | Activation = "tanh",
         gate_activation: str | Activation = "sigmoid",
         reset_after: bool = True,
-        **options: Any,
+        recurrent_bias: bool = False,
+        learn_initial_state: bool = False,
+        initializer: Initializer | None = None,
+        recurrent_initializer: Initializer | None = None,
+        bias_initializer: Initializer | None = None,
+        device: Device = None,
+        **options: NoReturn,
     ) -> None:
         self.gate_activation = as_activation("gate_activation", gate_activation)
         self.reset_after = reset_after
-        super().__init__(params, path, input_size, units, **options)
+        super().__init__(
+            params,
+            path,
+            input_size,
+            units,
+            activation=activation,
+            recurrent_bias=recurrent_bias,
+            learn_initial_state=learn_initial_state,
+            initializer=initializer,
+            recurrent_initializer=recurrent_initializer,
+            bias_initializer=bias_initializer,
+            device=device,
+            **options,
+        )
 
-    def step(self, x: Tensor, state: State, masks: Masks) -> tuple[Tensor, State]:
-        (hidden,), gate = state, self.gate_activation
-        dropped = masked(hidden, masks[0])  # the carry term below stays whole
-        x_r, x_z, x_n = self._by_gate(self._product(x, self.input_weights, self.bias))
-        h_r, h_z, h_n = self._by_gate(self._product(dropped, self.step_weights, self.step_bias))
-        reset, update = gate(x_r + h_r), gate(x_z + h_z)
-        if self.reset_after:
-            h_n = reset * h_n
-        else:
-            product = self._product(reset * dropped, self.step_weights, self.step_bias)
-            _, _, h_n = self._by_gate(product)
-        hidden = hidden + update * (self.activation(x_n + h_n) - hidden)
-        return hidden, (hidden,)
-
-    def _is_standard(self) -> bool:
-        return self.gate_activation == at.sigmoid and self.reset_after and self.step_bias is None
+    @property
+    def recurrence(self) -> Recurrence:
+        return GRU(name_of(self.activation), name_of(self.gate_activation), self.reset_after)

@@ -1,25 +1,38 @@
 """A runner owns time and the drawing of masks, so that a cell need know neither."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import aesara.tensor as at
+import numpy as np
 from aesara.graph import Variable
 
 from seqlm.core.errors import ArgumentError
+from seqlm.engine import ops
+from seqlm.engine.ops import stepping
+from seqlm.engine.ops.stepping import Masks, Weights, zone_out
+from seqlm.engine.ops.zoneout import Hold
+from seqlm.engine.parameters import Parameters
 from seqlm.engine.streams import RandomStreams
 from seqlm.engine.variables import Tensor
-from seqlm.nn.states import State
+from seqlm.kernels.cells import Recurrence, masked
+from seqlm.kernels.layer import Operands
+from seqlm.nn.states import State, flatten, unflatten
 
-if TYPE_CHECKING:
-    from seqlm.nn.cell import Cell
 
-Masks = tuple[Tensor | None, ...]
-Body = Callable[[Tensor, State, "StepRunner"], tuple[Tensor, State]]
-AnyRunner = TypeVar("AnyRunner", bound="Runner")
+class Runnable(Protocol):
+    """What a runner needs of a cell."""
+
+    params: Parameters
+    path: str
+    gates: int
+    input_size: int
+    state_sizes: tuple[Any, ...]
+
+    def fused(self) -> tuple[Recurrence, Weights] | None: ...
+
+    def checked_step(self, x: Tensor, state: State, masks: Masks) -> tuple[Tensor, State]: ...
 
 
 class Rates(NamedTuple):
@@ -29,7 +42,7 @@ class Rates(NamedTuple):
     states: tuple[float, ...]
     per_gate: bool
 
-    def within(self, outer: Rates | None) -> Rates:
+    def within(self, outer: "Rates | None") -> "Rates":
         """Two independent masks drop as one does at the joint rate."""
         if outer is None:
             return self
@@ -48,45 +61,57 @@ class Runner:
     batch: Tensor
     training: bool
     random: RandomStreams
-    rates: Mapping[Cell, Rates] = field(default_factory=dict)
     sequence: int = 0
-    previous_outputs: dict[Cell, Tensor] = field(default_factory=dict)
+    rates: Mapping[Runnable, Rates] = field(default_factory=dict)
+    changes: Mapping[Runnable, Masks] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         is_training(self.training)
 
-    def run(self, cell: Cell, x: Tensor, state: State) -> tuple[Tensor, State]:
-        """Run one layer, with its dropout."""
+    def run(self, cell: Runnable, x: Tensor, state: State) -> tuple[Tensor, State]:
+        """Run one layer, with its dropout and zoneout."""
         raise NotImplementedError
 
-    def loop(self, body: Body, x: Tensor, carry: State) -> tuple[Tensor, State]:
-        """Call `body(x, carry, runner)` for each step."""
+    def steps(self, x: Tensor) -> Any:
+        """The numbers of the steps that `x` has, ready to broadcast against it."""
         raise NotImplementedError
 
-    def backwards(self, cell: Cell, x: Tensor, state: State) -> tuple[Tensor, State]:
-        """Route `x` through `cell` from the last step to the first."""
+    def hold(self, cell: Runnable, output: Tensor, changes: Tensor) -> Tensor:
+        """Zoneout of a cell's output: where `changes` is zero, the one before stays."""
+        raise NotImplementedError
+
+    def backwards(self) -> "Runner":
+        """This runner, for the sequence in reverse."""
         raise NotImplementedError
 
     def without_padding(self, x: Tensor) -> Tensor:
         """`x`, but zero at padded steps."""
         return x
 
-    def dropping(self: AnyRunner, rates: Mapping[Cell, Rates]) -> AnyRunner:
+    def dropping(self, rates: Mapping[Runnable, Rates]) -> "Runner":
         """This runner, with dropout on some more layers."""
         joint = {cell: rate.within(self.rates.get(cell)) for cell, rate in rates.items()}
         return replace(self, rates={**self.rates, **joint})
 
-    def draw(self, cell: Cell, role: str, size: int, rate: float, gates: int = 1) -> Tensor | None:
+    def zoning(self, changes: Mapping[Runnable, Masks]) -> "Runner":
+        """This runner, with zoneout on some more layers. A unit changes if every mask lets it."""
+        joint = {c: tuple(map(masked, own, self.changes_of(c))) for c, own in changes.items()}
+        return replace(self, changes={**self.changes, **joint})
+
+    def changes_of(self, cell: Runnable) -> Masks:
+        return self.changes.get(cell) or (None,) * len(flatten(cell.state_sizes))
+
+    def draw(
+        self, cell: Runnable, role: str, size: int, rate: float, gates: int = 1
+    ) -> Tensor | None:
         """A (batch, size) mask for the whole sequence, or (gates, batch, size) for several."""
         if not self.training or rate == 0:
             return None
-        positions = at.arange(gates * size, dtype="int64")
-        if gates > 1:
-            positions = positions.reshape((gates, 1, size))
+        positions = np.arange(gates * size).reshape((gates, 1, size) if gates > 1 else size)
         name = f"{cell.path}/{role}/{self.sequence}"
         return self.random.mask(name, self.batch, positions, cell.params.dtype, rate)
 
-    def layer_masks(self, cell: Cell) -> tuple[Tensor | None, Masks]:
+    def layer_masks(self, cell: Runnable) -> tuple[Tensor | None, Masks]:
         """The mask for a layer's inputs, and one for each of its states."""
         rates = self.rates.get(cell) or Rates(0, (0,) * len(cell.state_sizes), False)
         gates = cell.gates if rates.per_gate else 1
@@ -101,22 +126,64 @@ class Runner:
 class StepRunner(Runner):
     """Takes the one step numbered `time`, on inputs of shape (batch, features)."""
 
-    time: Any = 0
-    given_masks: Mapping[Cell, Masks] = field(default_factory=dict)
+    time: int = 0
+    given_masks: Mapping[Runnable, Masks] = field(default_factory=dict)
+    previous_outputs: dict[Runnable, Tensor] = field(default_factory=dict)
 
-    def run(self, cell: Cell, x: Tensor, state: State) -> tuple[Tensor, State]:
+    def run(self, cell: Runnable, x: Tensor, state: State) -> tuple[Tensor, State]:
         input_mask, masks = self.layer_masks(cell)
-        return cell.checked_step(masked(x, input_mask), state, self.given_masks.get(cell, masks))
+        masks = self.given_masks.get(cell, masks)
+        output, new = cell.checked_step(masked(x, input_mask), state, masks)
+        zoned = map(zone_out, self.changes_of(cell), flatten(new), flatten(state))
+        return output, unflatten(new, zoned)
 
-    def loop(self, body: Body, x: Tensor, carry: State) -> tuple[Tensor, State]:
-        return body(x, carry, self)
+    def steps(self, x: Tensor) -> int:
+        return self.time
+
+    def hold(self, cell: Runnable, output: Tensor, changes: Tensor) -> Tensor:
+        self.previous_outputs[cell] = zone_out(changes, output, self.previous_outputs.get(cell, 0))
+        return self.previous_outputs[cell]
 
 
-def masked(x: Tensor, mask: Tensor | None) -> Tensor:
-    return x if mask is None else x * mask
+@dataclass(frozen=True, kw_only=True)
+class SequenceRunner(Runner):
+    """Takes all steps of one layer before it starts on the next."""
+
+    mask: Tensor | None
+    recompute: bool
+
+    def run(self, cell: Runnable, x: Tensor, state: State) -> tuple[Tensor, State]:
+        (input_mask, masks), changes = self.layer_masks(cell), self.changes_of(cell)
+        if fused := cell.fused():
+            recurrence, weights = fused
+            state, masks, changes = ((*some, None)[:2] for some in (state, masks, changes))
+            operands = [x, *weights, *state, self.mask, input_mask, *masks, *changes]
+            return ops.recur(recurrence, Operands._make(operands), self.recompute)
+
+        def step(x: Tensor, old: stepping.Tensors) -> tuple[Tensor, stepping.Tensors]:
+            output, new = cell.checked_step(masked(x, input_mask), unflatten(state, old), masks)
+            return output, flatten(new)
+
+        outputs, final = stepping.scan_steps(
+            step, x, flatten(state), self.mask, changes, self.recompute
+        )
+        return outputs, unflatten(state, final)
+
+    def steps(self, x: Tensor) -> Tensor:
+        return at.arange(x.shape[0])[:, None, None]
+
+    def hold(self, cell: Runnable, output: Tensor, changes: Tensor) -> Tensor:
+        return Hold()(output, changes, self.mask)
+
+    def backwards(self) -> Runner:
+        # Padding leaves the state alone, so each row starts at its own last real step.
+        return replace(self, mask=None if self.mask is None else self.mask[::-1])
+
+    def without_padding(self, x: Tensor) -> Tensor:
+        return stepping.without_padding(x, self.mask)
 
 
-def is_training(training: Any) -> bool:
+def is_training(training: object) -> bool:
     """Theano's scripts often switch dropout with a variable, which Python always takes as true."""
     if isinstance(training, Variable):
         raise ArgumentError(

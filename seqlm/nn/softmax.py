@@ -1,14 +1,15 @@
 """The output layer of a language model."""
 
 import copy
-from typing import Any
 
 import aesara.tensor as at
 import numpy as np
+from numpy.typing import ArrayLike
 
 from seqlm.core.errors import ArgumentError
 from seqlm.engine import ops
 from seqlm.engine.blocks import Initializer, or_default
+from seqlm.engine.devices import Device
 from seqlm.engine.parameters import Parameters
 from seqlm.engine.variables import Tensor, as_ids, as_tensor, divisor
 from seqlm.nn.initializers import Constant, GlorotUniform
@@ -16,10 +17,26 @@ from seqlm.nn.layers import Embedding
 
 
 class Softmax:
-    """`softmax(x W + b)` over `size` classes, with `path/input/W` and `path/input/b`.
+    """The output layer of a language model, `softmax(x W + b)`.
 
-    With `tied_to`, W is that embedding's matrix, transposed. `loss`, `logprobs` and
-    `log_normalizer` never hold all the logits at once.
+    Its methods take `outputs` (..., input_size), and some take the ids of the `targets` (...).
+    `loss`, `logprobs` and `log_normalizer` hold at most 128 MB of logits at a time.
+
+    Args:
+        params: Where the weights go.
+        path: Their group. W is `input/W` (input_size, size), and b is `input/b`.
+        input_size: The width of the input.
+        size: The number of classes.
+        tied_to: An embedding whose matrix, transposed, is to be W.
+        initializer: Fills W. By default Glorot's uniform.
+        bias_initializer: Fills b. By default zero.
+        device: Where the weights live, as for `Parameters.add`.
+
+    >>> import numpy as np, seqlm
+    >>> head = Softmax(seqlm.Parameters(), "output", 3, 10)
+    >>> loss = seqlm.function([], head.loss(np.zeros((2, 3)), [7, 1]))()
+    >>> round(float(np.exp(loss)))  # the perplexity
+    10
     """
 
     def __init__(
@@ -32,7 +49,7 @@ class Softmax:
         tied_to: Embedding | None = None,
         initializer: Initializer | None = None,
         bias_initializer: Initializer | None = None,
-        device: Any = None,
+        device: Device = None,
     ) -> None:
         self.params, self.path, self.input_size, self.size = params, path, input_size, size
         if tied_to is None:
@@ -55,31 +72,41 @@ class Softmax:
             f"{path}/input/b", (size,), or_default(bias_initializer, Constant(0)), device=device
         )
 
-    def loss(self, outputs: Any, targets: Any, *, weights: Any = None) -> Tensor:
-        """The mean cross-entropy, in nats. Targets of weight zero, like padding, cost no time."""
-        outputs, targets = _matched(outputs, targets)
-        dtype = self.params.dtype
-        weights = at.ones(targets.shape, dtype) if weights is None else weights
-        weights = as_tensor("weights", weights, dtype, targets.ndim)
-        shares = weights / divisor(weights)
-        return ops.cross_entropy(outputs, self.weights, self.bias, targets, shares)
+    def loss(
+        self,
+        outputs: Tensor | ArrayLike,
+        targets: Tensor | ArrayLike,
+        *,
+        weights: Tensor | ArrayLike | None = None,
+    ) -> Tensor:
+        """The weighted mean cross-entropy, in nats. Targets of weight zero cost no time."""
+        (x, ids), dtype = _matched(outputs, targets), self.params.dtype
+        weights = at.ones(ids.shape, dtype) if weights is None else weights
+        shares = as_tensor("weights", weights, dtype, ids.ndim)
+        return ops.cross_entropy(x, self.weights, self.bias, ids, shares / divisor(shares))
 
-    def logprobs(self, outputs: Any, targets: Any, *, mask: Any = None) -> Tensor:
+    def logprobs(
+        self,
+        outputs: Tensor | ArrayLike,
+        targets: Tensor | ArrayLike,
+        *,
+        mask: Tensor | ArrayLike | None = None,
+    ) -> Tensor:
         """The log-probability of each target, and zero where `mask` is."""
-        outputs, targets = _matched(outputs, targets)
-        mask = None if mask is None else as_tensor("mask", mask, ndim=targets.ndim)
-        return ops.target_logprobs(outputs, self.weights, self.bias, targets, mask)
+        x, ids = _matched(outputs, targets)
+        real = None if mask is None else as_tensor("mask", mask, ndim=ids.ndim)
+        return ops.target_logprobs(x, self.weights, self.bias, ids, real)
 
-    def logits(self, outputs: Any) -> Tensor:
+    def logits(self, outputs: Tensor | ArrayLike) -> Tensor:
         """The unnormalized score of every class: (..., size)."""
         return ops.affine(as_tensor("outputs", outputs), self.weights, self.bias)
 
-    def all_logprobs(self, outputs: Any) -> Tensor:
+    def all_logprobs(self, outputs: Tensor | ArrayLike) -> Tensor:
         """The log-probability of every class: (..., size)."""
         return at.special.log_softmax(self.logits(outputs), axis=-1)
 
-    def log_normalizer(self, outputs: Any) -> Tensor:
-        """What turns logits into log-probabilities when it is subtracted."""
+    def log_normalizer(self, outputs: Tensor | ArrayLike) -> Tensor:
+        """The log of the sum of the logits' exponentials: (...)."""
         return ops.log_normalizer(as_tensor("outputs", outputs), self.weights, self.bias)
 
     def excluding(self, class_id: int) -> "Softmax":
@@ -91,6 +118,6 @@ class Softmax:
         return layer
 
 
-def _matched(outputs: Any, targets: Any) -> tuple[Tensor, Tensor]:
-    targets = as_ids("targets", targets)
-    return as_tensor("outputs", outputs, ndim=targets.ndim + 1), targets
+def _matched(outputs: Tensor | ArrayLike, targets: Tensor | ArrayLike) -> tuple[Tensor, Tensor]:
+    ids = as_ids("targets", targets)
+    return as_tensor("outputs", outputs, ndim=ids.ndim + 1), ids

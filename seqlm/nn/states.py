@@ -7,6 +7,10 @@ from seqlm.core.errors import ArgumentError
 from seqlm.engine.variables import as_tensor
 
 State = tuple[Any, ...]
+"""A (batch, size) tensor for each state of a cell, or such a tuple for each cell within it."""
+
+Sizes = tuple[Any, ...]
+"""The widths of a state's tensors, nested as they are."""
 
 
 def flatten(nest: Any) -> list[Any]:

@@ -1,24 +1,44 @@
 """Variational dropout (Gal and Ghahramani, 2016, arXiv:1512.05287)."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from seqlm.core.checks import check_rate
 from seqlm.core.errors import ArgumentError
 from seqlm.engine.variables import Tensor
+from seqlm.kernels.cells import masked
 from seqlm.nn.cell import Cell
 from seqlm.nn.composite import Modifier
-from seqlm.nn.runner import Rates, Runner, masked
+from seqlm.nn.runner import Rates, Runnable, Runner
 from seqlm.nn.states import State
+
+StateRates = float | Sequence[float | Sequence[float]]
 
 
 class VariationalDropoutCell(Modifier):
-    """Drops the same features at every step of a sequence, when training.
+    """When training, drops the same features at every step of a sequence.
 
-    `drop_inputs` applies to the input of every layer within, and `drop_outputs` to the output.
-    A number as `drop_states` applies to every layer's hidden state. A tuple has a rate for each
-    state: for those of one layer, which every layer then uses, or for all of them.
-    With `per_gate`, each gate has masks of its own for the input and the hidden state.
-    The `vardrop_*` arguments are MXNet's earlier names for the three rates.
+    A mask is a function of the seed, the count of calls that drew, the layer's path and the row, so
+    a cell that is unrolled twice in one graph has the same masks both times.
+
+    Args:
+        base_cell: One layer or a stack. Of a bidirectional cell, wrap the two cells beneath it.
+        drop_inputs: The rate for the input of every layer within.
+        drop_states: The rate for every layer's hidden state, where it enters the recurrent product.
+            A tuple gives each state a rate: `(0.2, 0.1)` for every LSTM's h and c, or all the
+            layers' states in turn, or a tuple for each layer. An LSTM's mask for c multiplies the
+            candidate, since on the memory its scale would compound.
+        drop_outputs: The rate for the last output only.
+        per_gate: Give each gate masks of its own for the input and the hidden state.
+        vardrop_inputs, vardrop_states, vardrop_outputs: MXNet's earlier names for the three rates.
+
+    >>> import numpy as np, seqlm
+    >>> base = seqlm.nn.LSTMCell(seqlm.Parameters(seed=1), "lstm", 3, 8)
+    >>> cell = VariationalDropoutCell(base, drop_states=0.2, drop_outputs=0.5)
+    >>> outputs, _ = seqlm.nn.unroll(cell, np.ones((4, 2, 3)), training=True)
+    >>> dropped = seqlm.function([], outputs)() == 0
+    >>> bool(dropped.any()), bool((dropped == dropped[0]).all())
+    (True, True)
     """
 
     def __init__(
@@ -26,11 +46,11 @@ class VariationalDropoutCell(Modifier):
         base_cell: Cell,
         *,
         drop_inputs: float = 0.0,
-        drop_states: float | tuple[Any, ...] = 0.0,
+        drop_states: StateRates = 0.0,
         drop_outputs: float = 0.0,
         per_gate: bool = False,
         vardrop_inputs: float | None = None,
-        vardrop_states: float | tuple[Any, ...] | None = None,
+        vardrop_states: StateRates | None = None,
         vardrop_outputs: float | None = None,
     ) -> None:
         super().__init__("variational", base_cell)
@@ -46,7 +66,7 @@ class VariationalDropoutCell(Modifier):
         mask = runner.draw(self, "outputs", self.output_size, self.drop_outputs)
         return masked(output, mask), state
 
-    def _rates(self) -> dict[Cell, Rates]:
+    def _rates(self) -> dict[Runnable, Rates]:
         layers = self.layers()
         return {
             layer: Rates(self.drop_inputs, _state_rates(layer, given), self.per_gate)

@@ -82,4 +82,4 @@ def test_what_is_no_initializer_is_refused(params, mistake):
 
 @pytest.mark.parametrize("kind", [nn.LSTMCell, nn.GRUCell, nn.RNNCell])
 def test_a_copied_cell_is_still_fused(params, kind):
-    assert copy.deepcopy(kind(params, "cell", 2, 2)).fused_weights() is not None
+    assert copy.deepcopy(kind(params, "cell", 2, 2)).fused() is not None

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from seqlm.engine.ops.base import FusedOp, fitted, is_absent, tensor_type
+from seqlm.engine.ops.base import FusedOp, fitted, tensor_type
 from seqlm.engine.variables import Tensor
 from seqlm.kernels.arrays import as_rows, expect_shape, packed, packed_either_way
 from seqlm.kernels.products import matmul
@@ -26,9 +26,6 @@ class Affine(FusedOp):
 
     def infer_shape(self, fgraph: Any, node: Any, shapes: list[Any]) -> list[Any]:
         return [(*shapes[0][:-1], shapes[1][1])]
-
-    def connection_pattern(self, node: Any) -> list[list[bool]]:
-        return [[not is_absent(variable)] for variable in node.inputs]
 
     def grad(self, inputs: list[Tensor], gradients: list[Tensor]) -> list[Tensor]:
         (x, weights, _), (gradient,) = inputs, gradients

@@ -67,6 +67,15 @@ class GroupedOuter(FusedOp):
     def infer_shape(self, fgraph: Any, node: Any, shapes: list[Any]) -> list[Any]:
         return [(node.inputs[0], shapes[1][1], shapes[2][1])]
 
+    def connection_pattern(self, node: Any) -> list[list[bool]]:
+        return [[False], [True], [True], [False]]
+
+    def grad(self, inputs: list[Tensor], gradients: list[Tensor]) -> list[Tensor]:
+        (_, left, right, groups), (gradient,) = inputs, gradients
+        d_left = GroupedProduct()(right, gradient.transpose(0, 2, 1), groups)
+        d_right = GroupedProduct()(left, gradient, groups)
+        return [no_gradient(), fitted(d_left, left), fitted(d_right, right), no_gradient()]
+
 
 class StackedProduct(FusedOp):
     """The matrix products of two stacks. Aesara's `batched_dot` loops over them in Python."""

@@ -5,10 +5,9 @@ from typing import Any
 import aesara.tensor as at
 import numpy as np
 from aesara.compile import optdb
-from aesara.gradient import grad_not_implemented
 from aesara.graph.rewriting.basic import in2out, node_rewriter
 
-from seqlm.engine.ops.affine import affine
+from seqlm.engine.ops.affine import SummedOuter, affine
 from seqlm.engine.ops.base import FusedOp, fitted, is_absent, no_gradient, tensor_type
 from seqlm.engine.variables import Tensor
 from seqlm.kernels import buffers, kernels_for
@@ -109,6 +108,14 @@ class CrossEntropy(FusedOp):
         loss = np.asarray(-(problem.scores * problem.row_weights).sum(dtype="float64"), x.dtype)
         return [loss, _spread(problem.d_x, real, x), problem.d_weights, problem.d_bias]
 
+    def plain(self, *inputs: Tensor) -> list[Tensor]:
+        x, weights, bias, targets, row_weights = inputs
+        probabilities = at.special.softmax(affine(x, weights, bias), axis=-1)
+        is_target = at.eq(at.arange(bias.shape[0]), at.shape_padright(targets))
+        d_logits = (probabilities - is_target) * at.shape_padright(row_weights)
+        d_bias = d_logits.sum(tuple(range(x.ndim - 1)))
+        return [self(*inputs)[0], affine(d_logits, weights.T), SummedOuter()(x, d_logits), d_bias]
+
     def infer_shape(self, fgraph: Any, node: Any, shapes: list[Any]) -> list[Any]:
         return [(), *shapes[:3]]
 
@@ -121,8 +128,7 @@ class CrossEntropy(FusedOp):
             found = [Scale()(output, factor) for output in outputs[1:]]
             d_row_weights = fitted(-factor * SoftmaxScores()(*inputs[:4], None), inputs[4])
             return [*map(fitted, found, inputs), no_gradient(), d_row_weights]
-        missing = [grad_not_implemented(self, *pair) for pair in enumerate(inputs)]
-        return [*missing[:3], no_gradient(), missing[4]]
+        return self.grad(inputs, gradients)
 
 
 class Scale(FusedOp):

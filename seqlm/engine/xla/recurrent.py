@@ -1,58 +1,70 @@
-"""Lowerings of the recurrent layer. JAX differentiates the loop itself."""
+"""Lowerings of the recurrent layer and of zoneout. JAX differentiates the loop itself."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from aesara.graph import Apply
 
-from seqlm.engine.ops.recurrent import Recurrent, RecurrentGradient
+from seqlm.engine.ops.recurrent import OPERANDS, Recurrent, RecurrentGradient, with_gradients
+from seqlm.engine.ops.zoneout import Hold
 from seqlm.engine.xla.tracing import lowers
 from seqlm.engine.xla.values import Value, broadcast_to, conform, lengths, real_positions
-from seqlm.kernels.layer import GRU_GATES, LSTM_GATES
+from seqlm.kernels.activations import functions_for
+from seqlm.kernels.cells import Inputs, Recurrence, masked
+from seqlm.kernels.layer import DIFFERENTIABLE, Operands
+from seqlm.kernels.portable import hold_step
 
-# The axes of the fields of `Layer`: time, batch, inputs, gates and units.
-_LAYER = "tbi ig g ug bu bu tb bu bu"
+# The axes of `Operands`: time, batch, inputs, gates, units and peepholes.
+_AXES = "tbi ig g ug g pu bu bu tb *bi *bu bu tbu tbu"
+_FUNCTIONS = functions_for(jnp, jax.nn.sigmoid)
 
 
-def _cell(gates: int, direct: Any, recurrent: Any, state: list[Any], memory_mask: Any) -> list[Any]:
-    if gates == LSTM_GATES:
-        *sums, candidate = jnp.split(direct + recurrent, gates, axis=1)
-        write, keep, show = map(jax.nn.sigmoid, sums)
-        memory = keep * state[1] + write * jnp.tanh(candidate) * memory_mask
-        return [show * jnp.tanh(memory), memory]
-    if gates == GRU_GATES:
-        direct, recurrent = jnp.split(direct, gates, axis=1), jnp.split(recurrent, gates, axis=1)
-        reset, update = (jax.nn.sigmoid(direct[i] + recurrent[i]) for i in (0, 1))
-        return [state[0] + update * (jnp.tanh(direct[2] + reset * recurrent[2]) - state[0])]
-    return [jnp.tanh(direct + recurrent)]
+def _real(x: Value, mask: Value | None) -> Any:
+    """(time, batch, 1): false at the batch's own padding and at XLA's."""
+    real = real_positions(x.axes[:2]) if mask is None else mask.filled() != 0
+    return jnp.broadcast_to(real, lengths(x.axes[:2]))[:, :, None]
+
+
+def _run(cell: Recurrence, given: Operands, recompute: bool) -> list[Any]:
+    def products(x: Any, mask: Any, weights: Any, bias: Any) -> list[Any]:
+        if mask is None or mask.ndim < 3:
+            product = masked(x, mask) @ weights
+        else:
+            blocks = zip(mask, jnp.split(weights, cell.gates, axis=1), strict=True)
+            product = jnp.concatenate([(x * own) @ block for own, block in blocks], axis=-1)
+        return jnp.split(product if bias is None else product + bias, cell.gates, axis=-1)
+
+    def recurrent(hidden: Any) -> list[Any]:
+        return products(hidden, given.hidden_mask, given.step_weights, given.step_bias)
+
+    def step(state: list[Any], now: Any) -> Any:
+        direct, real, changes = now
+        inputs = Inputs(direct, recurrent, state, given.memory_mask, given.peepholes)
+        new = cell.step(inputs, _FUNCTIONS).state
+        changed = [real if some is None else real & (some != 0) for some in changes]
+        return [*map(jnp.where, changed, new, state)], jnp.where(real, new[0], 0)
+
+    x = jnp.where(given.mask, given.x, 0)
+    direct = products(x, given.input_mask, given.input_weights, given.bias)
+    first, changes = [given.hidden, given.memory][: len(cell.states)], given[-2:]
+    body = jax.checkpoint(step) if recompute else step
+    final, outputs = jax.lax.scan(body, first, (direct, given.mask, changes))
+    return [outputs, *final]
 
 
 @lowers(Recurrent)
 def _forward(node: Apply, *inputs: Any) -> list[Any]:
-    op = node.op
-    *given, mask, hidden_mask, memory_mask = conform(_LAYER, *inputs)
-    given = given[: 4 + op.states]
-    x, hidden = given[0], given[4]
-    real = real_positions(x.axes[:2]) if mask is None else mask.filled() != 0
-    real = jnp.broadcast_to(real, lengths(x.axes[:2]))[:, :, None]
-    hidden_mask, memory_mask = (1 if m is None else m.filled() for m in (hidden_mask, memory_mask))
-
-    def layer(x: Any, input_weights: Any, bias: Any, step_weights: Any, *first: Any) -> list[Any]:
-        def step(state: list[Any], now: Any) -> Any:
-            direct, is_real = now
-            recurrent = (state[0] * hidden_mask) @ step_weights
-            new = _cell(op.gates, direct, recurrent, state, memory_mask)
-            kept = [jnp.where(is_real, after, old) for after, old in zip(new, state, strict=True)]
-            return kept, jnp.where(is_real, new[0], 0)
-
-        direct = jnp.where(real, x, 0) @ input_weights + bias
-        body = jax.checkpoint(step) if op.recompute else step
-        final, outputs = jax.lax.scan(body, list(first), (direct, real))
-        return [outputs, *final]
-
-    arrays, pull_back = jax.vjp(layer, *(value.filled() for value in given))
+    op, values = node.op, Operands(*conform(_AXES, *inputs))
+    x, hidden = values.x, values.hidden
+    filled = Operands._make(None if value is None else value.filled() for value in values)
+    masks = filled._replace(mask=_real(x, values.mask))[DIFFERENTIABLE:]
+    arrays, pull_back = jax.vjp(
+        lambda *floats: _run(op.cell, Operands._make(floats + masks), op.recompute),
+        *filled[:DIFFERENTIABLE],
+    )
     axes = [(*x.axes[:2], hidden.axes[1]), *[hidden.axes] * op.states]
     results = [Value(*pair) for pair in zip(arrays, axes, strict=True)]
 
@@ -61,7 +73,8 @@ def _forward(node: Apply, *inputs: Any) -> list[Any]:
             jnp.zeros_like(result.array) if g is None else broadcast_to(g, result.axes).filled()
             for g, result in zip(gradients, results, strict=True)
         ]
-        return [v.with_array(array) for v, array in zip(given, pull_back(filled), strict=True)]
+        found = pull_back(filled)
+        return [values[place].with_array(found[place]) for place in with_gradients(node.inputs)]
 
     return [*results, tape]
 
@@ -69,5 +82,14 @@ def _forward(node: Apply, *inputs: Any) -> list[Any]:
 @lowers(RecurrentGradient)
 def _backward(node: Apply, *inputs: Any) -> list[Value]:
     tape: Callable[..., list[Value]]
-    tape, *gradients = inputs[len(_LAYER.split()) :]
+    tape, *gradients = inputs[OPERANDS:]
     return tape(gradients)
+
+
+@lowers(Hold)
+def _hold(node: Apply, *inputs: Any) -> Value:
+    x, changes, mask = conform("tbu tbu tb", *inputs)
+    adjoint, sequences = node.op.adjoint, (x.filled(), changes.filled(), _real(x, mask))
+    first = jnp.zeros(x.array.shape[1:], x.array.dtype)
+    _, held = jax.lax.scan(partial(hold_step, jnp, adjoint), first, sequences, reverse=adjoint)
+    return x.with_array(held)

@@ -1,4 +1,8 @@
-"""Initial values. Each initializer is called as `(shape, dtype=None, partition_info=None)`."""
+"""Initial values for the weights.
+
+An initializer is called as `(shape, dtype=None, partition_info=None)`, once for each block of a
+variable. `PartitionInfo` has the variable's `full_shape`, the block's `var_offset`, and a `seed`.
+"""
 
 from seqlm.engine.blocks import PartitionInfo
 from seqlm.nn.initializers.given import (

@@ -5,6 +5,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from seqlm.core.checks import check_integer
 from seqlm.core.errors import ArgumentError, InputError
@@ -14,13 +15,20 @@ _feeds: dict["PlaceholderInitializer", Any] = {}
 
 
 class Constant:
-    """A number for every element, or an array for the whole variable."""
+    """The same `value` for every element, or an array of the variable's shape.
 
-    def __init__(self, value: Any = 0.0) -> None:
-        self.value = value if hasattr(value, "shape") else np.asarray(value)
+    >>> Constant(2)((3,))
+    array([2., 2., 2.], dtype=float32)
+    """
+
+    def __init__(self, value: ArrayLike = 0.0) -> None:
+        self.value: Any = value if hasattr(value, "shape") else np.asarray(value)
 
     def __call__(
-        self, shape: Sequence[int], dtype: Any = None, partition_info: PartitionInfo | None = None
+        self,
+        shape: Sequence[int],
+        dtype: DTypeLike | None = None,
+        partition_info: PartitionInfo | None = None,
     ) -> np.ndarray:
         if self.value.shape == ():
             return np.full(shape, self.value, dtype or "float32")
@@ -28,13 +36,22 @@ class Constant:
 
 
 class PartitionConstant:
-    """Each block is its own slice of `value`, which may be memory-mapped or an HDF5 dataset."""
+    """Each block is its own slice of `value`, which may be memory-mapped or an HDF5 dataset.
 
-    def __init__(self, value: Any) -> None:
-        self.value = value
+    `value` has the variable's shape. `partition_constant_initializer` is another name for this.
+
+    >>> PartitionConstant(np.arange(4.0))((2,), None, PartitionInfo((4,), var_offset=(2,)))
+    array([2., 3.])
+    """
+
+    def __init__(self, value: ArrayLike) -> None:
+        self.value: Any = value
 
     def __call__(
-        self, shape: Sequence[int], dtype: Any = None, partition_info: PartitionInfo | None = None
+        self,
+        shape: Sequence[int],
+        dtype: DTypeLike | None = None,
+        partition_info: PartitionInfo | None = None,
     ) -> np.ndarray:
         shape, value = tuple(shape), self.value
         whole, offset = shape, (0,) * len(shape)
@@ -62,22 +79,30 @@ partition_constant_initializer = PartitionConstant
 
 
 class PlaceholderInitializer(Deferred):
-    """An array that comes after the graph is built.
+    """An array that comes after the graph is built, and is read as `PartitionConstant` does.
 
-    Call `feed(array)`, and then `params.initialize(get_init_feed_dict())`.
+    Call `feed(array)`, and then `params.initialize(get_init_feed_dict())`. To use the variable
+    before that is an error.
+
+    Args:
+        shape: That of the array and of the variable.
+        dtype: Theirs too.
     """
 
-    def __init__(self, shape: Sequence[int], dtype: Any = "float32") -> None:
+    def __init__(self, shape: Sequence[int], dtype: DTypeLike = "float32") -> None:
         self.shape = tuple(check_integer("a placeholder's size", size) for size in shape)
         self.dtype = np.dtype(dtype)
 
-    def feed(self, value: Any) -> None:
+    def feed(self, value: ArrayLike) -> None:
         """Register `value` in the collection of feeds. It is not copied."""
         self.fed_with(value)
         _feeds[self] = value
 
     def __call__(
-        self, shape: Sequence[int], dtype: Any = None, partition_info: PartitionInfo | None = None
+        self,
+        shape: Sequence[int],
+        dtype: DTypeLike | None = None,
+        partition_info: PartitionInfo | None = None,
     ) -> np.ndarray:
         whole = shape if partition_info is None else partition_info.full_shape
         self.check(tuple(whole), dtype or self.dtype)
@@ -85,7 +110,7 @@ class PlaceholderInitializer(Deferred):
             raise InputError("the placeholder was never fed: call its feed(array)")
         return self.fed_with(_feeds[self])(shape, dtype, partition_info)
 
-    def check(self, shape: tuple[int, ...], dtype: Any) -> None:
+    def check(self, shape: tuple[int, ...], dtype: DTypeLike) -> None:
         if np.dtype(dtype) != self.dtype:
             raise ArgumentError(f"the placeholder has dtype {self.dtype}, not {np.dtype(dtype)}")
         if shape != self.shape:
@@ -98,7 +123,7 @@ class PlaceholderInitializer(Deferred):
         return PartitionConstant(value)
 
 
-def get_init_feed_dict() -> dict[PlaceholderInitializer, Any]:
+def get_init_feed_dict() -> dict[PlaceholderInitializer, ArrayLike]:
     """Every placeholder that has been fed, with its array."""
     return dict(_feeds)
 

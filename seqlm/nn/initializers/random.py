@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
+from numpy.typing import DTypeLike
 
 from seqlm.core.checks import check_number, check_positive
 from seqlm.core.errors import ArgumentError
@@ -16,7 +18,10 @@ Shape = tuple[int, ...]
 
 class _Random:
     def __call__(
-        self, shape: Sequence[int], dtype: Any = None, partition_info: PartitionInfo | None = None
+        self,
+        shape: Sequence[int],
+        dtype: DTypeLike | None = None,
+        partition_info: PartitionInfo | None = None,
     ) -> np.ndarray:
         shape = tuple(shape)
         info = partition_info or PartitionInfo(shape, (0,) * len(shape))
@@ -26,7 +31,7 @@ class _Random:
         matrix = (*info.full_shape[:-1], *shape[-1:])
         return self._draw(random, shape, np.dtype(dtype or "float32"), matrix)
 
-    def _draw(self, random: Any, shape: Shape, dtype: np.dtype, matrix: Shape) -> np.ndarray:
+    def _draw(self, random: Generator, shape: Shape, dtype: np.dtype, matrix: Shape) -> np.ndarray:
         raise NotImplementedError
 
 
@@ -52,7 +57,7 @@ class Uniform(_Random):
     def __post_init__(self) -> None:
         check_number("maxval", self.maxval, check_number("minval", self.minval))
 
-    def _draw(self, random: Any, shape: Shape, dtype: np.dtype, matrix: Shape) -> np.ndarray:
+    def _draw(self, random: Generator, shape: Shape, dtype: np.dtype, matrix: Shape) -> np.ndarray:
         return _scaled(random.random(shape, dtype), self.maxval - self.minval, self.minval)
 
 
@@ -67,7 +72,7 @@ class Normal(_Random):
         check_number("mean", self.mean)
         check_number("stddev", self.stddev, 0)
 
-    def _draw(self, random: Any, shape: Shape, dtype: np.dtype, matrix: Shape) -> np.ndarray:
+    def _draw(self, random: Generator, shape: Shape, dtype: np.dtype, matrix: Shape) -> np.ndarray:
         return _scaled(random.standard_normal(shape, dtype), self.stddev, self.mean)
 
 
@@ -75,7 +80,7 @@ class Normal(_Random):
 class GlorotUniform(_Random):
     """Uniform, with variance 2 / (inputs + outputs)."""
 
-    def _draw(self, random: Any, shape: Shape, dtype: np.dtype, matrix: Shape) -> np.ndarray:
+    def _draw(self, random: Generator, shape: Shape, dtype: np.dtype, matrix: Shape) -> np.ndarray:
         limit = math.sqrt(3 * _glorot_variance(matrix))
         return _scaled(random.random(shape, dtype), 2 * limit, -limit)
 
@@ -84,7 +89,7 @@ class GlorotUniform(_Random):
 class GlorotNormal(_Random):
     """Normal, with variance 2 / (inputs + outputs)."""
 
-    def _draw(self, random: Any, shape: Shape, dtype: np.dtype, matrix: Shape) -> np.ndarray:
+    def _draw(self, random: Generator, shape: Shape, dtype: np.dtype, matrix: Shape) -> np.ndarray:
         return _scaled(random.standard_normal(shape, dtype), math.sqrt(_glorot_variance(matrix)), 0)
 
 
@@ -97,7 +102,7 @@ class Orthogonal(_Random):
     def __post_init__(self) -> None:
         check_positive("gain", self.gain)
 
-    def _draw(self, random: Any, shape: Shape, dtype: np.dtype, matrix: Shape) -> np.ndarray:
+    def _draw(self, random: Generator, shape: Shape, dtype: np.dtype, matrix: Shape) -> np.ndarray:
         if len(shape) < 2:
             raise ArgumentError(f"an orthogonal initializer needs a matrix, not shape {shape}")
         rows, columns = math.prod(shape[:-1]), shape[-1]

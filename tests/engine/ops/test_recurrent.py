@@ -5,81 +5,95 @@ import pytest
 
 import seqlm
 from seqlm.engine import ops
+from seqlm.engine.ops.recurrent import Recurrent, RecurrentGradient
+from seqlm.engine.ops.zoneout import Hold
+from seqlm.kernels.cells import LSTM, RNN
 from tests import reference
+from tests.engine.ops.layers import CELLS, floats_of, operands, symbols
 
-SHAPES = [(5, 3, 7, 11), (1, 1, 1, 1), (9, 13, 37, 83), (3, 33, 5, 131), (0, 2, 3, 5), (2, 0, 3, 5)]
-
-
-def compiled(gates, dtype, recompute):
-    states = 2 if gates == 4 else 1
-    floats = [at.TensorType(dtype, (None,) * n)() for n in (3, 2, 1, 2, *[2] * states)]
-    mask, drops = at.bmatrix(), [at.matrix(dtype=dtype) for _ in range(states)]
-    outputs, final = ops.recur(
-        gates,
-        floats[0],
-        floats[1:4],
-        floats[4:],
-        mask=mask,
-        dropout_masks=drops,
-        recompute=recompute,
-    )
-    cost = sum(at.sin(result).sum() for result in (outputs, *final))
-    return seqlm.function([*floats, mask, *drops], [outputs, *final, *aesara.grad(cost, floats)])
+SHAPES = [(5, 3, 7, 11), (1, 1, 1, 1), (4, 13, 37, 83), (2, 33, 5, 131), (0, 2, 3, 5), (2, 0, 3, 5)]
+EVERYTHING = "padding dropout per_gate zoneout bias"
 
 
-@pytest.mark.parametrize("recompute", [False, True])
-@pytest.mark.parametrize("gates", [4, 3, 1])
-def test_results_and_gradients_match_numpy(gates, recompute, dtype, tolerance):
-    function, random = compiled(gates, dtype, recompute), np.random.default_rng(0)
-    states = 2 if gates == 4 else 1
-    for time, batch, features, units in SHAPES:
-        width = gates * units
-        shapes = [(time, batch, features), (features, width), (width,), (units, width)]
-        arrays = [random.normal(0, units**-0.5, s).astype(dtype) for s in shapes]
-        arrays += [random.normal(size=(batch, units)).astype(dtype) for _ in range(states)]
-        mask = (random.random((time, batch)) < 0.7).astype("int8")
-        drops = [(random.random((batch, units)) < 0.8).astype(dtype) * 1.25 for _ in range(states)]
+def both_ways(cell, given, recompute=False):
+    """The results, and the gradients of the sum of their sines."""
+    *results, tape = Recurrent(cell, recompute).compute(*given)
+    return results, RecurrentGradient(cell, recompute).compute(*given, tape, *map(np.cos, results))
 
-        def expected(x, w, b, u, *state, mask=mask, drops=drops):
-            step = reference.STEPS[gates]
-            outputs, final = reference.run(
-                lambda *at_t: step(*at_t, w, b, u, drops), x, state, mask
-            )
+
+@pytest.mark.parametrize(
+    ("extras", "recompute"), [("", False), ("padding dropout", False), (EVERYTHING, True)]
+)
+@pytest.mark.parametrize("name", CELLS)
+def test_results_and_gradients_match_numpy(name, extras, recompute, dtype, tolerance):
+    cell = CELLS[name]
+    for shape in SHAPES:
+        given = operands(cell, shape, dtype, extras)
+        floats = floats_of(given)
+
+        def expected(*arrays, given=given, names=floats):
+            changed = given._replace(**dict(zip(names, arrays, strict=True)))
+            outputs, final = reference.run_layer(cell, changed)
             return outputs, *final
 
-        found = function(*arrays, mask, *drops)
-        for result, wanted in zip(found, expected(*arrays), strict=False):
+        results, gradients = both_ways(cell, given, recompute)
+        for result, wanted in zip(results, expected(*floats.values()), strict=True):
             np.testing.assert_allclose(result, wanted, atol=tolerance / 10)
+        assert len(gradients) == len(floats)
         reference.assert_gradients(
             lambda *a: sum(np.sin(result).sum() for result in expected(*a)),
-            arrays,
-            found[1 + states :],
+            floats.values(),
+            gradients,
             tolerance,
         )
 
 
+def test_a_graph_has_the_kernels_gradients():
+    cell = CELLS["peepholes"]
+    given = operands(cell, SHAPES[0], "float64", EVERYTHING)
+    variables, inputs = symbols(given)
+    outputs, final = ops.recur(cell, variables)
+    cost = sum(at.sin(result).sum() for result in (outputs, *final))
+    function = seqlm.function(inputs, aesara.grad(cost, [*floats_of(variables).values()]))
+    for found, wanted in zip(function(*given), both_ways(cell, given)[1], strict=True):
+        np.testing.assert_allclose(found, wanted)
+
+
 def test_wrong_shapes_never_reach_the_kernel(dtype):
-    function = compiled(3, dtype, False)
-    shapes = [(2, 3, 4), (4, 15), (15,), (5, 15), (3, 5), (2, 3), (3, 5)]
-    for index in range(len(shapes)):
-        arrays = [np.ones((*s[:-1], s[-1] + (i == index)), "int8") for i, s in enumerate(shapes)]
+    given = operands(CELLS["peepholes"], (2, 3, 4, 5), dtype, EVERYTHING)
+    for name, array in given._asdict().items():
         with pytest.raises(seqlm.InputError, match="expected shape"):
-            function(*arrays)
+            both_ways(CELLS["peepholes"], given._replace(**{name: array[..., 1:]}))
 
 
 def test_saturated_gates_stay_finite(dtype):
-    shapes = [(3, 2, 4), (4, 20), (20,), (5, 20), (2, 5), (2, 5)]
-    random = np.random.default_rng(0)
-    arrays = [random.normal(0, 1e3, shape).astype(dtype) for shape in shapes]
-    ones = np.ones((2, 5), dtype)
-    found = compiled(4, dtype, False)(*arrays, np.ones((3, 2), "int8"), ones, ones)
-    assert all(np.isfinite(result).all() for result in found)
+    given = operands(LSTM(), (3, 2, 4, 5), dtype)
+    results, gradients = both_ways(LSTM(), [None if a is None else a * 1000 for a in given])
+    assert all(np.isfinite(array).all() for array in results + gradients)
 
 
 def test_tanh_is_exact_to_the_last_digits_at_every_scale(dtype):
     sizes = np.concatenate([np.geomspace(1e-30, 1e3, 2000), np.linspace(0, 10, 2000), [np.inf]])
     x = np.concatenate([sizes, -sizes]).astype(dtype)[None, :, None]
-    one, zero, states = np.ones((1, 1), dtype), np.zeros((1, 1), dtype), np.zeros_like(x[0])
-    mask = np.ones(x.shape[:2], "int8")
-    found = compiled(1, dtype, False)(x, one, zero[0], zero, states, mask, states + 1)
-    np.testing.assert_allclose(found[0], np.tanh(x.astype("longdouble")), 4 * np.finfo(dtype).eps)
+    one, zero = np.ones((1, 1), dtype), np.zeros((1, 1), dtype)
+    given = operands(RNN(), (*x.shape, 1), dtype)
+    given = given._replace(x=x, input_weights=one, bias=zero[0], step_weights=zero)
+    found = Recurrent(RNN(), False).compute(*given)[0]
+    np.testing.assert_allclose(found, np.tanh(x.astype("longdouble")), 4 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("shape", [(5, 3, 7), (40, 33, 67), (0, 2, 3), (2, 0, 3)])
+def test_held_outputs_and_their_gradient(shape, dtype, tolerance):
+    random = np.random.default_rng(0)
+    x, changes = random.normal(size=shape).astype(dtype), random.integers(2, size=shape)
+    mask = random.random(shape[:2]) < 0.7
+
+    def expected(x):
+        latest = np.maximum.accumulate(changes * mask[..., None] * np.indices(shape)[0], 0)
+        started = np.cumsum(changes * mask[..., None], 0) > 0
+        return np.take_along_axis(x, latest, 0) * started * mask[..., None]
+
+    (held,) = Hold().compute(x, changes.astype(dtype), mask)
+    np.testing.assert_array_equal(held, expected(x))
+    gradients = Hold(adjoint=True).compute(np.cos(held), changes.astype(dtype), mask)
+    reference.assert_gradients(lambda x: np.sin(expected(x)).sum(), [x], gradients, tolerance)

@@ -1,0 +1,130 @@
+"""A recurrent layer from Aesara's own Ops, a step at a time."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import aesara
+import aesara.tensor as at
+from aesara.tensor.shape import unbroadcast
+
+from seqlm.core.errors import ArgumentError
+from seqlm.engine.compilation import fast_mode
+from seqlm.engine.variables import Tensor
+from seqlm.kernels.activations import functions_for
+from seqlm.kernels.cells import Inputs, Recurrence, masked
+
+ACTIVATIONS = functions_for(at, at.sigmoid)
+
+Tensors = Sequence[Tensor]
+Masks = tuple[Tensor | None, ...]
+
+
+class Weights(NamedTuple):
+    """A cell's weights, as `Operands` has them."""
+
+    input_weights: Tensor
+    bias: Tensor
+    step_weights: Tensor
+    step_bias: Tensor | None = None
+    peepholes: Tensor | None = None
+
+
+def step(
+    cell: Recurrence, weights: Weights, x: Tensor, state: Tensors, masks: Masks
+) -> tuple[Tensor, tuple[Tensor, ...]]:
+    """The output and the next state. `x` and the first mask may have an axis of gates first."""
+
+    def by_gate(matrix: Tensor) -> list[Tensor]:
+        # Slices would take Aesara several times as long to compile.
+        sizes = [weights.step_weights.shape[0]] * cell.gates
+        return at.split(matrix, sizes, cell.gates, axis=1) if cell.gates > 1 else [matrix]
+
+    def products(x: Tensor, matrix: Tensor, bias: Tensor | None) -> list[Tensor]:
+        if x.ndim == 2:
+            product = at.dot(x, matrix)
+        else:
+            product = at.concatenate([at.dot(x[k], m) for k, m in enumerate(by_gate(matrix))], 1)
+        return by_gate(product if bias is None else product + bias)
+
+    def recurrent(hidden: Tensor) -> list[Tensor]:
+        return products(masked(hidden, masks[0]), weights.step_weights, weights.step_bias)
+
+    direct = products(x, weights.input_weights, weights.bias)
+    given = Inputs(direct, recurrent, state, masks[1] if masks[1:] else None, weights.peepholes)
+    new = cell.step(given, ACTIVATIONS).state
+    return new[0], tuple(new)
+
+
+def zone_out(changes: Tensor | None, new: Tensor, old: Tensor) -> Tensor:
+    return new if changes is None else at.switch(changes, new, old)
+
+
+def without_padding(x: Tensor, mask: Tensor | None) -> Tensor:
+    return x if mask is None else at.switch(mask[:, :, None], x, 0)
+
+
+def scan_steps(
+    take_step: Callable[[Tensor, Tensors], tuple[Tensor, Tensors]],
+    x: Tensor,
+    state: Tensors,
+    mask: Tensor | None,
+    changes: Masks,
+    recompute: bool = False,
+) -> tuple[Tensor, Tensors]:
+    """The outputs and the final state, from `take_step(x, state)` at each real step.
+
+    For each state, `changes` is None or (time, batch, size), and zero where zoneout holds it.
+    """
+    time, batch = x.shape[0], x.shape[1]
+    real = at.ones((time, batch), "bool") if mask is None else mask
+    # A gradient passes through `switch` as a product with zero, which would not stop a NaN.
+    sequences = [without_padding(x, mask), real, *(some for some in changes if some is not None)]
+
+    def one_step(x: Tensor, real: Tensor, *others: Tensor) -> list[Tensor]:
+        changing, old = iter(others), others[-len(state) :]
+        output, new = take_step(x, old)
+        now = [None if some is None else next(changing) for some in changes]
+        pairs = zip([output, *map(zone_out, now, new, old)], [0, *old], strict=True)
+        return [at.switch(real[:, None], value, otherwise) for value, otherwise in pairs]
+
+    def stretch(*arguments: Tensor) -> list[Tensor]:
+        return _scan(one_step, arguments[: len(sequences)], arguments[len(sequences) :])
+
+    if recompute:
+        length = at.maximum(at.sqrt(time.astype("float64")).astype("int64"), 1)
+        count = time // length + 1
+        cut = [_cut(_pad(sequence, count * length), count, length) for sequence in sequences]
+        outputs, *final = _scan(stretch, cut, state)
+        outputs = outputs.reshape((count * length, batch, outputs.shape[3]))
+    else:
+        padded = [_pad(sequence, at.maximum(time, 1)) for sequence in sequences]
+        outputs, *final = _scan(one_step, padded, state)
+    return outputs[:time], final
+
+
+def _scan(step: Callable[..., list[Tensor]], sequences: Tensors, carry: Tensors) -> list[Tensor]:
+    """The first result of every step, and the other results of the last."""
+
+    def loosely_typed(*arguments: Tensor) -> list[Tensor]:
+        return [_loose(result) for result in step(*arguments)]
+
+    (outputs, *carried), updates = aesara.scan(
+        loosely_typed, list(sequences), [None, *map(_loose, carry)], mode=fast_mode()
+    )
+    if updates:
+        raise ArgumentError("a cell's step must not draw random numbers of its own; use its masks")
+    return [outputs, *(history[-1] for history in carried)]
+
+
+def _loose(tensor: Tensor) -> Tensor:
+    """`scan` wants what it carries to keep its type, down to the axes known to have length 1."""
+    return unbroadcast(tensor, *range(tensor.ndim))
+
+
+def _pad(sequence: Tensor, length: Tensor) -> Tensor:
+    shape = (length - sequence.shape[0], *tuple(sequence.shape)[1:])
+    return at.concatenate([_loose(sequence), at.zeros(shape, sequence.dtype)])
+
+
+def _cut(sequence: Tensor, count: Tensor, length: Tensor) -> Tensor:
+    return sequence.reshape((count, length, *tuple(sequence.shape)[1:]))
