@@ -2,9 +2,11 @@
 
 import argparse
 
-from seqlm.commands.devices import add_device_arguments, default_device
+from seqlm.commands.modeloptions import add_model_arguments, open_model
 from seqlm.commands.numbers import count, size
 from seqlm.commands.textoptions import add_output_argument
+from seqlm.scoring import TextSampler
+from seqlm.text import open_output
 
 _SENTENCES_AT_ONCE = 4096
 
@@ -26,8 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--sentence-length",
         metavar="N",
         type=size,
-        default=30,
-        help="the most tokens in one, with its tags and without the seed sequence (default: 30)",
+        help="the most words in one, with its tags and without the seed sequence "
+        "(default: 30, or 200 characters)",
     )
     group.add_argument("--seed-sequence", metavar="WORDS", help="start each with these words")
     group.add_argument("--random-seed", metavar="N", type=count, help="makes the output repeatable")
@@ -41,25 +43,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--top-k", metavar="K", type=size, help="draw among the K likeliest words only"
     )
-    group.add_argument("--exclude-unk", action="store_true", help="never draw <unk>")
-    add_device_arguments(parser)
+    group.add_argument("--exclude-unk", dest="never_unk", action="store_true", help="never draw <unk>")
+    add_model_arguments(parser, ngram=False)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from seqlm.network import Network
-    from seqlm.scoring import TextSampler
-    from seqlm.text import open_output
-
+    model = open_model(arguments)
     sampler = TextSampler(
-        Network.from_file(arguments.model_path, default_device=default_device(arguments)),
+        model.scorer.predictor,
         arguments.random_seed,
         temperature=arguments.temperature,
         top_k=arguments.top_k,
-        exclude_unk=arguments.exclude_unk,
+        exclude_unk=arguments.never_unk,
     )
-    length, prompt = arguments.sentence_length, arguments.seed_sequence
+    tokenizer, prompt = model.vocabulary.tokenizer, arguments.seed_sequence
+    length = arguments.sentence_length or (200 if tokenizer.kind == "characters" else 30)
     with open_output(arguments.output_file) as output:
         for remaining in range(arguments.num_sentences, 0, -_SENTENCES_AT_ONCE):
             at_once = min(remaining, _SENTENCES_AT_ONCE)
-            for words in sampler.generate(length, at_once, prompt, stop_at_end=True):
-                output.write(" ".join(words) + "\n")
+            for units in sampler.generate(length, at_once, prompt, stop_at_end=True):
+                output.write(tokenizer.join(units).removesuffix("\n") + "\n")

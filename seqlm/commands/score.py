@@ -4,12 +4,18 @@ import argparse
 import logging
 import sys
 import time
-from typing import Any
+from dataclasses import replace
 
-from seqlm.commands.devices import add_device_arguments, default_device
-from seqlm.commands.messages import HIGH_UNKNOWN_SHARE, warn
+from seqlm.commands.modeloptions import add_model_arguments, add_stream_arguments, open_model
 from seqlm.commands.numbers import count, logarithm_base, size
-from seqlm.commands.textoptions import add_encoding_argument, add_output_argument, check_shortlist
+from seqlm.commands.textoptions import add_encoding_argument, add_output_argument
+from seqlm.core.errors import ArgumentError
+from seqlm.core.messages import HIGH_UNKNOWN_SHARE, warn
+from seqlm.network.opening import as_predictor
+from seqlm.scoring import TextScorer
+from seqlm.scoring.reports import REPORTS, Report
+from seqlm.text import TextFile, open_output, open_text
+from seqlm.text.sentences import END, START
 
 log = logging.getLogger(__name__)
 
@@ -29,9 +35,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("scoring")
     group.add_argument(
         "--output",
-        choices=("perplexity", "utterance-scores", "word-scores"),
+        choices=REPORTS,
         default="perplexity",
-        help="totals for the text (the default), a row for each sentence, or one for each word",
+        help="totals for the text (the default), a row for each sentence, or one for each word: "
+        "in TheanoLM's form, or with its surprisal as a table or as JSON",
     )
     group.add_argument(
         "--log-base", metavar="B", type=logarithm_base, help="the base of logarithms (default: e)"
@@ -58,9 +65,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="score a blank line as an empty sentence, so that every line gets a row",
     )
     group.add_argument(
-        "--stream", action="store_true", help="carry the state from each sentence to the next"
-    )
-    group.add_argument(
         "--mc-samples",
         metavar="N",
         type=size,
@@ -73,13 +77,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the seed of those masks (default: the model's own)",
     )
     group.add_argument("--profile", action="store_true", help="show the time that each Op takes")
-    add_device_arguments(parser)
+    add_stream_arguments(parser)
+    add_model_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from seqlm.scoring.reports import REPORTS
-    from seqlm.text import open_output, open_text
-
     subwords = arguments.subwords
     if subwords and arguments.output == "utterance-scores":
         warn("--subwords does not change utterance scores")
@@ -92,7 +94,7 @@ def run(arguments: argparse.Namespace) -> None:
         report = REPORTS[arguments.output](output, scorer.vocabulary, arguments.log_base, subwords)
         _score_text(scorer, text, report, arguments.keep_empty_lines)
     skipped = text.line_number - report.sentences
-    if skipped and arguments.output == "utterance-scores":
+    if skipped and arguments.output == "utterance-scores" and not arguments.document_marker:
         warn(
             f"{skipped} of {text.line_number} lines are blank and got no row, so the rows do not "
             "line up with the lines; --keep-empty-lines gives every line one"
@@ -102,38 +104,38 @@ def run(arguments: argparse.Namespace) -> None:
         profile.summary(file=sys.stderr)
 
 
-def _make_scorer(arguments: argparse.Namespace) -> Any:
-    from seqlm.network import Network
-    from seqlm.scoring import TextScorer
+def _make_scorer(arguments: argparse.Namespace) -> TextScorer:
+    scorer = open_model(arguments).scorer
+    if arguments.subwords and scorer.reader.lexicon.spells:
+        raise ArgumentError("--subwords is for text that comes cut up, and this model cuts its own")
+    if arguments.random_seed is not None and arguments.mc_samples:
+        scorer.network.reseed(arguments.random_seed)
+    elif arguments.random_seed is not None:
+        warn("--random-seed has no effect without --mc-samples")
+    if arguments.profile and arguments.dynamic:
+        raise ArgumentError("--profile does not go with --dynamic")
+    if arguments.profile:
+        dropout = bool(scorer.mc_samples)
+        scorer.predictor = as_predictor(scorer.predictor, dropout=dropout, profile=True)
+        scorer.reader = replace(scorer.reader, predictor=scorer.predictor)
+    return scorer
 
-    device, exclude_unk = default_device(arguments), arguments.exclude_unk
-    network = Network.from_file(arguments.model_path, None, exclude_unk, device)
-    check_shortlist(arguments, network.vocabulary)
-    if arguments.random_seed is not None:
-        if not arguments.mc_samples:
-            warn("--random-seed has no effect without --mc-samples")
-        network.reseed(arguments.random_seed)
-    options = {"stream": arguments.stream, "mc_samples": arguments.mc_samples}
-    return TextScorer(network, arguments.shortlist, exclude_unk, arguments.profile, **options)
 
-
-def _score_text(scorer: Any, text: Any, report: Any, keep_empty: bool) -> None:
-    from seqlm.text.sentences import END, START, utterance_from_line
-
+def _score_text(scorer: TextScorer, text: TextFile, report: Report, keep_empty: bool) -> None:
     last_news = time.monotonic()
-    for lines in text.blocks(_CHARACTERS_AT_ONCE):
-        sentences = [utterance_from_line(line) or [START, END] * keep_empty for line in lines]
-        for words, logprobs in zip(sentences, scorer.score_sentences(sentences), strict=True):
+    report.start()
+    for scored in scorer.reader.read(text.blocks(_CHARACTERS_AT_ONCE), [START, END] * keep_empty):
+        for line_number, (words, logprobs) in enumerate(scored, text.line_number - len(scored) + 1):
             if words:
-                report.add(words, logprobs)
+                report.add(words, logprobs, line_number)
         report.file.flush()
-        if len(lines) > 1 and time.monotonic() - last_news > _SECONDS_BETWEEN_NEWS:
+        if len(scored) > 1 and time.monotonic() - last_news > _SECONDS_BETWEEN_NEWS:
             log.info("%d sentences scored", report.sentences)
             last_news = time.monotonic()
     report.finish()
 
 
-def _report_coverage(scorer: Any, report: Any, arguments: argparse.Namespace) -> None:
+def _report_coverage(scorer: TextScorer, report: Report, arguments: argparse.Namespace) -> None:
     """Say what would otherwise flatter a model unnoticed."""
     if report.sentences == 0:
         warn("the text has no words")
@@ -142,7 +144,7 @@ def _report_coverage(scorer: Any, report: Any, arguments: argparse.Namespace) ->
     if not (arguments.shortlist and scorer.vocabulary.has_unigram_probs()):
         unknown += scorer.num_oos
     share = unknown / max(words, 1)
-    news = f"{unknown} of {words} words ({share:.1%}) are unknown to the network"
+    news = f"{unknown} of {words} words ({share:.1%}) are unknown to the model"
     if share < HIGH_UNKNOWN_SHARE:
         log.info(news)
     else:

@@ -1,9 +1,6 @@
 """Options for commands that read or write text."""
 
-import argparse
 from typing import Any
-
-from seqlm.commands.messages import warn
 
 
 def add_encoding_argument(group: Any) -> None:
@@ -21,8 +18,3 @@ def add_output_argument(group: Any) -> None:
         default="-",
         help="write here, not to standard output; a name that ends in .gz is compressed",
     )
-
-
-def check_shortlist(arguments: argparse.Namespace, vocabulary: Any) -> None:
-    if arguments.shortlist and not vocabulary.has_unigram_probs():
-        warn("--shortlist has no effect: the model has no unigram probabilities")

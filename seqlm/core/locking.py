@@ -3,6 +3,7 @@
 import errno
 import logging
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -52,3 +53,19 @@ def unless_in_training(target: Path) -> AbstractContextManager[object]:
 
 def _lock_file(target: Path) -> Path:
     return target.with_name(f".{target.name[:200]}.lock")
+
+
+class Turns:
+    """A lock for threads, which does not keep its owner from being pickled or copied."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> None:
+        self._lock.acquire()
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Turns, ()

@@ -61,6 +61,7 @@ class Predictor(Stepper):
         self, vocabulary: Vocabulary, dtype: str, layers: Mapping[str, Layer], exclude_unk: bool
     ) -> None:
         self.vocabulary, self.dtype, self.exclude_unk = vocabulary, dtype, exclude_unk
+        self.excluded_class = int(vocabulary.to_classes(vocabulary.unk_id)) if exclude_unk else None
         computed = [layer for layer in layers.values() if layer.inputs]
         (output,) = (layer for layer in computed if LAYER_TYPES[layer.kind].is_output)
         self.num_classes, self.feature_size = output.size, output.input_size
@@ -144,13 +145,16 @@ class Predictor(Stepper):
     def logprobs(self, histories: np.ndarray, rows: ArrayLike, word_ids: ArrayLike) -> np.ndarray:
         """log p(word_ids[k] | histories[rows[k]]), cheaply. Outside the shortlist is `<unk>`."""
         class_ids, memberships = self.vocabulary.get_class_memberships(word_ids)
-        logprobs = self.score(histories[:, self.state_size : -1], histories[:, -1], rows, class_ids)
+        logprobs = self.score(self.features_of(histories), histories[:, -1], rows, class_ids)
         with np.errstate(divide="ignore"):
             return logprobs + np.log(memberships)
 
     def class_logprobs(self, histories: np.ndarray) -> np.ndarray:
         """The log-probability of every class after each history: (histories, classes)."""
-        return self.distribution(histories[:, self.state_size : -1])
+        return self.distribution(self.features_of(histories))
+
+    def features_of(self, histories: np.ndarray) -> np.ndarray:
+        return histories[..., self.state_size : -1]
 
     def _check_features(self, features: np.ndarray) -> None:
         expect_shape("the features", features, (len(features), self.feature_size))

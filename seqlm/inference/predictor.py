@@ -23,9 +23,8 @@ class KernelPredictor(Predictor):
             (layer, HIDDEN_LAYERS[layer.kind](layer, self.weights), place)
             for layer, place in zip(hidden, places, strict=True)
         ]
-        excluded = int(self.vocabulary.to_classes(self.vocabulary.unk_id)) if exclude_unk else None
         self._features = [source.name for source in model.output.inputs]
-        self._head = OUTPUT_LAYERS[model.output.kind](model.output, self.weights, excluded)
+        self._head = OUTPUT_LAYERS[model.output.kind](model.output, self.weights, self.excluded_class)
 
     def _run(
         self, states: np.ndarray, word_ids: np.ndarray, mask: np.ndarray

@@ -7,11 +7,9 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from seqlm.core import contexts
-from seqlm.core.atomic import StrPath
 from seqlm.core.checks import choose
 from seqlm.core.errors import ArgumentError
-from seqlm.core.state import open_state
-from seqlm.core.store import Store
+from seqlm.core.store import State, Store
 from seqlm.inference import PRECISIONS, Predictor
 from seqlm.inference.predictor import KernelPredictor
 from seqlm.model import groups
@@ -24,23 +22,18 @@ if TYPE_CHECKING:
 
 
 def open_predictor(
-    path: StrPath,
-    *,
-    exclude_unk: bool = False,
-    precision: str | None = None,
-    device: "Device" = None,
+    state: State, exclude_unk: bool = False, precision: str | None = None, device: "Device" = None
 ) -> Predictor:
-    """A stored model, by default in the precision that it was saved in."""
+    """The model in an open file, by default in the precision that it was saved in."""
     dtype = None if precision is None else choose("precision", precision, PRECISIONS)
     int8 = precision == "int8"
     if int8 and device not in (None, contexts.CPU):
         raise ArgumentError(f"int8 scoring runs only on the CPU, not on {device!r}")
-    with open_state(path) as state:
-        if int8 or _stays_on_the_cpu(Architecture.from_state(state), device):
-            return _StoredPredictor(Path(path), Store.of(state), dtype, exclude_unk, int8)
-        from seqlm.network.network import Network
+    if int8 or _stays_on_the_cpu(Architecture.from_state(state), device):
+        return _StoredPredictor(Store.of(state), dtype, exclude_unk, int8)
+    from seqlm.network.network import Network
 
-        return as_predictor(Network.from_state(state, None, exclude_unk, device, dtype=dtype))
+    return as_predictor(Network.from_state(state, None, exclude_unk, device, dtype=dtype))
 
 
 def as_predictor(
@@ -74,10 +67,10 @@ class _StoredPredictor(KernelPredictor):
     _graph: Predictor | None = None
 
     def __init__(
-        self, path: Path, store: Store, dtype: str | None, exclude_unk: bool, int8: bool
+        self, store: Store, dtype: str | None, exclude_unk: bool, int8: bool
     ) -> None:
         super().__init__(Model.read(store, dtype), exclude_unk=exclude_unk, int8=int8)
-        self._path = path.absolute()
+        self._path = Path(store.name).absolute()
         self._random = dict(store.attributes.get(groups.RANDOM, {}))
 
     @cached_property

@@ -4,17 +4,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from seqlm.network.layers import Layer
-from seqlm.network.stepper import Predictor
-
-_FEATURES_AT_ONCE = 1 << 22
+from seqlm.core.errors import NumberError
+from seqlm.inference import Predictor
 
 
-def token_budget(predictor: Predictor) -> int:
-    """How many tokens one call should take: enough for fast products, in little memory."""
-    layers = predictor.network.layers.values()
-    width = sum(layer.size for layer in layers if isinstance(layer, Layer))
-    return int(np.clip(_FEATURES_AT_ONCE // width, 256, 4096))
+def checked(logprobs: np.ndarray) -> np.ndarray:
+    if not (logprobs < np.inf).all():
+        raise NumberError("the model gives a probability of NaN: its weights have diverged")
+    return logprobs
 
 
 def score_columns(
@@ -28,7 +25,7 @@ def score_columns(
     time, batch = word_ids.shape
     if states is None:
         states = np.zeros((batch, predictor.state_size), predictor.dtype)
-    steps = token_budget(predictor) // batch if predictor.network.causal else time
+    steps = predictor.token_budget // batch if predictor.causal else time
     steps = max(steps, 1)
     mask, logprobs = mask != 0, np.zeros((time, batch))
     for start in range(0, time, steps):
@@ -47,7 +44,7 @@ def score_apart(predictor: Predictor, sentences: Sequence[np.ndarray]) -> np.nda
     lengths = np.array([len(ids) - 1 for ids in sentences])
     ends = lengths.cumsum()
     logprobs = np.empty(ends[-1])
-    for batch in _batches(lengths, token_budget(predictor)):
+    for batch in _batches(lengths, predictor.token_budget):
         mask = np.arange(lengths[batch[0]])[:, None] < lengths[batch]
         word_ids = np.zeros((len(mask) + 1, len(batch)), "int64")
         for column, index in enumerate(batch):

@@ -8,8 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from seqlm.network.stepper import Predictor
-from seqlm.scoring.columns import token_budget
+from seqlm.inference import Predictor
 
 _RUNS_AT_ONCE = 8
 
@@ -17,7 +16,7 @@ _RUNS_AT_ONCE = 8
 def score_sharing_prefixes(predictor: Predictor, sentences: Sequence[np.ndarray]) -> np.ndarray:
     """The log-probabilities of the classes of all the sentences' targets, in a row."""
     order = sorted(range(len(sentences)), key=lambda index: sentences[index][:-1].tobytes())
-    budget = token_budget(predictor)
+    budget = predictor.token_budget
     scores: dict[int, np.ndarray] = {}
     for first in range(0, len(order), budget):
         group = order[first : first + budget]

@@ -1,7 +1,9 @@
-"""The three outputs of `seqlm score`, in TheanoLM's format."""
+"""The outputs of `seqlm score`. The first three are in TheanoLM's format."""
 
+import csv
+import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TextIO
 
 import numpy as np
@@ -23,10 +25,15 @@ class Report:
         self.log_base, self.subwords = log_base, subwords
         self.scale = 1.0 if log_base is None else math.log(log_base)
         self.totals = Totals()
-        self.sentences = self.words = self.tokens = 0
+        self.sentences = self.words = self.tokens = self.line_number = 0
 
-    def add(self, tokens: Sequence[str], logprobs: np.ndarray) -> None:
-        words = tokens
+    def start(self) -> None:
+        """Write what comes before the first sentence."""
+
+    def add(self, tokens: Sequence[str], logprobs: np.ndarray, line_number: int) -> None:
+        words, self.line_number, tokenizer = tokens, line_number, self.vocabulary.tokenizer
+        if tokenizer.cuts_units:
+            tokens = [token for word in words for token in tokenizer.spell(word)]
         if self.subwords:
             words, logprobs = merge_subwords(tokens, logprobs, self.subwords)
         self.sentences += 1
@@ -76,9 +83,13 @@ class WordScores(Perplexity):
             result = (
                 f"{event} is not predicted" if math.isnan(logprob) else f"log({event}) = {logprob}"
             )
-            write(f"{result}  [{' '.join(map(self._with_status, words[index].split(' ')))}]\n")
+            write(f"{result}  [{' '.join(map(self._with_status, self._parts(words[index])))}]\n")
         totals = Totals().add(logprobs)
         write(f"Sentence perplexity: {totals.perplexity if totals.predicted else math.nan}\n\n")
+
+    def _parts(self, word: str) -> list[str]:
+        tokenizer = self.vocabulary.tokenizer
+        return word.split(" ") if self.subwords else tokenizer.spell(word, first=True)
 
     def _with_status(self, token: str) -> str:
         word_id = self.vocabulary.word_to_id.get(token)
@@ -87,4 +98,39 @@ class WordScores(Perplexity):
         return f"{token}:{'shortlist' if self.vocabulary.in_shortlist(word_id) else 'OOS'}"
 
 
-REPORTS = {"perplexity": Perplexity, "utterance-scores": UtteranceScores, "word-scores": WordScores}
+class _Rows(Report):
+    """A row for each word. Its surprisal is in bits, whatever the base of its log-probability."""
+
+    COLUMNS = ("line", "position", "token", "logprob", "surprisal")
+
+    def _rows(self, words: Sequence[str], logprobs: np.ndarray) -> Iterator[tuple[object, ...]]:
+        for position, logprob in enumerate(logprobs.tolist(), 1):
+            scores = logprob / self.scale, -logprob / math.log(2)
+            yield self.line_number, position, words[position], *scores
+
+
+class Table(_Rows):
+    def start(self) -> None:
+        self._writer = csv.writer(self.file, "excel-tab", lineterminator="\n")
+        self._writer.writerow(self.COLUMNS)
+
+    def _write_sentence(self, words: Sequence[str], logprobs: np.ndarray) -> None:
+        self._writer.writerows(self._rows(words, logprobs))
+
+
+class JsonLines(_Rows):
+    def _write_sentence(self, words: Sequence[str], logprobs: np.ndarray) -> None:
+        for row in self._rows(words, logprobs):
+            # JSON has no NaN and no infinity.
+            plain = [None if isinstance(x, float) and not math.isfinite(x) else x for x in row]
+            record = dict(zip(self.COLUMNS, plain, strict=True))
+            self.file.write(json.dumps(record, ensure_ascii=False) + "\n")
+
+
+REPORTS: dict[str, type[Report]] = {
+    "perplexity": Perplexity,
+    "utterance-scores": UtteranceScores,
+    "word-scores": WordScores,
+    "tsv": Table,
+    "jsonl": JsonLines,
+}

@@ -28,6 +28,7 @@ class Tokenizer:
     """A line is made of units, which get scores and are counted, and a unit of tokens."""
 
     kind: ClassVar[str]
+    cuts_units: ClassVar[bool] = False
 
     def units(self, line: str) -> list[str]:
         """With `<s>` and `</s>`, or nothing for a line that is to be skipped."""
@@ -48,6 +49,16 @@ class Tokenizer:
     def decode(self, tokens: Iterable[str]) -> str:
         """The text that tokens stand for."""
         return " ".join(tokens)
+
+    def starts_unit(self, token: str) -> bool:
+        return True
+
+    def units_of(self, tokens: Iterable[str]) -> list[str]:
+        return list(tokens)
+
+    def join(self, units: Iterable[str]) -> str:
+        """The text of some units."""
+        return " ".join(units)
 
 
 @dataclass(frozen=True)
@@ -78,13 +89,15 @@ class Characters(Tokenizer):
         shown = {START: "", END: "\n", UNKNOWN: "\ufffd"}
         return "".join(shown.get(token, token) for token in tokens)
 
+    join = decode
+
 
 @dataclass(frozen=True)
 class SentencePiece(Tokenizer):
     """Each word is a unit, and is cut into pieces on its own, so that lattices can be scored."""
 
     proto: bytes = field(repr=False)
-    kind = "sentencepiece"
+    kind, cuts_units = "sentencepiece", True
 
     @classmethod
     def from_file(cls, path: StrPath) -> "SentencePiece":
@@ -147,6 +160,12 @@ class SentencePiece(Tokenizer):
         runs = groupby(tokens, lambda token: token in (START, END))
         parts = (" ".join(run) if tags else self._joined(list(run)) for tags, run in runs)
         return " ".join(split_words(" ".join(parts)))
+
+    def starts_unit(self, token: str) -> bool:
+        return token.startswith(WORD_START) or token in (START, END)
+
+    def units_of(self, tokens: Iterable[str]) -> list[str]:
+        return split_words(self.decode(tokens))
 
     def __reduce__(self) -> tuple[type, tuple[bytes]]:
         return SentencePiece, (self.proto,)

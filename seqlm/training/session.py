@@ -21,7 +21,7 @@ from seqlm.core.state import open_state
 from seqlm.engine import ranks
 from seqlm.engine.devices import check_present
 from seqlm.kernels.threads import describe_threads
-from seqlm.scoring.model import LanguageModel, load
+from seqlm.scoring import LanguageModel, load
 from seqlm.text import Corpus, Vocabulary
 from seqlm.training import parts, settings
 from seqlm.training.idle import warn_of_idle_options

@@ -6,11 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from seqlm import ArgumentError, SeqlmWarning
-from seqlm.network.opening import as_predictor, network_of, open_predictor
+from seqlm import ArgumentError, SeqlmWarning, load
+from seqlm.network.opening import as_predictor, network_of
 from tests.models import ARCHITECTURES, LSTM, build, describe, save
 
 SENTENCE = [12, 3, 7, 1, 13]
+
+
+def open_predictor(path, **options):
+    return load(path, **options).scorer.predictor
 
 
 @pytest.fixture

@@ -1,0 +1,120 @@
+"""An n-gram model, through KenLM, and its mix with a network's scores."""
+
+import math
+import re
+import sys
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from seqlm.core.atomic import StrPath
+from seqlm.core.errors import InputError, SeqlmError
+from seqlm.text import open_text
+from seqlm.text.sentences import START
+
+_LN_10 = math.log(10)
+_BINARY = b"mmap lm "  # how KenLM's own files begin
+_FIELD = re.compile(r"[^ \t]+")  # a word may hold other spaces
+_WHERE_IN_KENLM = re.compile(r".* threw \w+(?: because `.*?')?\. *", re.DOTALL)
+
+
+class Ngram:
+    """An ARPA file, compressed or not, or a binary file of KenLM's. Logarithms are natural."""
+
+    def __init__(self, path: StrPath) -> None:
+        self._path = Path(path).absolute()
+        with Path(path).open("rb") as file:
+            is_binary = self._path.is_file() and file.read(len(_BINARY)) == _BINARY
+        self._kenlm = _import_kenlm()
+        try:
+            self._model = self._load(self._path) if is_binary else self._load_arpa(path)
+        except OSError as error:
+            if error.errno:
+                raise
+            cause = _WHERE_IN_KENLM.sub("", str(error.__cause__ or error)).strip()
+            raise InputError(f"{path}: KenLM cannot read this n-gram model: {cause}") from None
+        self.order: int = self._model.order
+
+    def __reduce__(self) -> tuple[type, tuple[Path]]:
+        return Ngram, (self._path,)
+
+    def knows(self, word: str) -> bool:
+        """`<s>` is listed only as a history, with a number that means nothing."""
+        return word in self._model and word != START
+
+    def sentence_logprobs(self, words: Sequence[str]) -> list[float]:
+        """The score of each word but the first."""
+        score, logprobs = self._model.BaseScore, []
+        state, spare = self._state_after(words[:1]), self._kenlm.State()
+        for word in words[1:]:
+            logprobs.append(score(state, word, spare) * _LN_10)
+            state, spare = spare, state
+        return logprobs
+
+    def logprobs(
+        self, histories: Sequence[Sequence[str]], rows: Iterable[int], words: Iterable[str]
+    ) -> np.ndarray:
+        """log p(words[k] | histories[rows[k]])."""
+        states, spare = [self._state_after(history) for history in histories], self._kenlm.State()
+        score = self._model.BaseScore
+        pairs = zip(rows, words, strict=True)
+        return np.array([score(states[row], word, spare) for row, word in pairs]) * _LN_10
+
+    def _state_after(self, words: Sequence[str]) -> Any:
+        state, spare = self._kenlm.State(), self._kenlm.State()
+        self._model.NullContextWrite(state)
+        for word in words:
+            self._model.BaseScore(state, word, spare)
+            state, spare = spare, state
+        return state
+
+    def _load(self, path: Path) -> Any:
+        config = self._kenlm.Config()
+        config.show_progress, config.arpa_complain = False, self._kenlm.ARPALoadComplain.NONE
+        return self._kenlm.Model(bytes(path), config)
+
+    def _load_arpa(self, path: StrPath) -> Any:
+        with tempfile.TemporaryDirectory() as folder, open_text(path) as text:
+            strict = Path(folder, "strict.arpa")
+            if not any(line.strip() == "\\data\\" for line in text):
+                raise InputError(f"{path}: expected an ARPA file, but no line is \\data\\")
+            with strict.open("w", encoding="utf-8") as file:
+                file.writelines(f"{line}\n" for line in _strict_arpa(text))
+            return self._load(strict)
+
+
+def _strict_arpa(lines: Iterable[str]) -> Iterable[str]:
+    """KenLM wants tabs and no comments, which the format does not, and CMU's tools do not give."""
+    yield "\\data\\"
+    order = 0
+    for line in lines:
+        if not (fields := _FIELD.findall(line)):
+            continue
+        if fields[0] == "\\end\\":
+            yield "\n\\end\\"
+            return
+        if section := re.fullmatch(r"\\(\d+)-grams:", fields[0]):
+            order = int(section[1])
+            yield f"\n{fields[0]}"
+        elif order:
+            yield "\t".join([fields[0], " ".join(fields[1 : order + 1]), *fields[order + 1 :]])
+        else:
+            yield f"{fields[0]} {''.join(fields[1:])}"
+
+
+def _import_kenlm() -> Any:
+    try:
+        import kenlm
+    except ImportError:
+        advice = "pip install kenlm"
+        if sys.version_info >= (3, 13):  # its C++ comes from a Cython that is too old for these
+            advice = (
+                "pip install cython && pip download --no-deps kenlm==0.3.0 && "
+                "tar xf kenlm-0.3.0.tar.gz && cython -3 --cplus kenlm-0.3.0/python/kenlm.pyx && "
+                "pip install ./kenlm-0.3.0"
+            )
+        raise SeqlmError(f"an n-gram model needs the kenlm package: {advice}") from None
+    return kenlm

@@ -1,0 +1,127 @@
+"""From sentences to their words' scores, through all the parts that a model is loaded with."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from seqlm.inference import Predictor
+from seqlm.scoring.adaptation import Adaptation
+from seqlm.scoring.columns import checked, score_apart
+from seqlm.scoring.documents import Document
+from seqlm.scoring.lexicon import Lexicon
+from seqlm.scoring.mixing import Mix, mixed
+from seqlm.scoring.prefixes import score_sharing_prefixes
+from seqlm.text import utterance_from_line
+
+Sentences = Sequence[Sequence[str]]
+
+
+class Parts(NamedTuple):
+    """The scores of a sentence's words by the network, and by any n-gram model."""
+
+    network: np.ndarray
+    ngram: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Reader:
+    """It never changes: a caller that reads a stream holds a `Document` of its own.
+
+    With `whole_words`, even a character model takes words. `count` is told the ids of those read.
+    """
+
+    predictor: Predictor
+    lexicon: Lexicon
+    stream: bool = False
+    mc_samples: int | None = None
+    mix: Mix | None = None
+    whole_words: bool = False
+    adaptation: Adaptation = field(default_factory=Adaptation)
+    count: Callable[[np.ndarray], object] = len
+
+    def new_document(self) -> Document | None:
+        return Document(self.predictor, self.adaptation, self.mc_samples) if self.stream else None
+
+    def units(self, line: str) -> list[str]:
+        """The words or characters that get scores, with the tags. A blank line may have none."""
+        return utterance_from_line(line) if self.whole_words else self.lexicon.tokenizer.units(line)
+
+    def read(
+        self, blocks: Iterable[list[str]], blank: Sequence[str] = ()
+    ) -> Iterator[list[tuple[list[str], np.ndarray]]]:
+        """For each block of a text, each line's units with their scores. A marker has none."""
+        document = self.new_document()
+        for lines in blocks:
+            scored: list[tuple[list[str], np.ndarray]] = []
+            for number, stretch in enumerate(self.adaptation.documents(lines)):
+                if number:
+                    document = self.new_document()
+                    scored.append(([], np.empty(0)))
+                sentences = [self.units(line) or list(blank) for line in stretch]
+                scored += zip(sentences, self.score(sentences, document), strict=True)
+            yield scored
+
+    def score(self, sentences: Sentences, document: Document | None = None) -> list[np.ndarray]:
+        """The log-probability of every unit but the first, or NaN where it is not predicted."""
+        parts, weight = self.parts(sentences, document), self.mix.weight if self.mix else 0
+        return [own if other is None else mixed(own, other, weight) for own, other in parts]
+
+    def parts(self, sentences: Sentences, document: Document | None = None) -> list[Parts]:
+        lexicon = self.lexicon
+        if self.mix or (self.whole_words and lexicon.spells) or lexicon.tokenizer.cuts_units:
+            spelled = [lexicon.spell_sentence(words) for words in sentences]
+            scores = self.score_ids([ids for ids, _ in spelled], document)
+            return [*map(self._by_word, sentences, spelled, scores)]
+        sequences = [lexicon.vocabulary.words_to_ids(words) for words in sentences]
+        self.count(np.concatenate([[], *sequences]))
+        return [Parts(logprobs) for logprobs in self.score_ids(sequences, document)]
+
+    def score_ids(
+        self,
+        sequences: Sequence[np.ndarray],
+        document: Document | None = None,
+        memberships: np.ndarray | None = None,
+    ) -> list[np.ndarray]:
+        """The network's score of every token but the first."""
+        sentences = [ids for ids in sequences if len(ids) > 1]
+        if not sentences:
+            return [np.empty(0) for _ in sequences]
+        targets = np.concatenate([ids[1:] for ids in sentences])
+        with np.errstate(divide="ignore"):
+            within = self.lexicon.within_class[targets] if memberships is None else np.log(memberships)
+        if document:
+            logprobs = document.read(sentences, within)
+        else:
+            logprobs = checked(self._class_logprobs(sentences)) + within
+        logprobs += self.lexicon.offsets[targets]
+        if len(sequences) == 1:
+            return [logprobs]
+        return np.split(logprobs, np.cumsum([max(len(ids) - 1, 0) for ids in sequences[:-1]]))
+
+    def _class_logprobs(self, sentences: list[np.ndarray]) -> np.ndarray:
+        predictor = self.predictor
+        if self.mc_samples:
+            draws = (score_apart(predictor, sentences) for _ in range(self.mc_samples))
+            return reduce(np.logaddexp, draws) - math.log(self.mc_samples)
+        if len(sentences) == 1 and len(sentences[0]) <= predictor.token_budget:
+            return predictor.score_sequence(sentences[0])
+        return (score_sharing_prefixes if predictor.causal else score_apart)(predictor, sentences)
+
+    def _by_word(
+        self, words: Sequence[str], spelled: tuple[np.ndarray, np.ndarray], logprobs: np.ndarray
+    ) -> Parts:
+        if len(words) < 2:
+            return Parts(np.empty(0))
+        (ids, starts), vocabulary = spelled, self.lexicon.vocabulary
+        logprobs = np.add.reduceat(logprobs, starts[1:] - 1)
+        known = np.logical_and.reduceat(self.lexicon.known[ids], starts)
+        listed = [bool(self.mix and self.mix.adds(word)) for word in words]
+        self.count(np.where(known | listed, vocabulary.sos_id, vocabulary.unk_id))
+        if self.mix is None:
+            return Parts(logprobs)
+        by_ngram = np.array(self.mix.ngram.sentence_logprobs(words))
+        return Parts(*self.mix.parts(words[1:], logprobs, known[1:], by_ngram))
