@@ -28,14 +28,29 @@ calculate() {
 }
 
 # Graph scores also hold pronunciation and transition scores, which must stay whole.
+# Kaldi reads commands and offsets into a file's name, so it is given open files.
 subtract_old_lm() {
   if [[ -f $lang/G.carpa ]]; then
-    lattice-lmrescore-const-arpa --lm-scale="-$weight" ark:- "$lang/G.carpa" ark,t:-
+    lattice-lmrescore-const-arpa --lm-scale="-$weight" ark:- /dev/fd/3 ark:- 3<"$lang/G.carpa"
   else
     local side=--project_output=true
     [[ $(fstproject --help 2>&1) == *project_type* ]] && side=--project_type=output
-    lattice-lmrescore --lm-scale="-$weight" ark:- "fstproject $side '$lang/G.fst' |" ark,t:-
+    lattice-lmrescore --lm-scale="-$weight" ark:- <(fstproject "$side" <"$lang/G.fst") ark:-
   fi
+}
+
+# run.pl and queue.pl put their arguments through a shell unquoted, and replace JOB in them all.
+# So they get a script that holds the real arguments, under a name that is safe.
+submit_jobs() {
+  local logs=$new/log
+  printf 'exec bash %q --job "$1"' "$0" >"$logs/rescore.sh"
+  printf ' %q' "${given[@]}" >>"$logs/rescore.sh"
+  if [[ $logs == *[^A-Za-z0-9_./-]* || $logs == *JOB* ]]; then
+    logs=rescore-logs.$$
+    ln -s "$new/log" "$logs"
+    trap 'rm -f "rescore-logs.$$"' EXIT
+  fi
+  $cmd "JOB=1:$jobs" "$logs/rescore.JOB.log" bash "$logs/rescore.sh" JOB
 }
 
 # With g the graph score that is left and n the model's, the goal is g + w n.
@@ -98,7 +113,7 @@ done
 jobs=$(tr -d '[:space:]' <"$old/num_jobs")
 mkdir -p "$new/log"
 if [[ $cmd ]]; then
-  $cmd "JOB=1:$jobs" "$new/log/rescore.JOB.log" bash "$0" --job JOB "${given[@]}"
+  submit_jobs
 else
   for ((job = 1; job <= jobs; job++)); do
     log=$new/log/rescore.$job.log

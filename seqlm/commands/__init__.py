@@ -24,6 +24,7 @@ _COMMANDS = {
     "sample": "generate sentences from a model",
     "decode": "decode or rescore word lattices",
     "rerank": "rescore and rerank n-best lists",
+    "tune": "find the best weights for decode, rerank or score",
     "convert": "convert a checkpoint from one format to another",
     "info": "describe a model and its training",
     "plot": "draw a model's learning curves",

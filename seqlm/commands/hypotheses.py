@@ -1,27 +1,24 @@
-"""What `decode` and `rerank` share: weights, printed hypotheses, failures and word error rate."""
+"""What `decode` and `rerank` share: the weights, the printed hypotheses and the error rate."""
 
 import argparse
-import logging
 import math
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TextIO
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import TextIO
 
-from seqlm.commands.messages import describe
 from seqlm.commands.numbers import logarithm_base, size
-from seqlm.commands.overwriting import check_outputs
+from seqlm.commands.recognition import Inputs, decoding_options
+from seqlm.commands.results import open_results
 from seqlm.commands.textoptions import add_output_argument
-from seqlm.core.errors import ArgumentError
-
-if TYPE_CHECKING:
-    from seqlm.lattice import Hypothesis
+from seqlm.lattice import DecodingOptions, Hypothesis, WordErrors, read_references
+from seqlm.lattice.accuracy import ErrorCounter
 
 STYLES = ("ref", "trn", "full")
 
-log = logging.getLogger(__name__)
 
-
-def add_result_arguments(parser: argparse.ArgumentParser) -> Any:
+def add_result_arguments(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     """Add the options for results, and return their group, which still lacks `--output`."""
     group = parser.add_argument_group("results")
     option = group.add_argument
@@ -42,8 +39,7 @@ def add_result_arguments(parser: argparse.ArgumentParser) -> Any:
     return group
 
 
-def add_weight_arguments(parser: argparse.ArgumentParser) -> Any:
-    """Add the options that weigh scores, and return their group."""
+def add_weight_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("scores")
     option = group.add_argument
     option(
@@ -53,11 +49,7 @@ def add_weight_arguments(parser: argparse.ArgumentParser) -> Any:
         default=1.0,
         help="the model's share of the LM score; the old LM has the rest (default: 1)",
     )
-    option(
-        "--linear-interpolation",
-        action="store_true",
-        help="mix the two LMs' probabilities of a sentence, not their logarithms",
-    )
+    add_interpolation_argument(group)
     option(
         "--lm-scale",
         metavar="S",
@@ -76,43 +68,38 @@ def add_weight_arguments(parser: argparse.ArgumentParser) -> Any:
         type=float,
         help="the natural-log score of an unknown word (default: the model's score of <unk>)",
     )
-    option(
-        "--shortlist",
+
+
+def add_interpolation_argument(group: argparse._ArgumentGroup) -> None:
+    group.add_argument(
+        "--linear-interpolation",
         action="store_true",
-        help="share the probability of <unk> among the words outside the shortlist, by frequency",
+        help="mix the two LMs' probabilities of a sentence, not their logarithms",
     )
-    return group
 
 
-def weight_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    """The keywords of `DecodingOptions` that `add_weight_arguments` stands for."""
-    penalty, base = arguments.wi_penalty, arguments.log_base
-    return {
-        "nnlm_weight": arguments.nnlm_weight,
-        "linear_interpolation": arguments.linear_interpolation,
-        "lm_scale": arguments.lm_scale,
-        "wi_penalty": penalty * math.log(base) if penalty and base else penalty,
-        "unk_penalty": arguments.unk_penalty,
-        "use_shortlist": arguments.shortlist,
-    }
+def weighted_options(arguments: argparse.Namespace) -> DecodingOptions:
+    options, penalty, base = decoding_options(arguments), arguments.wi_penalty, arguments.log_base
+    return replace(options, wi_penalty=penalty * math.log(base)) if penalty and base else options
 
 
 class Report:
-    """Prints hypotheses, and keeps count of word errors and of inputs that failed."""
+    """Prints hypotheses and, if there are references, their word error rate."""
 
-    def __init__(self, arguments: argparse.Namespace) -> None:
-        from seqlm.lattice import WordErrors, read_references
-
-        self.arguments = arguments
-        self.references = None
+    def __init__(
+        self, arguments: argparse.Namespace, options: DecodingOptions, inputs: Inputs
+    ) -> None:
+        self._arguments, self._inputs = arguments, inputs
+        self._counter, self._errors = None, WordErrors()
         if arguments.reference is not None:
-            self.references = read_references(arguments.reference, encoding=arguments.encoding)
-        self.errors = WordErrors()
-        self.compared: list[str] = []
-        self.failures = 0
+            references = read_references(arguments.reference, encoding=arguments.encoding)
+            self._counter = ErrorCounter(references, options)
 
-    def write(self, file: TextIO, utterance_id: str, ranked: Sequence["Hypothesis"]) -> None:
-        arguments = self.arguments
+    def open(self) -> AbstractContextManager[TextIO]:
+        return open_results(self._arguments.output_file, lambda: not self._inputs.failures)
+
+    def write(self, file: TextIO, utterance_id: str, ranked: Sequence[Hypothesis]) -> None:
+        arguments = self._arguments
         for hypothesis in ranked[: arguments.n_best]:
             line = hypothesis.format(
                 utterance_id,
@@ -122,46 +109,13 @@ class Report:
             )
             file.write(f"{line}\n")
 
-    def compare(self, utterance_id: str, best: "Hypothesis") -> None:
-        from seqlm.lattice import word_errors
-
-        if self.references is None:
-            return
-        if utterance_id in self.references:
-            self.errors += word_errors(self.references[utterance_id], best.words)
-            self.compared.append(utterance_id)
-        else:
-            log.warning(
-                "warning: %s has no reference in %s", utterance_id, self.arguments.reference
-            )
-
-    def fail(self, error: Exception) -> None:
-        self.failures += 1
-        log.error("error: %s", describe(error))
+    def compare(self, utterance_id: str, best: Hypothesis) -> None:
+        if self._counter and self._counter.has(utterance_id):
+            self._errors += self._counter.compare(utterance_id, best.words)
 
     def finish(self) -> int:
         """Print the word error rate, and return the command's exit status."""
-        if self.references is not None:
-            if not self.compared:
-                self.fail(ArgumentError(f"no utterance id is found in {self.arguments.reference}"))
-            else:
-                unused = len(self.references.keys() - set(self.compared))
-                note = f" ({unused} of {len(self.references)} references unused)" if unused else ""
-                print(f"{self.errors}{note}", file=sys.stderr)
-        return 1 if self.failures else 0
-
-
-def listed_paths(
-    paths: Sequence[str], list_file: str | None, arguments: argparse.Namespace
-) -> list[str]:
-    """The paths named directly and in a list. With neither, standard input."""
-    from seqlm.text import open_text
-
-    found = list(paths)
-    if list_file is not None:
-        with open_text(list_file, arguments.encoding) as lines:
-            found += filter(None, map(str.strip, lines))
-            if not found:
-                raise lines.error("the list names no files")
-    check_outputs(arguments, found or ["-"])
-    return found or ["-"]
+        if self._counter:
+            self._counter.check()
+            print(self._counter.summary(self._errors), file=sys.stderr)
+        return 1 if self._inputs.failures else 0

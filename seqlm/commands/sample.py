@@ -43,7 +43,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--top-k", metavar="K", type=size, help="draw among the K likeliest words only"
     )
-    group.add_argument("--exclude-unk", dest="never_unk", action="store_true", help="never draw <unk>")
+    group.add_argument(
+        "--exclude-unk", dest="never_unk", action="store_true", help="never draw <unk>"
+    )
     add_model_arguments(parser, ngram=False)
 
 

@@ -17,13 +17,13 @@ from aesara.graph import Apply, Op
 
 from seqlm.core.checks import check_integer
 from seqlm.core.errors import ArgumentError, IncompatibleStateError
-from seqlm.core.state import file_name
+from seqlm.core.store import State, Store
 from seqlm.engine.variables import Tensor, as_tensor
 from seqlm.kernels import buffers, kernels_for
 from seqlm.kernels.arrays import as_rows
 from seqlm.kernels.splitmix import random_bits
+from seqlm.model import groups
 
-_GROUP = "seqlm/random"
 _SEED, _COUNTER, _FIRST_ROW, _ROW_STRIDE = range(4)
 
 
@@ -135,17 +135,18 @@ class RandomStreams:
         """Like `uniform`, but 0 with probability `rate` and otherwise 1 / (1 - rate)."""
         return self._draw(name, batch, positions, dtype, rate)
 
-    def get_state(self, state: Any) -> None:
-        state.require_group(_GROUP).attrs.update(seed=self.seed, counter=self.counter)
+    def get_state(self, state: State) -> None:
+        Store.of(state).annotate(groups.RANDOM, {"seed": self.seed, "counter": self.counter})
 
-    def read_state(self, state: Any) -> np.ndarray:
+    def read_state(self, state: State) -> np.ndarray:
         """The value for `key` that `state` holds, or the present one where it holds none."""
-        key = self.key.get_value()
-        if _GROUP in state:
+        key, store = self.key.get_value(), Store.of(state)
+        if groups.RANDOM in store:
             try:
-                key[[_SEED, _COUNTER]] = [state[_GROUP].attrs[n] for n in ("seed", "counter")]
+                stored = store.attributes[groups.RANDOM]
+                key[[_SEED, _COUNTER]] = stored["seed"], stored["counter"]
             except (KeyError, TypeError, ValueError):
-                message = f"{file_name(state)}: {_GROUP} must have an integer seed and counter"
+                message = f"{store.name}: {groups.RANDOM} must have an integer seed and counter"
                 raise IncompatibleStateError(message) from None
         return key
 

@@ -14,18 +14,19 @@ from seqlm.engine.compilation import function
 from seqlm.engine.variables import Tensor, divisor
 from seqlm.estimator.columns import TargetColumn
 from seqlm.estimator.examples import Batch
+from seqlm.model import groups
 from seqlm.nn.states import flatten, unflatten
 from seqlm.optim import Optimizer
 from seqlm.training.history import Outcome
 
-_GROUP = "seqlm/estimator"
-
 
 def stored_form(state: Any) -> tuple[int, bool]:
     """The size of the inputs of a saved model, and whether it predicts at every step."""
-    if _GROUP not in state:
+    if groups.ESTIMATOR not in state:
         raise IncompatibleStateError(f"{file_name(state)} is not an estimator's checkpoint")
-    return int(state[_GROUP].attrs["input_size"]), bool(state[_GROUP].attrs["multi_value"])
+    return int(state[groups.ESTIMATOR].attrs["input_size"]), bool(
+        state[groups.ESTIMATOR].attrs["multi_value"]
+    )
 
 
 class Model:
@@ -65,12 +66,12 @@ class Model:
     def get_state(self, state: Any) -> None:
         self.params.get_state(state)
         form = {"input_size": self.cell.input_size, "multi_value": int(self.multi_value)}
-        state.require_group(_GROUP).attrs.update(form, parameters=len(self.params))
+        state.require_group(groups.ESTIMATOR).attrs.update(form, parameters=len(self.params))
 
     def check_state(self, state: Any) -> None:
         """What `Parameters.set_state` would not notice."""
         kinds = ("single-value", "multi-value")
-        found = kinds[stored_form(state)[1]], state[_GROUP].attrs["parameters"]
+        found = kinds[stored_form(state)[1]], state[groups.ESTIMATOR].attrs["parameters"]
         if found != (expected := (kinds[self.multi_value], len(self.params))):
             raise IncompatibleStateError(
                 f"{file_name(state)} has a {found[0]} model with {found[1]} weight arrays, "

@@ -24,7 +24,9 @@ class KernelPredictor(Predictor):
             for layer, place in zip(hidden, places, strict=True)
         ]
         self._features = [source.name for source in model.output.inputs]
-        self._head = OUTPUT_LAYERS[model.output.kind](model.output, self.weights, self.excluded_class)
+        self._head = OUTPUT_LAYERS[model.output.kind](
+            model.output, self.weights, self.excluded_class
+        )
 
     def _run(
         self, states: np.ndarray, word_ids: np.ndarray, mask: np.ndarray

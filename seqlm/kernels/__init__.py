@@ -14,19 +14,24 @@ from typing import Any
 import numpy as np
 
 from seqlm.core.errors import SeqlmWarning
-from seqlm.kernels import portable
+from seqlm.kernels import bfloat16, portable
 from seqlm.kernels.build import REALS, BuildError, load_library
 from seqlm.kernels.native import NativeKernels
 
 _said: set[str] = set()
 
 
-@cache
 def kernels_for(dtype: np.dtype, source: str = "library", twin: ModuleType = portable) -> Any:
     """The routines of `source`.cpp for arrays of `dtype`, or else those of their NumPy `twin`.
 
     `SEQLM_KERNELS=numpy` forgoes the compiled ones.
     """
+    rounds = bfloat16.is_on.get() and source == "library" and dtype == np.float32
+    return _kernels(dtype, "library_bfloat16" if rounds else source, twin)
+
+
+@cache
+def _kernels(dtype: np.dtype, source: str, twin: ModuleType) -> Any:
     if os.environ.get("SEQLM_KERNELS") == "numpy" or dtype.name not in REALS:
         return twin
     try:

@@ -94,6 +94,11 @@ def _platform() -> list[object]:
     return [_cpu(), platform.libc_ver(), sys.implementation.cache_tag, sys.abiflags, np.__version__]
 
 
+def cpu_features() -> set[str]:
+    """The names of the CPU's instruction sets, among other words."""
+    return set(" ".join(_cpu()).split())
+
+
 def _cpu() -> list[str]:
     try:
         first = Path("/proc/cpuinfo").read_text().split("\n\n")[0]

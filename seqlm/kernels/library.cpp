@@ -6,6 +6,7 @@
 #include "matmul.h"
 #include "program.h"
 #include "recurrent.h"
+#include "sampled.h"
 #include "softmax.h"
 #include "zoneout.h"
 
@@ -33,6 +34,11 @@ EXPORT seqlm_recur_backward(int threads, Array code, const Array* arrays, const 
 EXPORT seqlm_softmax(int threads, const Array* arrays, std::intptr_t budget) {
   const auto problem = unpack<SoftmaxProblem<REAL>>(arrays);
   return guarded(threads, [&] { Softmax<REAL>(problem, budget).run(); });
+}
+
+EXPORT seqlm_sampled_losses(int threads, const Array* arrays, Array epsilon) {
+  const auto problem = unpack<SampledProblem<REAL>>(arrays);
+  return guarded(threads, [&] { sampled_losses<REAL>(problem, epsilon); });
 }
 
 EXPORT seqlm_hold(int threads, Array x, Array changes, Array real, std::intptr_t adjoint, Array out) {

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from seqlm.kernels.portable_recurrent import recur_backward, recur_forward  # noqa: F401
-from seqlm.kernels.problems import MaybeArray, SoftmaxProblem
+from seqlm.kernels.problems import MaybeArray, SampledProblem, SoftmaxProblem
 from seqlm.kernels.splitmix import random_bits
 
 # In the order of `Operation` in program.h.
@@ -76,6 +76,25 @@ def softmax(p: SoftmaxProblem, budget: int) -> None:
             p.d_x[rows] = logits @ p.weights.T
             p.d_weights[:] += p.x[rows].T @ logits
             p.d_bias[:] += logits.sum(0)
+
+
+def sampled_losses(p: SampledProblem, epsilon: MaybeArray) -> None:
+    """Fill the losses and gradients of BlackOut or, without its `epsilon`, of NCE."""
+    logits = np.column_stack([p.target, p.noise])
+    if epsilon is None:
+        logits -= np.log(p.noise.shape[1], dtype=logits.dtype)
+        logits[:, 0] *= -1
+        losses = np.logaddexp(logits, 0)
+        p.losses[:], gradients = losses.sum(1), np.exp(logits - losses)
+        gradients[:, 0] *= -1
+    else:
+        logprobs = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+        probs, rest = np.exp(logprobs), epsilon - np.expm1(logprobs[:, 1:])
+        p.losses[:], ratios = -logprobs[:, 0] - np.log(rest).sum(1), probs[:, 1:] / rest
+        gradients = probs * (1 - ratios.sum(1, keepdims=True))
+        gradients[:, 0] -= 1
+        gradients[:, 1:] += ratios
+    p.d_target[:], p.d_noise[:] = gradients[:, 0], gradients[:, 1:]
 
 
 def evaluate(code: Any, registers: list[Any], xp: Any = np) -> list[Any]:

@@ -48,3 +48,13 @@ class SoftmaxProblem(NamedTuple):
     d_x: MaybeArray = None
     d_weights: MaybeArray = None
     d_bias: MaybeArray = None
+
+
+class SampledProblem(NamedTuple):
+    """The log-odds of some tokens and of their noise, and room for the results. See `sampled.h`."""
+
+    target: np.ndarray
+    noise: np.ndarray
+    losses: np.ndarray
+    d_target: np.ndarray
+    d_noise: np.ndarray

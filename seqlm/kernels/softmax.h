@@ -25,7 +25,7 @@ class Softmax : SoftmaxProblem<T> {
   using P::row_weights, P::d_x, P::d_weights, P::d_bias;
   static constexpr int lanes = kLanes<T>;
   static constexpr T kLowest = std::numeric_limits<T>::lowest();
-  static constexpr Index kSlabWidth = 256, kFewRows = 4 * kTileRows;
+  static constexpr Index kSlabWidth = 256;
 
   const Index depth = weights.rows, classes = weights.cols;
   const int threads = threads_for(double(x.rows + 16) * depth * classes, 1 << 19);
@@ -34,10 +34,12 @@ class Softmax : SoftmaxProblem<T> {
       std::min(round_up(divide_up(classes, width), threads), divide_up(classes, lanes));
   const Index chunk_rows = kPackedBytes / sizeof(T) / kSlabWidth / 2 * 2;
   const Index packed_size = std::max(Panels<T>::size(depth, width), Panels<T>::size(width, depth));
-  const Index packed_row_size = std::max(Panels<T>::size(1, depth), Slivers<T>::size(depth, 1));
+  const Index chunk_size =
+      std::max(Panels<T>::size(chunk_rows, depth), Slivers<T>::size(depth, chunk_rows));
+  const Index spare_size = Panels<T>::size(chunk_rows, width);
   Index block_rows;
   Matrix<T> exponentials, maxima, sums, chunks, partial_d_x;
-  T *packed, *packed_x;
+  T *packed, *packed_x, *spare;
 
  public:
   // At most `budget` bytes of exponentials are held at once.
@@ -52,7 +54,8 @@ class Softmax : SoftmaxProblem<T> {
     if (!d_x) return;
     exponentials = scratch.matrix<T>(slabs * block_rows, width);
     partial_d_x = scratch.matrix<T>(threads * block_rows, depth);
-    packed_x = scratch.take<T>(block_rows * packed_row_size);
+    packed_x = scratch.take<T>(divide_up(block_rows, chunk_rows) * chunk_size);
+    spare = scratch.take<T>(threads * spare_size);
   }
 
   void run() {
@@ -85,7 +88,7 @@ class Softmax : SoftmaxProblem<T> {
   Range chunk(Range rows, Index index) const {
     return part(rows.size(), index, divide_up(rows.size(), chunk_rows));
   }
-  T* packed_chunk(Range some) const { return packed_x + some.begin * packed_row_size; }
+  T* packed_chunk(Index index) const { return packed_x + index * chunk_size; }
   bool is_tied() const { return d_weights.col_stride != 1; }
 
   void exponentiate(Range rows, Index slab, Team team) {
@@ -145,10 +148,9 @@ class Softmax : SoftmaxProblem<T> {
     if (!d_x) return;
     const Range chunks_to_pack = team.share(divide_up(rows.size(), chunk_rows));
     for (Index index = chunks_to_pack.begin; index < chunks_to_pack.end; ++index) {
-      const Range some = chunk(rows, index);
-      const Matrix<T> inputs = x.row_range(rows).row_range(some);
-      if (is_tied()) pack(inputs, packed_chunk(some));
-      else pack_slivers(inputs.transposed(), packed_chunk(some));
+      const Matrix<T> inputs = x.row_range(rows).row_range(chunk(rows, index));
+      if (is_tied()) pack(inputs, packed_chunk(index));
+      else pack_slivers(inputs.transposed(), packed_chunk(index));
     }
   }
 
@@ -167,12 +169,13 @@ class Softmax : SoftmaxProblem<T> {
       multiply(d_logits, transposed, first_slab ? Matrix<T>{} : d_rows, d_rows);
       if (is_tied()) {
         const Matrix<T> out = d_weights.col_range(cols).transposed();
-        multiply(d_logits.transposed(), Panels<T>::packed(packed_chunk(some), some.size(), depth),
+        multiply(d_logits.transposed(), Panels<T>::packed(packed_chunk(index), some.size(), depth),
                  first_rows ? Matrix<T>{} : out, out);
       } else {
         const Matrix<T> out = d_weights.col_range(cols);
-        const Slivers<T> inputs{packed_chunk(some), depth, some.size()};
-        multiply(inputs, Panels<T>::in_place(d_logits), first_rows ? Matrix<T>{} : out, out);
+        const Slivers<T> inputs{packed_chunk(index), depth, some.size()};
+        multiply(inputs, as_panels(d_logits, spare + team.rank * spare_size),
+                 first_rows ? Matrix<T>{} : out, out);
       }
     }
   }

@@ -10,7 +10,10 @@ from seqlm.lattice.graph import Lattice
 from seqlm.lattice.histories import Histories, Query
 from seqlm.lattice.options import DecodingOptions
 from seqlm.lattice.search import Search
+from seqlm.lattice.survey import Survey
 from seqlm.lattice.unknown import WordRules
+from seqlm.network.opening import network_of
+from seqlm.scoring.words import Model, prepared
 
 if TYPE_CHECKING:
     from seqlm.network import Network
@@ -20,40 +23,63 @@ _ENOUGH_LINKS = 100_000  # large lattices fill their own batches
 
 
 class LatticeDecoder:
-    """Finds the best paths through lattices, with the network as the language model."""
+    """Finds the best paths through lattices. Threads may share one.
 
-    def __init__(self, network: "Network", options: DecodingOptions | None = None) -> None:
-        from seqlm.network import Stepper  # reading and writing lattices must not load Aesara
+    Args:
+        network: What `seqlm.load` gives, with its n-gram model if it has one, or a `Network`. It
+            may read subwords or characters, but must not be bidirectional.
+        options: The weights and the pruning. By default the model replaces the lattice's LM.
+    """
 
-        self.network = network
+    def __init__(self, network: Model, options: DecodingOptions | None = None) -> None:
         self.options = options or DecodingOptions()
-        self._stepper = Stepper(network)
+        self._model = prepared(network)
+        self._has_warned = False
+        WordRules(self._model, self.options).stepper.start(1)  # refuses a bidirectional model
+
+    @property
+    def network(self) -> "Network":
+        """The model's graph."""
+        return network_of(self._model)
 
     def decode(self, lattice: Lattice) -> Decoding:
-        return next(self.decode_all([lattice]))
+        """Search one lattice. `decode_all` is faster for many."""
+        (decoding,) = self.decode_all([lattice])
+        return decoding
 
     def decode_all(self, lattices: Iterable[Lattice], *, ahead: int = 32) -> Iterator[Decoding]:
-        """Decode in order, with at most `ahead` lattices taken before their results are given."""
+        """Decode in order, with at most `ahead` lattices taken before their results are given.
+
+        In the end, the number of unknown words is logged. If it needs attention, that is a warning.
+        """
         check_integer("ahead", ahead)
-        histories = Histories(self._stepper)
-        rules = WordRules(self.network.vocabulary, self.options)
-        unstarted = (_Job(Search(lattice, rules, histories)) for lattice in lattices)
-        jobs: deque[_Job] = deque()
-        failure = None
-        while True:
-            try:
-                while _has_room(jobs, ahead) and (job := next(unstarted, None)):
-                    jobs.append(job)
-            except Exception as error:  # the lattices before the fault still get their results
-                failure = error
-            if not jobs:
-                break
-            _step(jobs, histories)
-            while jobs and (result := jobs[0].result):
-                jobs.popleft()
-                yield result
-        if failure:
-            raise failure
+        rules = WordRules(self._model, self.options)
+        survey = Survey(rules)
+        yield from search_all(rules, map(survey.add_lattice, lattices), ahead)
+        self._has_warned |= survey.report(may_warn=not self._has_warned)
+
+
+def search_all(
+    rules: WordRules, lattices: Iterable[Lattice], ahead: int = 32
+) -> Iterator[Decoding]:
+    histories = Histories(rules.stepper)
+    unstarted = (_Job(Search(lattice, rules, histories)) for lattice in lattices)
+    jobs: deque[_Job] = deque()
+    failure = None
+    while True:
+        try:
+            while _has_room(jobs, ahead) and (job := next(unstarted, None)):
+                jobs.append(job)
+        except Exception as error:  # the lattices before the fault still get their results
+            failure = error
+        if not jobs:
+            break
+        _step(jobs, histories)
+        while jobs and (result := jobs[0].result):
+            jobs.popleft()
+            yield result
+    if failure:
+        raise failure
 
 
 class _Job:

@@ -9,7 +9,11 @@ from seqlm.core.errors import InputError
 
 
 class Link(NamedTuple):
-    """A step from one node to another. Scores are natural logarithms; a null link has no word."""
+    """A step from the node `start` to the node `end`.
+
+    `word` is None on a null link. The acoustic and LM scores are natural logarithms, or None if
+    the file has none. `transitions` holds Kaldi's transition ids, joined by underscores.
+    """
 
     start: int
     end: int
@@ -29,7 +33,14 @@ class CycleError(InputError):
 
 @dataclass
 class Lattice:
-    """An acyclic graph of words. The nodes are the indices of `times`, where None is unknown."""
+    """An acyclic graph of words, whose paths lead from `initial_node` to one of `final_nodes`.
+
+    The nodes are the indices of `times`, which are in seconds, or None if unknown. `lm_scale` and
+    `wi_penalty` are the recognizer's own weights, if the file gives them.
+
+    >>> Lattice([Link(0, 1, "red"), Link(0, 1, "read")], [0.0, 0.4], 0, frozenset([1])).out_links()
+    [[0, 1], []]
+    """
 
     links: list[Link]
     times: list[float | None]

@@ -3,14 +3,11 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from seqlm.lattice.tokens import NO_HISTORY, Tokens
-
-if TYPE_CHECKING:
-    from seqlm.network import Stepper
+from seqlm.scoring.words import WordStepper
 
 POOL_BYTES = 32 << 20  # histories that no token needs now are kept until this is full
 _ROWS_AT_ONCE = 2048
@@ -29,7 +26,7 @@ class Query:
 class Histories:
     """A pool of the stepper's rows, found by the digests of their histories."""
 
-    def __init__(self, stepper: "Stepper") -> None:
+    def __init__(self, stepper: WordStepper) -> None:
         self._stepper = stepper
         start = stepper.start(1)
         self._pool = np.empty((POOL_BYTES // start.nbytes + 2, start.shape[1]), start.dtype)

@@ -1,6 +1,7 @@
 """How the scores of a path are combined, and how the search is pruned."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,8 +17,27 @@ DEFAULT_LIVE_TOKENS = 100_000
 class DecodingOptions:
     """The flags of `seqlm decode`, with every score as a natural logarithm.
 
-    `lm_scale` and `wi_penalty` default to the lattice's own. Only rescored lattices need
-    `keep_recombined`.
+    A path's total is its acoustic score, plus `lm_scale` times the two LMs' interpolated score,
+    plus `wi_penalty` for each word and for the end. A token is one partial path.
+
+    Args:
+        nnlm_weight: The model's share of the LM score. The recognizer's LM has the rest.
+        lm_scale, wi_penalty: By default the lattice's own, or else 1 and 0.
+        unk_penalty: The score of an unknown word, in place of the model's score of `<unk>`.
+        use_shortlist: Words outside the shortlist share the probability of `<unk>` by frequency.
+        unk_from_lattice: An unknown word keeps its link's LM score. This outranks `unk_penalty`.
+        linear_interpolation: Mix the probabilities of the whole path, not their logarithms.
+        max_tokens_per_node: Keep only so many of a node's best tokens.
+        beam: Drop tokens that are this far below the best at their time or later.
+        recombination_order: Of a node's tokens that end in so many same words, keep the best.
+        prune_relative: Tighten both limits in proportion at a node that more tokens reach.
+        abs_min_max_tokens, abs_min_beam: Where that tightening stops.
+        max_live_tokens: Prune, and warn, when a lattice has more tokens at once.
+        keep_recombined: Only rescored lattices need this, and it takes memory.
+        drop_fillers: Labels such as `<sil>`, `[NOISE]`, `++UH++` and `!SIL` are no words.
+        fillers: More labels that are no words.
+        drop_pronunciation_marks: Read `word(2)` as `word`.
+        fold_case: Look an unknown word up in other cases, and ignore case in the error rate.
     """
 
     nnlm_weight: float = 1.0
@@ -35,6 +55,10 @@ class DecodingOptions:
     abs_min_beam: float = 150.0
     max_live_tokens: int | None = None
     keep_recombined: bool = True
+    drop_fillers: bool = False
+    fillers: Collection[str] = ()
+    drop_pronunciation_marks: bool = False
+    fold_case: bool = False
 
     def __post_init__(self) -> None:
         bounds = (0, 1) if self.linear_interpolation else ()
@@ -53,6 +77,8 @@ class DecodingOptions:
             check_number("unk_penalty", self.unk_penalty)
         if self.beam is not None and not self.beam >= 0:
             raise ArgumentError(f"beam must be at least 0, not {self.beam!r}")
+        if isinstance(self.fillers, str):
+            raise ArgumentError(f"fillers must be a list of labels, not {self.fillers!r}")
 
 
 @dataclass(frozen=True)

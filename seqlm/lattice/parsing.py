@@ -1,18 +1,22 @@
 """What the readers share: numbers, limits, and errors that name the file and the line."""
 
+import io
 import math
 import re
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 
-from seqlm.core.errors import InputError, SeqlmWarning
+from seqlm.core.errors import InputError
+from seqlm.core.messages import warn
 from seqlm.lattice.graph import CycleError, Lattice, Link
 from seqlm.text.files import Source, TextFile, open_text
 
 ErrorHandler = Callable[[Exception], object]
+Results = Iterator[Lattice | Exception]
+"""An error is given if the next lattice can still be read, and raised if it cannot."""
 
 MAX_LINES = 5_000_000
+MAX_CHARACTERS = 250_000_000
 MAX_LINE_LENGTH = 1_000_000
 MAX_DIGITS = 18
 MAX_MAGNITUDE = 1e100  # sums along a path then stay finite
@@ -64,24 +68,27 @@ def parse_lines(source: Source, add: Callable[[list[str]], object], encoding: st
 
 
 class LatticeParser(ABC):
-    """Makes one lattice of its lines. An InputError that it raises is about line `self.line`."""
+    """Makes one lattice of its lines. An InputError that it raises is about line `self.line`.
+
+    The lines are only gathered at first, so that too large a lattice is refused at little cost.
+    """
 
     may_be_absent = False  # whether a file without any lattice is in order
-    not_text_advice = ""
 
     def __init__(self) -> None:
         self.links: list[Link] = []
         self.link_lines: list[int] = []
-        self.line = self.line_count = 0
-        self.unterminated = False  # the last line had no line end
-        self.problem: str | None = None
+        self.line = 0
+        self.started = False
+        self.unterminated = False  # this is the last line, and it has no line end
+        self._text, self._line_count = io.StringIO(), 0
 
     @abstractmethod
     def is_blank(self, line: str) -> bool: ...
 
     @abstractmethod
     def ends_before(self, line: str) -> bool:
-        """Whether the line is past this lattice. Every line is shown here, even after an error."""
+        """Whether the line is past this lattice."""
 
     @abstractmethod
     def add(self, line: str) -> None: ...
@@ -93,23 +100,21 @@ class LatticeParser(ABC):
         self.links.append(link)
         self.link_lines.append(self.line)
 
-    def feed(self, line: str, file: TextFile) -> None:
-        if self.problem or self.is_blank(line):
-            return
-        self.line, self.unterminated = file.line_number, file.unterminated
-        self.line_count += 1
-        try:
-            if len(line) > MAX_LINE_LENGTH:
-                raise InputError(f"a line may have {MAX_LINE_LENGTH} characters at most")
-            if self.line_count > MAX_LINES:
-                raise InputError(f"a lattice may have {MAX_LINES} lines at most")
-            self.add(line)
-        except InputError as error:
-            self.problem = f"{error}{'; is the file cut off?' * self.unterminated}"
+    def gather(self, line: str, file: TextFile) -> None:
+        self.started = self.started or not self.is_blank(line)
+        self._text.write(line if file.unterminated else f"{line}\n")
+        self._line_count += 1
+        self.line = self.line or file.line_number
+        if self._line_count > MAX_LINES:
+            raise file.error(f"a lattice may have {MAX_LINES} lines at most")
+        if self._text.tell() > MAX_CHARACTERS:
+            raise file.error(f"a lattice may have {MAX_CHARACTERS} characters at most")
 
     def result(self, file: TextFile) -> Lattice | InputError:
-        if self.problem:
-            return file.error(self.problem, self.line)
+        try:
+            self._parse()
+        except InputError as error:
+            return file.error(f"{error}{'; is the file cut off?' * self.unterminated}", self.line)
         try:
             lattice = self.build()
             lattice.sorted_nodes()
@@ -117,45 +122,56 @@ class LatticeParser(ABC):
             line = self.link_lines[error.link] if isinstance(error, CycleError) else self.line
             return file.error(str(error), line)
         if self.unterminated:
-            doubt = file.error("the last line has no line break; is the file cut off?", self.line)
-            warnings.warn(str(doubt), SeqlmWarning, stacklevel=2)
+            warn(
+                str(file.error("the last line has no line break; is the file cut off?", self.line))
+            )
         return lattice
 
+    def _parse(self) -> None:
+        self._text.seek(0)
+        for line_number, line in enumerate(self._text, self.line):
+            if not self.is_blank(line):
+                self.line, self.unterminated = line_number, not line.endswith("\n")
+                if len(line) > MAX_LINE_LENGTH:
+                    raise InputError(f"a line may have {MAX_LINE_LENGTH} characters at most")
+                self.add(line.removesuffix("\n"))
+        self._text.close()
 
-def read_lattices(
+
+def parse_lattices(file: TextFile, new_parser: Callable[[], LatticeParser]) -> Results:
+    parser, found = new_parser(), False
+    for line in file:
+        if parser.ends_before(line):
+            yield parser.result(file)
+            parser, found = new_parser(), True
+        parser.gather(line, file)
+    if parser.started:
+        yield parser.result(file)
+    elif not found and parser.may_be_absent:
+        warn(f"{file.name} holds no lattices")
+    elif not found:
+        yield file.error("there is no lattice here")
+
+
+def read_results(
     source: Source,
-    new_parser: Callable[[], LatticeParser],
+    read: Callable[[TextFile], Results],
     encoding: str | None,
     on_error: ErrorHandler | None,
 ) -> Iterator[Lattice]:
-    for result in _results(source, new_parser, encoding):
+    """The lattices among what `read` finds in the opened source. Errors go to `on_error`."""
+
+    def results() -> Results:
+        try:
+            with open_text(source, encoding) as file:
+                yield from read(file)
+        except (InputError, OSError) as error:
+            yield error
+
+    for result in results():
         if isinstance(result, Lattice):
             yield result
         elif on_error is None:
             raise result
         else:
             on_error(result)
-
-
-def _results(
-    source: Source, new_parser: Callable[[], LatticeParser], encoding: str | None
-) -> Iterator[Lattice | Exception]:
-    parser, started = new_parser(), False
-    try:
-        with open_text(source, encoding) as file:
-            for line in file:
-                if parser.ends_before(line):
-                    yield parser.result(file)
-                    parser = new_parser()
-                parser.feed(line, file)
-                started = started or parser.line_count > 0
-            if parser.line_count:
-                yield parser.result(file)
-            elif not started and parser.may_be_absent:
-                warnings.warn(f"{file.name} holds no lattices", SeqlmWarning, stacklevel=2)
-            elif not started:
-                yield file.error("there is no lattice here")
-    except InputError as error:
-        yield error if started else InputError(f"{error}{parser.not_text_advice}")
-    except OSError as error:
-        yield error

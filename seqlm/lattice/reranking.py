@@ -1,50 +1,66 @@
 """Give n-best lists the scores that the decoder would give the same paths."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
-import numpy as np
-
+from seqlm.lattice.labels import plain_words
 from seqlm.lattice.nbest import NBestLists
 from seqlm.lattice.options import DecodingOptions, Weights
+from seqlm.lattice.survey import Survey
 from seqlm.lattice.transcripts import Hypothesis
-from seqlm.lattice.unknown import WordRules
-from seqlm.text import Vocabulary
+from seqlm.lattice.unknown import WordRule, WordRules
+from seqlm.scoring.words import Model
 from seqlm.text.sentences import END, START
 
-SentenceScorer = Callable[[list[list[str]]], Sequence[np.ndarray]]
-"""For sentences with their tags, the score of each word after `<s>`, unknown ones as `<unk>`."""
+WordScores = list[tuple[WordRule, float]]
+"""For each word of a sentence and for its end, the rule and the model's own score."""
+
+_HYPOTHESES_AT_ONCE = 5000
 
 
-class Rescorer:
-    def __init__(
-        self, score: SentenceScorer, vocabulary: Vocabulary, options: DecodingOptions
-    ) -> None:
-        self._score, self._rule = score, WordRules(vocabulary, options)
-        self._weights = Weights.of(options)
+def rerank(model: Model, lists: NBestLists, options: DecodingOptions | None = None) -> NBestLists:
+    """Score n-best lists with a model, and give them back with each utterance's best first.
 
-    def rescore(self, lists: NBestLists) -> NBestLists:
-        sentences = [
-            [START, *hypothesis.words, END]
-            for entries in lists.values()
-            for hypothesis in entries.values()
-        ]
-        totals = map(self._total, sentences, self._score(sentences))
-        return {
-            utterance_id: {key: self._rescored(old, next(totals)) for key, old in entries.items()}
-            for utterance_id, entries in lists.items()
-        }
+    Args:
+        model: What `seqlm.load` gives, or a `Network`. It may be bidirectional.
+        lists: From `read_srilm_nbest` or `read_kaldi_nbest`.
+        options: The weights and the treatment of words. Those for pruning do not apply.
+    """
+    options = options or DecodingOptions()
+    rules, weights = WordRules(model, options), Weights.of(options)
+    survey = Survey(rules)
+    survey.add_lists(lists)
+    survey.report()
+    ranked: NBestLists = {}
+    for utterance_id, entries in score_lists(rules, lists):
+        rescored = {key: _weighed(*entry, weights) for key, entry in entries.items()}
+        ranked[utterance_id] = dict(sorted(rescored.items(), key=lambda e: -e[1].total_logprob))
+    return ranked
 
-    def cost(self, hypothesis: Hypothesis) -> float:
-        """The interpolated LM score, unscaled, with Kaldi's sign."""
-        return -float(
-            self._weights.interpolate(hypothesis.nn_lm_logprob, hypothesis.lat_lm_logprob)
-        )
 
-    def _total(self, sentence: list[str], logprobs: np.ndarray) -> float:
-        scored = zip(sentence[1:], logprobs.tolist(), strict=True)
-        return sum(self._rule(word, None).score(logprob) for word, logprob in scored)
+def score_lists(
+    rules: WordRules, lists: NBestLists
+) -> Iterator[tuple[str, dict[str, tuple[Hypothesis, WordScores]]]]:
+    """Each list's hypotheses in plain words, with their scores word by word."""
+    given = [old for entries in lists.values() for old in entries.values()]
+    plain = [replace(old, words=plain_words(old.words, rules.options)) for old in given]
+    scored = _scored(rules, plain)
+    for utterance_id, entries in lists.items():
+        yield utterance_id, dict(zip(entries, islice(scored, len(entries)), strict=True))
 
-    def _rescored(self, old: Hypothesis, logprob: float) -> Hypothesis:
-        graph = self._weights.graph_logprob(logprob, old.lat_lm_logprob, len(old.words) + 1)
-        return replace(old, nn_lm_logprob=logprob, graph_logprob=float(graph))
+
+def _weighed(old: Hypothesis, scores: WordScores, weights: Weights) -> Hypothesis:
+    logprob = sum(rule.score(own) for rule, own in scores)
+    graph = weights.graph_logprob(logprob, old.lat_lm_logprob, len(scores))
+    return replace(old, nn_lm_logprob=logprob, graph_logprob=float(graph))
+
+
+def _scored(
+    rules: WordRules, hypotheses: list[Hypothesis]
+) -> Iterator[tuple[Hypothesis, WordScores]]:
+    for first in range(0, len(hypotheses), _HYPOTHESES_AT_ONCE):
+        batch = hypotheses[first : first + _HYPOTHESES_AT_ONCE]
+        sentences = [[START, *map(rules.spelling, entry.words), END] for entry in batch]
+        for entry, logprobs in zip(batch, rules.stepper.score_sentences(sentences), strict=True):
+            yield entry, list(zip(map(rules, (*entry.words, END)), logprobs.tolist(), strict=True))

@@ -2,13 +2,16 @@
 
 import math
 from collections import defaultdict
+from dataclasses import dataclass
 from typing import NamedTuple
 
+from seqlm.core.messages import warn
 from seqlm.lattice.graph import Lattice, Link
 from seqlm.lattice.options import Weights
-from seqlm.lattice.tokens import ROOT, Trace, steps_of
+from seqlm.lattice.tokens import ROOT, Trace, unseen_steps
 
 _FINAL = -1  # stands for the final node until the others are counted
+_MAX_VISITS = 1000  # in a search for a cycle
 
 
 class Paths(NamedTuple):
@@ -18,8 +21,12 @@ class Paths(NamedTuple):
     recombined: list[tuple[Trace, Trace]]  # a token that was dropped, and the one that was kept
 
 
-def with_word_scores(paths: Paths, weights: Weights) -> Lattice:
-    """A node for each token on a way to the end, and on each link its own interpolated score."""
+def token_graph(paths: Paths) -> tuple[list[int], list[tuple[int, int, Trace]]]:
+    """A node for each token on a way to the end, numbered so that every step leads forward.
+
+    The first list has the lattice's node that each token was at, for all but the last node. The
+    second has the steps: from where, to where, and the trace after the step.
+    """
     merged = defaultdict(list)
     for dropped, kept in paths.recombined:
         merged[id(kept)].append(dropped)
@@ -27,29 +34,37 @@ def with_word_scores(paths: Paths, weights: Weights) -> Lattice:
     steps = []
     pending = [(trace, _FINAL) for trace in reversed(paths.final)]
     while pending:
-        trace, end = pending.pop()
-        pending += [(dropped, end) for dropped in merged.get(id(trace), ())]
-        previous, link = trace[0], paths.links[trace[1]]
-        if id(previous) not in origins:
-            origins[id(previous)] = link.start
-            pending.append((previous, id(previous)))
-        # A difference, since linear interpolation mixes whole paths.
-        before, after = (float(weights.interpolate(*step[2:])) for step in (previous, trace))
-        lm_logprob = after - before if math.isfinite(after) else -math.inf
-        word = None if end == _FINAL else link.word
-        ac_logprob = link.ac_logprob or 0.0
-        steps.append(Link(id(previous), end, word, ac_logprob, lm_logprob, link.transitions))
-
+        steps.append(step := pending.pop())
+        trace, end = step
+        if id(trace) in merged:
+            pending += [(dropped, end) for dropped in merged[id(trace)]]
+        if (start := id(trace[0])) not in origins:
+            origins[start] = paths.links[trace[1]].start
+            pending.append((trace[0], start))
     positions = _positions(paths.lattice)
     tokens = sorted(origins, key=lambda token: positions[origins[token]])
     nodes = {token: node for node, token in enumerate([*tokens, _FINAL])}
-    links = [Link(nodes[step.start], nodes[step.end], *step[2:]) for step in steps]
-    times = [paths.lattice.times[origins[token]] for token in tokens]
+    numbered = [(nodes[id(trace[0])], nodes[end], trace) for trace, end in steps]
+    return [origins[token] for token in tokens], numbered
+
+
+def with_word_scores(paths: Paths, weights: Weights) -> Lattice:
+    """The graph of tokens, with its own interpolated score on each link."""
+    origins, steps = token_graph(paths)
+    links = []
+    for start, end, trace in sorted(steps, key=lambda step: step[:2]):
+        link = paths.links[trace[1]]
+        # A difference, since linear interpolation mixes whole paths.
+        before, after = (float(weights.interpolate(*step[2:4])) for step in (trace[0], trace))
+        lm_logprob = after - before if math.isfinite(after) else -math.inf
+        word = None if end == len(origins) else link.word
+        links.append(Link(start, end, word, link.ac_logprob or 0.0, lm_logprob, link.transitions))
+    times = [paths.lattice.times[origin] for origin in origins]
     return Lattice(
-        sorted(links, key=lambda link: link[:2]),
+        links,
         [*times, max((time for time in times if time is not None), default=None)],
         0,
-        frozenset([nodes[_FINAL]]),
+        frozenset([len(origins)]),
         paths.lattice.utterance_id,
         weights.lm_scale,
         float(weights.wi_penalty),
@@ -60,40 +75,71 @@ def with_path_scores(paths: Paths) -> Lattice:
     """TheanoLM's lattice: a tree of the final paths, which the recombined paths then join."""
     tree = _Tree(paths)
     for trace in paths.final:
-        tree.links.append(Link(tree.grow(tree.words(trace[0])), _FINAL, None, 0.0, trace[2]))
+        tree.links.append(Link(tree.grow(tree.prefix(trace[0])), _FINAL, None, 0.0, trace[2]))
     for dropped, kept in reversed(paths.recombined):
         if dropped[1] < len(paths.lattice.links) and math.isfinite(dropped[2] - kept[2]):
-            tree.join(tree.words(dropped), tree.words(kept), dropped[2] - kept[2])
+            tree.join(tree.prefix(dropped), tree.prefix(kept), dropped[2] - kept[2])
+    last_nulls = (link for trace in paths.final for link in tree.nulls_before(trace))
+    if any(link.ac_logprob or link.lm_logprob for link in last_nulls):
+        warn(
+            "as in TheanoLM, the rescored lattice lacks the scores after the last word, such as "
+            "Kaldi's final weights; --word-scores keeps them"
+        )
     final = len(tree.positions)
     links = [link._replace(end=final) if link.end == _FINAL else link for link in tree.links]
     return Lattice(links, [None] * (final + 1), 0, frozenset([final]), paths.lattice.utterance_id)
 
 
-class _Tree:
-    """A word is given as the indices of its link and of the null links before it."""
+@dataclass(eq=False, slots=True)
+class _Prefix:
+    """The word links that a path starts with. Paths that differ only in null links share one."""
 
+    previous: "_Prefix | None"
+    last: int  # the index of the last word's link
+    spelling: int  # the same for the same words
+    link: Link | None = None  # the last word's link in the tree, once it is there
+
+
+_Words = tuple[_Prefix, Trace]  # with the trace after the last of them
+
+
+class _Tree:
     def __init__(self, paths: Paths) -> None:
         self.originals = paths.links
         self.original_positions = _positions(paths.lattice)
         self.links: list[Link] = []
         self.branches: list[dict[int, Link]] = [{}]  # by the index of the original word link
+        self._ends: dict[int, list[int]] = defaultdict(list)  # of all the links from each node
         self.positions = [0]  # where each node's original stands in the order of decoding
-        self.lowest_return = math.inf  # the lowest position that a link leads back to
+        self._words: dict[int, _Words] = {id(ROOT): (_Prefix(None, -1, -1), ROOT)}
+        self._prefixes: dict[tuple[_Prefix, int], _Prefix] = {}
+        self._spellings: dict[tuple[int, str], int] = {}
+        # Marks the positions that some link leads back to, or back over.
+        self._returns = bytearray(len(self.original_positions) + 1)
 
-    def words(self, trace: Trace) -> list[list[int]]:
-        words: list[list[int]] = [[]]
-        for step in steps_of(trace):
-            words[-1].append(step[1])
-            if self.originals[step[1]].word is not None:
-                words.append([])
-        return words[:-1]
+    def prefix(self, trace: Trace) -> _Words:
+        """Each step is looked at once, however many paths share it."""
+        for step in unseen_steps(trace, self._words):
+            words = self._words[id(step[0])]
+            if (word := self.originals[step[1]].word) is not None:
+                before = words[0]
+                spelling = self._spellings.setdefault((before.spelling, word), len(self._spellings))
+                new = _Prefix(before, step[1], spelling)
+                words = self._prefixes.setdefault((before, step[1]), new), step
+            self._words[id(step)] = words
+        return self._words[id(trace)]
 
-    def grow(self, words: list[list[int]]) -> int:
+    def nulls_before(self, trace: Trace) -> list[Link]:
+        """The null links between the word before and the last step."""
+        steps = unseen_steps(trace[0], (id(self._words[id(trace[0])][1]),))
+        return [self.originals[step[1]] for step in steps]
+
+    def grow(self, words: _Words) -> int:
         """The node after these words. What is missing of the way there is added."""
-        node = 0
-        for word in words:
-            if word[-1] not in self.branches[node]:
-                parts = [self.originals[index] for index in word]
+        node, missing = self._follow(words)
+        for prefix, trace in missing:
+            if prefix.last not in self.branches[node]:
+                parts = [*self.nulls_before(trace), self.originals[prefix.last]]
                 link = Link(
                     node,
                     len(self.positions),
@@ -102,56 +148,48 @@ class _Tree:
                     sum(part.lm_logprob or 0.0 for part in parts),
                     "_".join(part.transitions for part in parts if part.transitions),
                 )
-                self._add(word, link)
+                self._add(prefix, link)
                 self.branches.append({})
                 self.positions.append(self.original_positions[parts[-1].end])
-            node = self.branches[node][word[-1]].end
+            prefix.link = self.branches[node][prefix.last]
+            node = prefix.link.end
         return node
 
-    def join(self, dropped: list[list[int]], kept: list[list[int]], difference: float) -> None:
+    def join(self, dropped: _Words, kept: _Words, difference: float) -> None:
         """Lead the last word of `dropped` to where `kept` ends, if that is in the tree."""
-        link = self._last_link(kept)
-        if link is None or self._spelling(dropped) == self._spelling(kept):
+        link, (prefix, trace) = kept[0].link, dropped
+        if link is None or prefix.spelling == kept[0].spelling:
             return
-        if not self._closes_cycle(dropped[:-1], link.end):
-            start = self.grow(dropped[:-1])
-            if self.positions[start] >= self.positions[link.end]:
-                self.lowest_return = min(self.lowest_return, self.positions[link.end])
+        before = self.prefix(trace[0])
+        if not self._may_close_cycle(self._follow(before)[0], link.end):
+            start = self.grow(before)
+            low, high = self.positions[link.end], self.positions[start]
+            self._returns[low:high] = b"\1" * (high - low)
             lm_logprob = (link.lm_logprob or 0.0) + difference
-            self._add(dropped[-1], link._replace(start=start, lm_logprob=lm_logprob))
+            self._add(prefix, link._replace(start=start, lm_logprob=lm_logprob))
 
-    def _add(self, word: list[int], link: Link) -> None:
+    def _add(self, prefix: _Prefix, link: Link) -> None:
         self.links.append(link)
-        self.branches[link.start][word[-1]] = link
+        self.branches[link.start][prefix.last] = prefix.link = link
+        self._ends[link.start].append(link.end)
 
-    def _spelling(self, words: list[list[int]]) -> list[str | None]:
-        return [self.originals[word[-1]].word for word in words]
+    def _follow(self, words: _Words) -> tuple[int, list[_Words]]:
+        """The node where the tree leaves these words, and those that are left."""
+        missing = []
+        while words[0].link is None and words[1] is not ROOT:
+            missing.append(words)
+            words = self._words[id(words[1][0])]
+        return words[0].link.end if words[0].link else 0, missing[::-1]
 
-    def _last_link(self, words: list[list[int]]) -> Link | None:
-        links = self._follow(words)[1]
-        return links[-1] if links and len(links) == len(words) else None
-
-    def _follow(self, words: list[list[int]]) -> tuple[int, list[Link]]:
-        """Go as far along these words as the tree does."""
-        node, links = 0, []
-        for word in words:
-            if word[-1] not in self.branches[node]:
-                break
-            links.append(self.branches[node][word[-1]])
-            node = links[-1].end
-        return node, links
-
-    def _closes_cycle(self, words: list[list[int]], end: int) -> bool:
+    def _may_close_cycle(self, start: int, end: int) -> bool:
         """Paths that met after null links can be joined at a point that one of them has passed."""
-        start = self._follow(words)[0]
-        if self.positions[start] < min(self.lowest_return, self.positions[end]):
-            return False
+        horizon = self._returns.find(0, self.positions[start])  # nothing comes back from beyond
         seen, pending = {end}, [end]
-        while pending and start not in seen:
-            ends = {link.end for link in self.branches[pending.pop()].values()} - seen
-            seen |= ends
-            pending += ends
-        return start in seen
+        while pending and start not in seen and len(seen) < _MAX_VISITS:
+            if self.positions[node := pending.pop()] <= horizon:
+                pending += (ends := set(self._ends[node]) - seen)
+                seen |= ends
+        return start in seen or bool(pending)
 
 
 def _positions(lattice: Lattice) -> dict[int, int]:

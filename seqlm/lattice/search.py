@@ -1,19 +1,20 @@
 """The search through one lattice: tokens move from node to node, and are pruned on the way."""
 
 import math
-import warnings
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from itertools import repeat
 
 import numpy as np
 
-from seqlm.core.errors import SeqlmWarning
+from seqlm.core.messages import warn
 from seqlm.lattice.decoding import Decoding
 from seqlm.lattice.graph import Lattice, Link
 from seqlm.lattice.histories import Histories, Query
+from seqlm.lattice.labels import plain_links
 from seqlm.lattice.options import DEFAULT_LIVE_TOKENS, Weights, node_limits
 from seqlm.lattice.tokens import Tokens, Trace
 from seqlm.lattice.unknown import WordRules
-from seqlm.text.sentences import END
+from seqlm.text.sentences import END, START
 
 _RECOMBINED_PER_LIVE_TOKEN = 10
 
@@ -24,11 +25,11 @@ class Search:
     def __init__(self, lattice: Lattice, rules: WordRules, histories: Histories) -> None:
         options = rules.options
         self.lattice, self.options, self.histories = lattice, options, histories
-        self.start_id = rules.vocabulary.sos_id
+        self.start_id = rules.stepper.id_of(START)
         self.weights = Weights.of(options, lattice.lm_scale, lattice.wi_penalty)
         self.order = lattice.sorted_nodes()
         self.sink = len(lattice.times)
-        self.links, self.leaving = list(lattice.links), lattice.out_links()
+        self.links, self.leaving = plain_links(lattice.links, options), lattice.out_links()
         for node in sorted(lattice.final_nodes):
             self.leaving[node].insert(0, len(self.links))
             self.links.append(Link(node, self.sink, END))
@@ -50,7 +51,7 @@ class Search:
         self.max_live = options.max_live_tokens or (math.inf if bounded else DEFAULT_LIVE_TOKENS)
         self.warned = False
         self.recombined: list[tuple[Trace, Trace]] = []
-        self.beam = _Beam(self.order, lattice.times)
+        self.beam = Beam(self.order, lattice.times)
 
     def run(self) -> Generator[list[Query], None, Decoding]:
         """Yield the queries that must be answered before the search can go on.
@@ -92,10 +93,12 @@ class Search:
         answers = self.histories.answers(query)
         for index in self.leaving[node]:
             link, moved = self.links[index], query.tokens
+            own: Iterable[float] = repeat(0.0)
             if link.word is not None:
-                rule = self.rules[index]
-                moved = moved.with_word(link.word, rule.id, rule.score(next(answers)))
-            moved = moved.along(index, link, self.weights)
+                rule, logprobs = self.rules[index], next(answers)
+                moved = moved.with_word(link.word, rule.id, rule.score(logprobs))
+                own = logprobs.tolist()
+            moved = moved.along(index, link, self.weights, own)
             self._arrive(link.end, moved)
             self.awaited[link.end] -= 1
             if not self.awaited[link.end] and link.end != self.sink:
@@ -161,15 +164,13 @@ class Search:
     def _warn(self, problem: str) -> None:
         if not self.warned:
             self.warned = True
-            warnings.warn(
+            warn(
                 f"{self.lattice.utterance_id or 'lattice'}: {problem}; "
-                "set --max-tokens-per-node, or raise --max-live-tokens",
-                SeqlmWarning,
-                stacklevel=2,
+                "set --max-tokens-per-node, or raise --max-live-tokens"
             )
 
 
-class _Beam:
+class Beam:
     """The best score that any token has had at a node's time or later."""
 
     def __init__(self, order: list[int], times: list[float | None]) -> None:

@@ -3,42 +3,58 @@
 import math
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import TextIO
 
 from seqlm.core.errors import InputError
+from seqlm.core.messages import warn
 from seqlm.lattice.graph import Lattice, Link
 from seqlm.lattice.parsing import (
     ErrorHandler,
     LatticeParser,
     index,
     number,
-    read_lattices,
+    parse_lattices,
+    read_results,
     score,
     shown,
 )
-from seqlm.lattice.slf_fields import join_fields, quoted, split_fields
+from seqlm.lattice.slf_fields import by_name, join_fields, quoted, split_line
 from seqlm.text.files import Source
 from seqlm.text.sentences import END, START
 
+_WEIGHTS = ("lmscale", "wdpenalty", "acscale", "prscale", "tscale")
 _HEADER = re.compile(
-    r"\s*(V|VERSION|U|UTTERANCE|N|NODES|L|LINKS|base|lmscale|wdpenalty|start|end)="
+    r"\s*(V|VERSION|U|UTTERANCE|N|NODES|L|LINKS|base|start|end|lmname|vocab|hmms"
+    rf"|{'|'.join(_WEIGHTS)})="
 )
 _BODY = re.compile(r"\s*[IJ]=")
 _NOT_WORDS = frozenset(["", "<eps>", START, END])
+_OTHER_SCORES = frozenset(["n", "ds", *(f"x{digit}" for digit in range(1, 10))])  # SRILM's
+_NEEDS_QUOTES = re.compile(r"""[\s\0-\37"\\]|^'""")
+_Node = tuple[float | None, str | None, float | None]  # time, word and acoustic score
+_NO_NODE: _Node = (None, None, None)
 
 
 def read_slf(
     source: Source, *, encoding: str | None = None, on_error: ErrorHandler | None = None
 ) -> Iterator[Lattice]:
-    """Read the lattices of a path, of `-` (standard input), or of any iterable of lines.
+    """Read the lattices of an HTK (SLF) file, one by one.
 
-    With `on_error`, a faulty lattice's error goes there, and reading continues with the next.
+    Args:
+        source: A path, `-` for standard input, an open file, or a list of lines.
+        encoding: That of the text, if it is not UTF-8 or UTF-16.
+        on_error: Is given a faulty lattice's error, and reading goes on. By default it is raised.
+
+    >>> (lattice,) = read_slf(["UTTERANCE=one", "J=0 S=0 E=1 W=hello a=-7.5"])
+    >>> lattice.utterance_id, lattice.links[0].word
+    ('one', 'hello')
     """
-    return read_lattices(source, _SLFParser, encoding, on_error)
+    return read_results(source, partial(parse_lattices, new_parser=SLFParser), encoding, on_error)
 
 
 def write_slf(lattice: Lattice, file: TextIO) -> None:
-    """Write a lattice with its words on the links and its scores as natural logarithms."""
+    """Write a lattice to an open text file, with words on links and scores in base e."""
     lines = ["# Header (written by seqlm)", "VERSION=1.1"]
     if lattice.utterance_id is not None:
         lines.append(f"UTTERANCE={quoted(lattice.utterance_id)}")
@@ -52,7 +68,7 @@ def write_slf(lattice: Lattice, file: TextIO) -> None:
     lines.append("# Links")
     for label, link in enumerate(lattice.links):
         word = "!NULL" if link.word is None else link.word
-        word = quoted(word) if re.search(r"""[\s"\\]""", word) else word
+        word = quoted(word) if _NEEDS_QUOTES.search(word) else word
         lines.append(
             join_fields(
                 J=label, S=link.start, E=link.end, W=word, a=link.ac_logprob, l=link.lm_logprob
@@ -61,7 +77,7 @@ def write_slf(lattice: Lattice, file: TextIO) -> None:
     file.write("\n".join(lines) + "\n")
 
 
-class _SLFParser(LatticeParser):
+class SLFParser(LatticeParser):
     def __init__(self) -> None:
         super().__init__()
         self.in_body = False
@@ -71,7 +87,7 @@ class _SLFParser(LatticeParser):
         self.counts: dict[str, int] = {}
         self.start: int | None = None
         self.ends: set[int] = set()
-        self.nodes: dict[int, tuple[float | None, str | None]] = {}
+        self.nodes: dict[int, _Node] = {}
         self.first_mentions: dict[int, int] = {}
         self.common_fields: set[str] | None = None
 
@@ -85,7 +101,9 @@ class _SLFParser(LatticeParser):
         return False
 
     def add(self, line: str) -> None:
-        fields = split_fields(line)
+        self.add_fields(by_name(split_line(line)))
+
+    def add_fields(self, fields: dict[str, str]) -> None:
         if "J" in fields:
             self._add_link(fields)
         elif "I" in fields:
@@ -106,7 +124,9 @@ class _SLFParser(LatticeParser):
         labels = sorted({*self.nodes, *self.first_mentions})
         renumbered = {label: node for node, label in enumerate(labels)}
         links = [
-            Link(renumbered[link.start], renumbered[link.end], self._word(at), *link[3:])
+            Link(
+                renumbered[link.start], renumbered[link.end], *self._with_node(at), link.lm_logprob
+            )
             for at, link in enumerate(self.links)
         ]
         finals = frozenset(renumbered[end] for end in self.ends) or _dead_ends(len(labels), links)
@@ -115,11 +135,14 @@ class _SLFParser(LatticeParser):
                 f"{len(finals)} nodes lead nowhere, and the header has neither end= nor L=; "
                 "is the file cut off?"
             )
+        initial = _first_source(links) if self.start is None else renumbered[self.start]
+        if self.nodes.get(labels[initial], _NO_NODE)[1]:
+            warn("a lattice has a word on its initial node, which is dropped, as in TheanoLM")
         penalty = self.weights.get("wdpenalty")
         return Lattice(
             links,
-            [self.nodes.get(label, (None,))[0] for label in labels],
-            _first_source(links) if self.start is None else renumbered[self.start],
+            [self.nodes.get(label, _NO_NODE)[0] for label in labels],
+            initial,
             finals,
             self.utterance_id,
             self.weights.get("lmscale"),
@@ -133,8 +156,10 @@ class _SLFParser(LatticeParser):
                 self.utterance_id = value
             elif name in ("N", "L"):
                 self.counts[name] = index(f"{name}=", value)
-            elif name in ("lmscale", "wdpenalty"):
+            elif name in _WEIGHTS:
                 self.weights[name] = number(f"{name}=", value)
+                if name in ("acscale", "prscale") and self.weights[name] < 0:
+                    raise InputError(f"{name}= must be at least 0, not {value}")
             elif name == "base":
                 self.base = number("base=", value)
                 if self.base < 0 or self.base == 1:
@@ -154,8 +179,8 @@ class _SLFParser(LatticeParser):
             raise InputError(f"node {label} is defined twice")
         if "L" in fields:
             raise InputError("sub-lattices are not supported")
-        time = number("t=", fields["t"]) if "t" in fields else None
-        self.nodes[label] = time, _real_word(fields.get("W", ""))
+        time = number("t=", fields["t"]) * self.weights.get("tscale", 1) if "t" in fields else None
+        self.nodes[label] = time, _real_word(fields.get("W", "")), self._acoustic(fields)
 
     def _add_link(self, fields: dict[str, str]) -> None:
         known = fields.keys() & set("SEWal")
@@ -166,11 +191,21 @@ class _SLFParser(LatticeParser):
             raise InputError(f"the link has no {min(lacking)}= field")
         self.common_fields = known & (self.common_fields or known)
         start, end = self._mention("S=", fields["S"]), self._mention("E=", fields["E"])
-        acoustic, language = (
-            self._natural(score(f"{name}=", fields[name])) if name in fields else None
-            for name in "al"
-        )
-        self.add_link(Link(start, end, _real_word(fields.get("W", "")), acoustic, language))
+        if not _OTHER_SCORES.isdisjoint(fields):
+            warn(f"the lattice's {min(_OTHER_SCORES.intersection(fields))}= scores are not used")
+        language = self._natural(score("l=", fields["l"])) if "l" in fields else None
+        word = _real_word(fields.get("W", ""))
+        self.add_link(Link(start, end, word, self._acoustic(fields), language))
+
+    def _acoustic(self, fields: dict[str, str]) -> float | None:
+        """The pronunciation's score goes with the acoustic one, since no new LM replaces it."""
+        total = None
+        for name, weight in (("a", "acscale"), ("r", "prscale")):
+            if name in fields:
+                value = self._natural(score(f"{name}=", fields[name]))
+                scale = self.weights.get(weight, 1.0)
+                total = (total or 0.0) + (scale and scale * value)
+        return total
 
     def _mention(self, name: str, value: str) -> int:
         label = index(name, value)
@@ -192,15 +227,16 @@ class _SLFParser(LatticeParser):
                 self.line = line
                 raise InputError(f"node {label} is missing from the lattice")
 
-    def _word(self, at: int) -> str | None:
+    def _with_node(self, at: int) -> tuple[str | None, float | None]:
+        """A link's word and acoustic score, either of which may be on the node where it ends."""
         link = self.links[at]
-        on_node = self.nodes.get(link.end, (None, None))[1]
+        _, on_node, acoustic = self.nodes.get(link.end, _NO_NODE)
         if link.word and on_node and link.word != on_node:
             self.line = self.link_lines[at]
             raise InputError(
                 f"the link has the word {shown(link.word)}, but its end node has {shown(on_node)}"
             )
-        return link.word or on_node
+        return link.word or on_node, acoustic if link.ac_logprob is None else link.ac_logprob
 
 
 def _real_word(label: str) -> str | None:

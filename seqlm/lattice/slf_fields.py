@@ -1,6 +1,8 @@
 """The NAME=VALUE fields that SLF lines are made of."""
 
 import re
+from collections.abc import Iterable
+from itertools import takewhile
 
 from seqlm.core.errors import InputError
 from seqlm.core.spelling import spelled
@@ -18,6 +20,7 @@ _SHORT_NAMES = {
     "time": "t",
     "acoustic": "a",
     "language": "l",
+    "ngram": "n",
 }
 # Single quotes count only around a space, since words such as 'em and 'n' are written bare.
 _QUOTED = r""""(?:\\.|[^"\\])*"|(?<==)'[^\s'=]*\s[^'=]*'(?!\S)"""
@@ -29,19 +32,26 @@ _ESCAPE_OR_QUOTED = re.compile(rf"{_OCTAL}|\\(?P<character>.)|(?P<quoted>{_QUOTE
 _SPECIAL = re.compile(r"""[\\"']""")
 
 
-def split_fields(line: str) -> dict[str, str]:
-    """The values of a line's fields by their short names, without quotes and escapes."""
-    fields = {}
+def split_line(line: str) -> list[str]:
+    """The fields before any comment, without quotes and escapes."""
     special = _SPECIAL.search(line)
-    for field in _FIELD.findall(line.rstrip("\r\n")) if special else columns(line):
-        if field.startswith("#"):
-            break
-        text = _ESCAPE_OR_QUOTED.sub(_unescaped, field) if special else field
-        name, equals, value = text.partition("=")
+    fields = _FIELD.findall(line.rstrip("\r\n")) if special else columns(line)
+    if "#" in line:
+        fields = list(takewhile(lambda field: not field.startswith("#"), fields))
+    return [_ESCAPE_OR_QUOTED.sub(_unescaped, field) for field in fields] if special else fields
+
+
+def by_name(fields: Iterable[str]) -> dict[str, str]:
+    values = {}
+    for field in fields:
+        name, equals, value = field.partition("=")
         if not equals:
-            raise InputError(f"expected an SLF field, NAME=VALUE, but found {shown(field)}")
-        fields[_SHORT_NAMES.get(name, name)] = value
-    return fields
+            raise InputError(
+                f"expected an SLF field, NAME=VALUE, but found {shown(field)} "
+                "(Kaldi's lattices need --lattice-format kaldi)"
+            )
+        values[_SHORT_NAMES.get(name, name)] = value
+    return values
 
 
 def _unescaped(match: re.Match[str]) -> str:

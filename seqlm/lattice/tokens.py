@@ -4,7 +4,7 @@ No token holds its words. A 64-bit digest says which histories are equal, and a 
 all paths that begin alike, leads back through the links.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 from functools import cache
 from hashlib import blake2b
 from itertools import repeat
@@ -16,9 +16,10 @@ from seqlm.lattice.graph import Link
 from seqlm.lattice.options import Weights
 from seqlm.text.sentences import START
 
-# The trace before the last link, that link's index, and the path's network and lattice LM scores.
-Trace = tuple[Any, int, float, float]
-ROOT: Trace = (None, -1, 0.0, 0.0)
+# The trace before the last link, that link's index, the path's network and lattice LM scores, and
+# the network's own score of the link's word, which an unknown word's penalty may have replaced.
+Trace = tuple[Any, int, float, float, float]
+ROOT: Trace = (None, -1, 0.0, 0.0, 0.0)
 NO_HISTORY = 0
 _MULTIPLIER, _SHIFT = np.uint64(0x9E3779B97F4A7C15), np.uint64(29)
 
@@ -77,11 +78,11 @@ class Tokens(NamedTuple):
             recent=recent,
         )
 
-    def along(self, index: int, link: Link, weights: Weights) -> "Tokens":
+    def along(self, index: int, link: Link, weights: Weights, own: Iterable[float]) -> "Tokens":
         """Add the scores of a link whose word, if it has one, is added already."""
         acoustic = self.acoustic + (link.ac_logprob or 0.0)
         lattice_lm = self.lattice_lm + (link.lm_logprob or 0.0)
-        traces = zip(self.trace, repeat(index), self.network_lm.tolist(), lattice_lm.tolist())
+        traces = zip(self.trace, repeat(index), self.network_lm.tolist(), lattice_lm.tolist(), own)
         return self._replace(
             acoustic=acoustic,
             lattice_lm=lattice_lm,
@@ -105,13 +106,35 @@ def digest(word: str) -> np.uint64:
     return np.uint64(int.from_bytes(blake2b(data, digest_size=8).digest(), "little"))
 
 
-def steps_of(trace: Trace) -> list[Trace]:
-    """The trace after each link of a path, from the first link on."""
+def unseen_steps(trace: Trace, seen: Container[int] = (id(ROOT),)) -> list[Trace]:
+    """The trace after each link of a path, in order, from past the last whose `id` is `seen`."""
     steps = []
-    while trace is not ROOT:
+    while id(trace) not in seen:
         steps.append(trace)
         trace = trace[0]
     return steps[::-1]
+
+
+def flattened(ends: Iterable[Trace]) -> tuple[list[Trace], list[int]]:
+    """A table of these traces and all before them, linked by row, and the row of each of `ends`.
+
+    `pickle` would follow the nested ones by recursion, which a long path exhausts.
+    """
+    table, rows, found = [], {id(ROOT): 0}, []
+    for end in ends:
+        for trace in unseen_steps(end, rows):
+            table.append((rows[id(trace[0])], *trace[1:]))
+            rows[id(trace)] = len(table)
+        found.append(rows[id(end)])
+    return table, found
+
+
+def nested(table: list[Trace], rows: list[int]) -> list[Trace]:
+    """Undo `flattened`."""
+    traces = [ROOT]
+    for step in table:
+        traces.append((traces[step[0]], *step[1:]))
+    return [traces[row] for row in rows]
 
 
 @cache

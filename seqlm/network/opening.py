@@ -66,9 +66,7 @@ class _StoredPredictor(KernelPredictor):
 
     _graph: Predictor | None = None
 
-    def __init__(
-        self, store: Store, dtype: str | None, exclude_unk: bool, int8: bool
-    ) -> None:
+    def __init__(self, store: Store, dtype: str | None, exclude_unk: bool, int8: bool) -> None:
         super().__init__(Model.read(store, dtype), exclude_unk=exclude_unk, int8=int8)
         self._path = Path(store.name).absolute()
         self._random = dict(store.attributes.get(groups.RANDOM, {}))

@@ -11,7 +11,7 @@ from seqlm.core.errors import ArgumentError
 from seqlm.core.state import write_array
 from seqlm.engine.devices import place_beside
 from seqlm.engine.variables import Shared, layout_of, save_variables, shape_of
-from seqlm.model import shards
+from seqlm.model import groups, shards
 from seqlm.optim.targets import by_path
 
 
@@ -81,7 +81,7 @@ class SlotStore:
 
         def visit(path: str, item: Any) -> None:
             is_slot = isinstance(item, h5py.Dataset) and path.endswith(tuple(suffixes))
-            if is_slot and path not in claimed and not path.startswith("seqlm/"):
+            if is_slot and path not in claimed and not groups.is_within(path, groups.OWN):
                 stored.arrays[path] = item[()]
 
         if suffixes:

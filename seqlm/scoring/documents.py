@@ -36,7 +36,9 @@ class Document:
         scores = []
         for now in (slice(first, first + step) for first in range(0, len(words), step)):
             logprobs, features = self._run(words[now], vocabulary.word_id_to_class_id[targets[now]])
-            scores.append(self._cached(checked(logprobs) + within_class[now], features, targets[now]))
+            scores.append(
+                self._cached(checked(logprobs) + within_class[now], features, targets[now])
+            )
         return np.concatenate(scores)
 
     def _run(self, words: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -62,9 +62,13 @@ class Learner:
             return [weights + back - gradient * rate / (size + _DAMPING * mean)]
 
         updates: list[tuple[Shared, Tensor]] = []
-        for variable, gradient, *fixed in zip(self.weights, gradients, self.start, sizes, strict=True):
+        for variable, gradient, *fixed in zip(
+            self.weights, gradients, self.start, sizes, strict=True
+        ):
             arrays = [variable, *(aesara.shared(array, borrow=True) for array in fixed)]
-            updates += zip(arrays, ops.update(gradient, step, arrays, None, at.as_tensor(True)), strict=True)
+            updates += zip(
+                arrays, ops.update(gradient, step, arrays, None, at.as_tensor(True)), strict=True
+            )
         return updates
 
 

@@ -21,7 +21,9 @@ class Lexicon:
         with np.errstate(divide="ignore"):
             self.within_class = np.log(vocabulary.get_class_memberships(ids)[1])
         shares_unk = use_shortlist and vocabulary.has_unigram_probs()
-        self.known = (ids != vocabulary.unk_id) & ((ids < vocabulary.num_shortlist_words()) | shares_unk)
+        self.known = (ids != vocabulary.unk_id) & (
+            (ids < vocabulary.num_shortlist_words()) | shares_unk
+        )
         self.offsets = vocabulary.get_oos_logprobs() if shares_unk else np.zeros(len(ids))
         if shares_unk or exclude_unk:
             self.offsets[~self.known] = np.nan

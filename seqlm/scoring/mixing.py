@@ -46,7 +46,10 @@ def best_weight(first: np.ndarray, second: np.ndarray) -> float:
     usable = np.isfinite(mixed(first, second, 0.5))
     first, second, weight = first[usable], second[usable], 0.5
     for _ in range(1000 if len(first) else 0):
-        before, weight = weight, weight * float(np.exp(second - mixed(first, second, weight)).mean())
+        before, weight = (
+            weight,
+            weight * float(np.exp(second - mixed(first, second, weight)).mean()),
+        )
         if abs(weight - before) < 1e-6:
             break
     return weight

@@ -147,5 +147,7 @@ def _is_file_name(text: str, vocabulary: Vocabulary) -> bool:
     if _FILE_NAME.fullmatch(text) or (odd and _SHORT_NAMES.fullmatch(text)):
         raise FileNotFoundError(errno.ENOENT, "No such file (put a sentence in a list)", text)
     if odd and "\n" not in text:
-        warn(f"no file is named {text!r:.200}, so that is scored as text; put it in a list to say so")
+        warn(
+            f"no file is named {text!r:.200}, so that is scored as text; put it in a list to say so"
+        )
     return False

@@ -92,7 +92,9 @@ class Reader:
             return [np.empty(0) for _ in sequences]
         targets = np.concatenate([ids[1:] for ids in sentences])
         with np.errstate(divide="ignore"):
-            within = self.lexicon.within_class[targets] if memberships is None else np.log(memberships)
+            within = (
+                self.lexicon.within_class[targets] if memberships is None else np.log(memberships)
+            )
         if document:
             logprobs = document.read(sentences, within)
         else:

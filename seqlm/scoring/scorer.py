@@ -141,7 +141,9 @@ class TextScorer:
                 arrays = batch.input_ids, batch.target_ids, batch.target_mask
                 logprobs, states = score_streams(self.predictor, *arrays, states, self.mc_samples)
                 targets = batch.target_ids[real := batch.target_mask != 0]
-                totals.add(logprobs[real] + lexicon.within_class[targets] + lexicon.offsets[targets])
+                totals.add(
+                    logprobs[real] + lexicon.within_class[targets] + lexicon.offsets[targets]
+                )
             return totals
         sequences, size = [], 0
         for word_ids, _, mask in batch_iter:

@@ -49,7 +49,9 @@ def advance(
         known = np.array([reader.lexicon.known[tokens].all() for tokens in spellings], bool)
         logprobs = _with_ngram(reader.mix, states, range(len(states)), words, logprobs, known)
     kept = reader.mix.ngram.order if reader.mix else 1
-    recent = [(*s._words, w)[-kept:] if w != END else (START,) for s, w in zip(new, words, strict=True)]
+    recent = [
+        (*s._words, w)[-kept:] if w != END else (START,) for s, w in zip(new, words, strict=True)
+    ]
     return [replace(s, _words=last) for s, last in zip(new, recent, strict=True)], logprobs
 
 

@@ -43,7 +43,11 @@ class WordStepper:
             self._reader = replace(given, lexicon=lexicon, whole_words=True, count=len)
         else:
             self._reader = Reader(as_predictor(model), lexicon, whole_words=True)
-        self._predictor, self._lexicon, self._mix = self._reader.predictor, lexicon, self._reader.mix
+        self._predictor, self._lexicon, self._mix = (
+            self._reader.predictor,
+            lexicon,
+            self._reader.mix,
+        )
         self._plain = not (self._mix or lexicon.spells)  # then the ids are the vocabulary's
         self._recent = 0 if self._plain else max(self._mix.ngram.order - 1 if self._mix else 0, 2)
         self._ids: dict[str, int] = {}
@@ -109,7 +113,9 @@ class WordStepper:
         is_first = histories[rows, -2] == 0
         return [self._spellings[i][f] for i, f in zip(ids.tolist(), is_first.tolist(), strict=True)]
 
-    def _token_logprobs(self, histories: np.ndarray, rows: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    def _token_logprobs(
+        self, histories: np.ndarray, rows: np.ndarray, ids: np.ndarray
+    ) -> np.ndarray:
         return self._predictor.logprobs(histories, rows, ids) + self._lexicon.offsets[ids]
 
     def _spelled_logprobs(

@@ -5,13 +5,12 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, Protocol
 
 from seqlm.core.errors import IncompatibleStateError
+from seqlm.model.file import copy_model
+from seqlm.model.groups import LATEST, UNAVERAGED
 from seqlm.optim import Optimizer
 from seqlm.training.history import History
-from seqlm.training.standing import LATEST, Position, Record
+from seqlm.training.standing import Position, Record
 from seqlm.training.storage import Storage
-
-_UNAVERAGED = "seqlm/unaveraged"
-_REWRITTEN = ("latest", "training", "history")  # under seqlm/, at every save
 
 
 class Stateful(Protocol):
@@ -50,7 +49,7 @@ class Checkpoints:
             with evaluation_weights(self._optimizer):
                 self._model.get_state(new)
             if _averages(self._optimizer):
-                self._weights.get_state(new.create_group(_UNAVERAGED))
+                self._weights.get_state(new.create_group(UNAVERAGED))
             self._write_beside_weights(new, position)
 
     def save_latest(self, position: Position | None, record: Record, history: History) -> None:
@@ -58,10 +57,7 @@ class Checkpoints:
         with self._replacing(record, history) as (new, old):
             if old is None:
                 raise IncompatibleStateError("the model's file was removed during training")
-            kept = [name for name in old if name != "seqlm"]
-            kept += [f"seqlm/{name}" for name in old.get("seqlm", ()) if name not in _REWRITTEN]
-            for name in kept:
-                new.copy(old[name], name)
+            copy_model(old, new)
             if position is not None:
                 self._weights.get_state(new.create_group(LATEST))
                 self._write_beside_weights(new[LATEST], position)
@@ -71,9 +67,9 @@ class Checkpoints:
 
         `averaged=False` is for a file that another program has trained since seqlm did.
         """
-        unaveraged = averaged and _UNAVERAGED in snapshot
+        unaveraged = averaged and UNAVERAGED in snapshot
         upgraded = self._upgrade(snapshot)
-        self._weights.set_state(snapshot[_UNAVERAGED] if unaveraged else upgraded)
+        self._weights.set_state(snapshot[UNAVERAGED] if unaveraged else upgraded)
         position = Position.from_state(snapshot)
         if position is None:
             return Position()

@@ -8,6 +8,8 @@ import numpy as np
 
 from seqlm.core.checks import check_integer, check_number
 from seqlm.engine import ops
+from seqlm.engine.devices import devices_of
+from seqlm.engine.ops.sampled import SampledLosses, plain_losses
 from seqlm.engine.variables import Tensor, divisor
 from seqlm.network.noise import Noise, sampled_logits
 
@@ -67,14 +69,15 @@ class _SampledCost(CrossEntropyCost):
     def loss(self, features: Tensor, classes: Tensor, weights: Tensor) -> Tensor:
         random = self.network.params.random
         drawn = self.noise.sample(random, classes.shape[0], classes.shape[1], self.num_samples)
-        losses = self.token_losses(
-            self._log_odds(features, classes[:, :, None]), self._log_odds(features, drawn)
-        )
-        return (losses * weights).sum() / divisor(weights)
+        log_odds = self._log_odds(features, classes[:, :, None]), self._log_odds(features, drawn)
+        return (self.token_losses(*log_odds) * weights).sum() / divisor(weights)
 
     def token_losses(self, target: Tensor, noise: Tensor) -> Tensor:
         """From log-odds (time, batch, 1) and (time, batch, num_samples) to (time, batch)."""
-        raise NotImplementedError
+        epsilon = self.epsilon if isinstance(self, BlackoutCost) else None
+        if any(map(devices_of, self.network.params.values())):
+            return plain_losses(target, noise, epsilon)
+        return SampledLosses(epsilon)(target, noise)[0]
 
     def _log_odds(self, features: Tensor, classes: Tensor) -> Tensor:
         """The model's unnormalized log-probability, less that of the noise."""
@@ -86,15 +89,6 @@ class _SampledCost(CrossEntropyCost):
 class NCECost(_SampledCost):
     """Noise-contrastive estimation (Gutmann and Hyvärinen, 2012)."""
 
-    def token_losses(self, target: Tensor, noise: Tensor) -> Tensor:
-        odds = self._number(math.log(self.num_samples))  # of noise against data
-        return at.softplus(odds - target).sum(axis=2) + at.softplus(noise - odds).sum(axis=2)
-
 
 class BlackoutCost(_SampledCost):
     """BlackOut (Ji et al., 2016, arXiv:1511.06909)."""
-
-    def token_losses(self, target: Tensor, noise: Tensor) -> Tensor:
-        logprobs = at.special.log_softmax(at.concatenate([target, noise], axis=2), axis=-1)
-        rejections = at.log(self._number(self.epsilon) - at.expm1(logprobs[:, :, 1:]))
-        return -logprobs[:, :, 0] - rejections.sum(axis=2)

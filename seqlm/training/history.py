@@ -6,8 +6,8 @@ import numpy as np
 
 from seqlm.core.errors import IncompatibleStateError
 from seqlm.core.state import file_name
+from seqlm.model import groups
 
-_GROUP = "seqlm/history"
 _TRAINING = np.dtype(
     [(name, "int64") for name in ("update", "updates", "count")]
     + [(name, "float64") for name in ("epoch", "loss", "gradient_norm", "learning_rate", "seconds")]
@@ -50,16 +50,18 @@ class History:
         self.validation = np.append(self.validation, np.array((update, epoch, cost), _VALIDATION))
 
     def get_state(self, state: Any) -> None:
-        state[f"{_GROUP}/training"] = self.training
-        state[f"{_GROUP}/validation"] = self.validation
+        state[f"{groups.HISTORY}/training"] = self.training
+        state[f"{groups.HISTORY}/validation"] = self.validation
 
     @classmethod
     def from_state(cls, state: Any) -> "History":
         """The history in an open state file. It is empty if there is none."""
         history = cls()
-        for name in ("training", "validation") if _GROUP in state else ():
-            table = state[_GROUP].get(name)
+        for name in ("training", "validation") if groups.HISTORY in state else ():
+            table = state[groups.HISTORY].get(name)
             if getattr(table, "dtype", None) != getattr(history, name).dtype or table.ndim != 1:
-                raise IncompatibleStateError(f"{file_name(state)}: {_GROUP}/{name} is damaged")
+                raise IncompatibleStateError(
+                    f"{file_name(state)}: {groups.HISTORY}/{name} is damaged"
+                )
             setattr(history, name, table[()])
         return history

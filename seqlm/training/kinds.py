@@ -36,6 +36,12 @@ def _check_file(name: str, value: object) -> str:
     return os.fspath(value)
 
 
+def _check_size_or_file(name: str, value: object) -> int | str:
+    if isinstance(value, str) and value.isdecimal():
+        value = int(value)
+    return (_check_file if isinstance(value, str | os.PathLike) else check_integer)(name, value)
+
+
 def _several(kind: Kind) -> Kind:
     def check(name: str, value: object) -> list[object]:
         values = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
@@ -47,6 +53,7 @@ def _several(kind: Kind) -> Kind:
 SWITCH = Kind("", check=check_flag)
 NAME = Kind("NAME")
 FILE = Kind("FILE", check=_check_file)
+SIZE_OR_FILE = Kind("SIZE-OR-FILE", check=_check_size_or_file)
 INTEGER = Kind("N", int, partial(check_integer, minimum=-(2**63)))
 COUNT = Kind("N", int, partial(check_integer, minimum=0))
 SIZE = Kind("N", int, check_integer)

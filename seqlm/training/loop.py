@@ -7,6 +7,7 @@ from contextlib import closing
 from typing import Any, Protocol
 
 from seqlm.engine import ranks
+from seqlm.model.groups import LATEST
 from seqlm.optim import Optimizer
 from seqlm.optim.schedules import LearningRateSchedule
 from seqlm.training.annealing import scaled
@@ -15,7 +16,7 @@ from seqlm.training.divergence import DivergenceWatch
 from seqlm.training.history import History, Outcome
 from seqlm.training.progress import Progress
 from seqlm.training.signals import StopRequest
-from seqlm.training.standing import LATEST, Position, Record
+from seqlm.training.standing import Position, Record
 from seqlm.training.stopping import Stopping, Validation
 
 
@@ -32,8 +33,9 @@ class TrainingLoop:
     """Calls `update` on batch after batch, validates, anneals, saves and stops.
 
     Whatever decides its course is in the checkpoints, so a resumed run repeats an unbroken one.
-    `start_epoch` is called before each epoch's first update. With `parallel`, all the ranks of
-    an MPI job run this loop in step, and only the first saves.
+    `start_epoch` is called before each epoch's first update, and any `end_epoch` with its number
+    after the last. With `parallel`, all the ranks of an MPI job run this loop in step, and only
+    the first saves.
     """
 
     def __init__(
@@ -55,6 +57,7 @@ class TrainingLoop:
         self._update, self._optimizer, self._checkpoints = update, optimizer, checkpoints
         self._watch, self._progress = watch, progress or Progress(interval=0)
         self._start_epoch, self._given_rate = start_epoch, optimizer.learning_rate
+        self.end_epoch: Callable[[int], None] | None = None
         self._gather = ranks.gather if parallel else lambda item: [item]
         self._writes = not parallel or ranks.rank() == 0
         self._length = 0  # of the epoch, and 0 while that is unknown
@@ -155,6 +158,9 @@ class TrainingLoop:
     def _end_epoch(self) -> None:
         self.position.epoch_ended = True
         self._progress.close()
+        if self.end_epoch and self._writes:
+            with evaluation_weights(self._optimizer):
+                self.end_epoch(self.position.epoch)
         if self.validation is not None:
             self._validate(self.validation, is_last_sample=True)
         else:

@@ -3,6 +3,7 @@
 Each is a keyword of `seqlm.train` and a flag of `seqlm train`. A group's docstring is its title.
 """
 
+import copy
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ from seqlm.training.kinds import (
     NAME,
     POSITIVE,
     SIZE,
+    SIZE_OR_FILE,
     Kind,
     options_of,
 )
@@ -37,6 +39,10 @@ _EXCLUSIVE = (
     ("learning_rate", "learning_rate_schedule"),
     ("ema_momentum", "average_from"),
     ("stream", "sampling"),
+    ("sentencepiece", "characters"),
+    ("sentencepiece", "vocabulary"),
+    ("characters", "vocabulary"),
+    ("grow_vocabulary", "num_classes"),
 )
 
 
@@ -55,12 +61,22 @@ class _Text:
         StrPath | None, FILE, "held-out text, which picks the model and steers annealing"
     ] = None
     encoding: Annotated[str | None, NAME, "of all the text files, if it is not UTF-8"] = None
+    sentencepiece: Annotated[
+        int | StrPath | None,
+        SIZE_OR_FILE,
+        "model pieces of words: train SentencePiece for so many, or take its .model file",
+    ] = None
+    characters: Annotated[bool, "model characters, spaces included, and not words"] = False
 
 
 @dataclass(kw_only=True)
 class _Model:
     """model"""
 
+    recipe: Annotated[
+        Literal["recommended"] | None,
+        "a network and settings that suit the size of the text, for all that no option chooses",
+    ] = None
     architecture: Annotated[
         StrPath | Architecture | None,
         Kind("FILE"),
@@ -78,6 +94,9 @@ class _Model:
     initial_model: Annotated[
         StrPath | None, FILE, "start a new model from this one's vocabulary and weights"
     ] = None
+    grow_vocabulary: Annotated[
+        bool, "add to that model the training set's new words, or those of --vocabulary"
+    ] = False
     dtype: Annotated[
         Literal["float32", "float64"] | None, "of the weights, by default the model's or the first"
     ] = None
@@ -189,6 +208,12 @@ class _Running:
     """saving, reporting and devices"""
 
     checkpoint_interval: Annotated[float, POSITIVE, "seconds between saves to resume from"] = 600
+    keep_epochs: Annotated[bool, "also keep each epoch's model, as NAME.epoch1.h5 and so on"] = (
+        False
+    )
+    precision: Annotated[
+        Literal["float32", "bfloat16"], "of the factors in a float32 model's products"
+    ] = "float32"
     log_interval: Annotated[int, INTEGER, "updates between lines of progress; 0 for none"] = 1000
     print_graph: Annotated[bool, "print the compiled graph of an update"] = False
     profile: Annotated[bool, "report where the updates spend their time"] = False
@@ -208,7 +233,7 @@ class Options(_Running, _Stopping, _Cost, _Restraints, _Optimization, _Batches, 
 
     def __new__(cls, *args: object, **keywords: object) -> "Options":
         options = super().__new__(cls)
-        options.given = frozenset(keywords)
+        options.given = frozenset(name for name, value in keywords.items() if value is not None)
         return options
 
     def __post_init__(self) -> None:
@@ -225,8 +250,16 @@ class Options(_Running, _Stopping, _Cost, _Restraints, _Optimization, _Batches, 
                 raise ArgumentError(
                     f"--{name} has {count} numbers, but --training-set has {len(self.files)} files"
                 )
+        if self.grow_vocabulary and self.initial_model is None:
+            raise ArgumentError("--grow-vocabulary needs --initial-model")
         if self.sequence_length < 2 and not self.stream:
             raise ArgumentError("--sequence-length counts <s> too, so it must be at least 2")
+
+    def with_defaults(self, **values: object) -> "Options":
+        """A copy that has these values, where the caller has chosen none."""
+        options = copy.copy(self)
+        vars(options).update({name: v for name, v in values.items() if name not in self.given})
+        return options
 
     @property
     def files(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import numpy as np
 from aesara.compile.profiling import ProfileStats
 
 from seqlm.core.errors import ArgumentError
@@ -22,11 +23,11 @@ from seqlm.training.costs import BlackoutCost, CrossEntropyCost, NCECost
 from seqlm.training.methods import build_optimizer
 from seqlm.training.options import Options
 from seqlm.training.perplexity import shared_perplexity
-from seqlm.training.start import class_priors
 from seqlm.training.stopping import Stopping, Validation
 from seqlm.training.update import BatchUpdate
 
 _VALIDATION_TOKENS, _VALIDATION_ROWS = 4096, 256  # in a batch
+_UNSEEN_COUNT = 0.5
 
 
 def batches(options: Options, corpus: Corpus, vocabulary: Vocabulary, seed: int) -> BatchIterator:
@@ -51,6 +52,7 @@ def update(
         _optimizer(options, learning_rate),
         file_weights=[*options.weights, *[1.0] * unweighted],
         carry_state=options.stream,
+        precision=options.precision,
         profile=profile,
     )
 
@@ -67,10 +69,15 @@ def validation(options: Options, network: Network, corpus: Corpus, text: Corpus)
     scores_unk = options.stream and not options.exclude_unk and corpus.unknown_share(vocabulary)
     scorer = TextScorer(network, use_shortlist=not scores_unk, exclude_unk=options.exclude_unk)
     return Validation(
-        partial(shared_perplexity, scorer, held_out),
+        partial(shared_perplexity, scorer, held_out, text.num_tokens / _num_units(text)),
         options.validation_frequency,
         options.validation_samples,
     )
+
+
+def _num_units(text: Corpus) -> int:
+    starts = (n for token, n in text.word_counts.items() if text.tokenizer.starts_unit(token))
+    return sum(starts) - text.num_sentences if text.tokenizer.cuts_units else text.num_tokens
 
 
 def stopping(options: Options) -> Stopping:
@@ -81,6 +88,15 @@ def stopping(options: Options) -> Stopping:
         options.patience,
         options.max_annealing_count,
     )
+
+
+def class_priors(vocabulary: Vocabulary, corpus: Corpus) -> np.ndarray:
+    """How often each class is the target. One that never is gets a small share all the same."""
+    ids = vocabulary.words_to_ids(corpus.word_counts)
+    counts = np.fromiter(corpus.word_counts.values(), "float64") * (ids != vocabulary.sos_id)
+    sums = np.bincount(vocabulary.to_classes(ids), counts, vocabulary.num_classes())
+    sums = np.maximum(sums, _UNSEEN_COUNT)
+    return sums / sums.sum()
 
 
 def _cost(options: Options, network: Network, corpus: Corpus) -> CrossEntropyCost:

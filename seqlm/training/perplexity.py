@@ -11,14 +11,14 @@ from seqlm.scoring import TextScorer
 from seqlm.scoring.totals import Totals
 
 
-def shared_perplexity(scorer: TextScorer, batches: Any) -> float:
+def shared_perplexity(scorer: TextScorer, batches: Any, tokens_a_word: float = 1) -> float:
     """The perplexity of all the `batches`, on every rank. It is NaN if the model has diverged."""
     try:
         own = scorer.compute_totals(_Share(batches))
     except NumberError:
         own = Totals(math.nan, 1)
     logprob, predicted = ranks.total([own.logprob, own.predicted])
-    return Totals(logprob, int(predicted)).perplexity
+    return Totals(logprob * tokens_a_word, int(predicted)).perplexity
 
 
 class _Share:

@@ -7,31 +7,34 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import aesara
 from aesara.compile.profiling import ProfileStats
 
 from seqlm.core import contexts
 from seqlm.core.errors import IncompatibleStateError
-from seqlm.core.messages import HIGH_UNKNOWN_SHARE, warn
+from seqlm.core.messages import warn
 from seqlm.core.signatures import arguments_of
 from seqlm.core.state import open_state
 from seqlm.engine import ranks
 from seqlm.engine.devices import check_present
 from seqlm.kernels.threads import describe_threads
+from seqlm.model.file import has_weights
+from seqlm.network import Network
 from seqlm.scoring import LanguageModel, load
-from seqlm.text import Corpus, Vocabulary
 from seqlm.training import parts, settings
 from seqlm.training.idle import warn_of_idle_options
 from seqlm.training.language_model import language_model_loop
 from seqlm.training.loop import TrainingLoop
 from seqlm.training.options import Options, described
-from seqlm.training.progress import reading_progress
+from seqlm.training.recipes import recommended_options
 from seqlm.training.standing import Record
 from seqlm.training.start import ModelPlan
 from seqlm.training.storage import SharedStateFile
+from seqlm.training.texts import log_texts, read_texts
 
 log = logging.getLogger(__name__)
 
@@ -89,14 +92,23 @@ def _prepare(
         record = None if stored is None else Record.from_state(stored)
         before = record.settings if record else {}
         plan = ModelPlan(options, source, is_resumed=stored is not None)
+        present = dict(before)
         with _advising_a_new_file():
-            present = settings.settings_of(options, before)
-            corpus, held_out = _read_texts(options, present, stored)
-        warn_of_idle_options(options)
+            if options.recipe is None:
+                settings.settings_of(options, before)  # to fail before the text is read
+            note = partial(settings.note_validation_text, present, model_path=options.path)
+            corpus, held_out = read_texts(options, plan.stored_vocabulary, note)
+            if stored is not None:
+                corpus.check_state(stored)
         given = options.random_seed
         seed = ranks.broadcast(secrets.randbits(63) if given is None else given)
         network = plan.build(corpus, seed)
-        _log_texts(network.vocabulary, corpus, held_out)
+        if options.recipe is not None:
+            options = recommended_options(options, corpus, network)
+        with _advising_a_new_file():
+            present = settings.settings_of(options, present)
+        warn_of_idle_options(options)
+        log_texts(network.vocabulary, corpus, held_out)
         batches = parts.batches(options, corpus, network.vocabulary, seed)
         update = parts.update(options, network, corpus, settings.learning_rate(present), profile)
         if options.print_graph and ranks.rank() == 0:
@@ -107,7 +119,9 @@ def _prepare(
         loop = language_model_loop(
             update, batches, storage, parts.stopping(options), validation, options.log_interval
         )
-        if stored is not None and "layers" in stored:
+        if options.keep_epochs:
+            loop.end_epoch = partial(_keep_epoch, network, storage)
+        if stored is not None and has_weights(stored):
             with _advising_a_new_file():
                 loop.resume(stored)
             settings.warn_of_changes(before, present)
@@ -120,32 +134,10 @@ def _prepare(
     return loop
 
 
-def _read_texts(
-    options: Options, present: dict[str, Any], stored: Any
-) -> tuple[Corpus, Corpus | None]:
-    """The training and the validation text. The shorter comes first, to fail sooner."""
-    held_out = None
-    if options.validation_file is not None:
-        held_out = Corpus(options.validation_file, options.encoding)
-        settings.note_validation_text(present, held_out, options.path)
-    with reading_progress("the training set") as progress:
-        corpus = Corpus(options.files, options.encoding, progress)
-    if stored is not None:
-        corpus.check_state(stored)
-    return corpus, held_out
-
-
-def _log_texts(vocabulary: Vocabulary, corpus: Corpus, held_out: Corpus | None) -> None:
-    for name, text in (("training set", corpus), ("validation text", held_out)):
-        if text is None:
-            log.info("Without --validation-file, the latest weights are the model.")
-            continue
-        share = text.unknown_share(vocabulary)
-        log.log(
-            logging.WARNING if share >= HIGH_UNKNOWN_SHARE else logging.INFO,
-            f"The {name} has {text.num_sentences:,} sentences and {text.num_tokens:,} tokens, "
-            f"of which the network sees {share:.1%} as <unk>.",
-        )
+def _keep_epoch(network: Network, storage: SharedStateFile, epoch: int) -> None:
+    path = storage.path.with_stem(f"{storage.path.stem}.epoch{epoch}")
+    with open_state(path, "w") as state:
+        network.get_state(state)
 
 
 def _log_resuming(options: Options, loop: TrainingLoop, rate: float, is_foreign: bool) -> None:

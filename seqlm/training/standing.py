@@ -8,9 +8,7 @@ import numpy as np
 
 from seqlm.core.errors import IncompatibleStateError
 from seqlm.core.state import file_name
-
-LATEST = "seqlm/latest"  # the group of the resume point, if that is not the file's model
-_POSITION, _RECORD = "trainer", "seqlm/training"
+from seqlm.model import groups
 
 
 @dataclass
@@ -32,7 +30,7 @@ class Position:
         return self.epoch + self.epoch_ended
 
     def get_state(self, state: Any) -> None:
-        group = state.create_group(_POSITION)
+        group = state.create_group(groups.TRAINER)
         group.attrs.update(
             epoch_number=self.epoch, update_number=self.update, epoch_ended=int(self.epoch_ended)
         )
@@ -42,17 +40,19 @@ class Position:
     @classmethod
     def from_state(cls, state: Any) -> "Position | None":
         """None if the file has a model but no training state."""
-        if _POSITION not in state:
+        if groups.TRAINER not in state:
             return None
-        group = state[_POSITION]
+        group = state[groups.TRAINER]
         try:
             epoch, update = int(group.attrs["epoch_number"]), int(group.attrs["update_number"])
             costs = [float(cost) for cost in group.get("cost_history", ())]
             # At the end of an epoch, TheanoLM has rewound its iterator but not its count.
-            rewound = "iterator" in state and state["iterator"].attrs.get("next_line") == 0
+            rewound = (
+                groups.ITERATOR in state and state[groups.ITERATOR].attrs.get("next_line") == 0
+            )
             ended = bool(group.attrs.get("epoch_ended", update > 0 and rewound))
         except (KeyError, TypeError, ValueError) as error:
-            raise _damaged(state, _POSITION, error) from None
+            raise _damaged(state, groups.TRAINER, error) from None
         return cls(epoch, update, ended, costs)
 
 
@@ -74,18 +74,18 @@ class Record:
     settings: dict[str, Any] = field(default_factory=dict)  # the caller's own
 
     def get_state(self, state: Any) -> None:
-        state.require_group(_RECORD).attrs["record"] = json.dumps(asdict(self))
+        state.require_group(groups.RECORD).attrs["record"] = json.dumps(asdict(self))
 
     @classmethod
     def from_state(cls, state: Any) -> "Record | None":
         """None unless seqlm was the last to train the file's model."""
         position = Position.from_state(state)
-        if position is None or _RECORD not in state:
+        if position is None or groups.RECORD not in state:
             return None
         try:
-            record = cls(**json.loads(state[_RECORD].attrs["record"]))
+            record = cls(**json.loads(state[groups.RECORD].attrs["record"]))
         except (KeyError, TypeError, ValueError) as error:
-            raise _damaged(state, _RECORD, error) from None
+            raise _damaged(state, groups.RECORD, error) from None
         return record if record.model_place == position.place else None
 
 

@@ -3,19 +3,20 @@
 import logging
 from typing import Any
 
-import numpy as np
-
 from seqlm.core.errors import IncompatibleStateError
 from seqlm.core.state import file_name
+from seqlm.core.store import Store
+from seqlm.model.file import Model, has_weights, stored_precision
 from seqlm.model.legacy import upgrade_weights
 from seqlm.network import Architecture, Network
-from seqlm.network.network import stored_precision
 from seqlm.text import Corpus, Vocabulary
+from seqlm.text.tokenizers import SentencePiece
+from seqlm.training.growth import grown
 from seqlm.training.options import DEFAULT_ARCHITECTURE, Options
+from seqlm.training.parts import class_priors
+from seqlm.training.recipes import recommended_architecture
 
 log = logging.getLogger(__name__)
-
-_UNSEEN_COUNT = 0.5
 
 
 class ModelPlan:
@@ -27,12 +28,13 @@ class ModelPlan:
 
     def __init__(self, options: Options, stored: Any, is_resumed: bool) -> None:
         self._options, self._stored = options, stored
-        self._stored_vocabulary = None if stored is None else Vocabulary.from_state(stored)
-        self._has_weights = stored is not None and ("layers" in stored or not is_resumed)
+        self.stored_vocabulary = None if stored is None else Vocabulary.from_state(stored)
+        self._has_weights = stored is not None and (has_weights(stored) or not is_resumed)
         precision = stored_precision(stored) if self._has_weights else None
         self._dtype = options.dtype or precision
         self._architecture = None
-        if options.architecture or not self._has_weights:
+        self._grows = options.grow_vocabulary and not is_resumed
+        if options.architecture or not (self._has_weights or options.recipe):
             described = options.architecture or DEFAULT_ARCHITECTURE
             if not isinstance(described, Architecture):
                 described = Architecture.load(described, options.encoding)
@@ -45,7 +47,7 @@ class ModelPlan:
             self._listed = Vocabulary.from_file(
                 options.vocabulary, options.vocabulary_format, encoding=options.encoding
             )
-            if stored is not None:
+            if stored is not None and not options.grow_vocabulary:
                 self._listed.check_state(stored)
 
     def build(self, corpus: Corpus, seed: int) -> Network:
@@ -53,15 +55,18 @@ class ModelPlan:
             "default_device": self._options.default_device,
             "dtype": self._dtype,
         }
-        if self._architecture is None:
+        if self._grows:
+            self._grow(corpus)
+        if self._architecture is None and self._has_weights:
             network = Network.from_state(self._stored, **placing)
             self._complete(network.vocabulary, corpus)
         else:
             vocabulary = self._vocabulary(corpus)
             priors = class_priors(vocabulary, corpus)
-            network = Network(self._architecture, vocabulary, priors, seed=seed, **placing)
+            architecture = self._architecture or recommended_architecture(corpus, vocabulary)
+            network = Network(architecture, vocabulary, priors, seed=seed, **placing)
             if self._has_weights:
-                network.params.set_state(upgrade_weights(self._architecture.layers, self._stored))
+                network.params.set_state(upgrade_weights(architecture.layers, self._stored))
         network.reseed(seed)
         vocabulary = network.vocabulary
         log.info(
@@ -71,11 +76,27 @@ class ModelPlan:
         )
         return network
 
+    def _grow(self, corpus: Corpus) -> None:
+        old = Model.read(self._stored)
+        words = corpus.words if self._listed is None else self._listed.words()
+        new = grown(old, words, corpus.word_counts)
+        new.write(stored := Store(file_name(self._stored)))
+        self._stored, self.stored_vocabulary = stored, new.vocabulary
+        added = new.vocabulary.num_shortlist_words() - old.vocabulary.num_shortlist_words()
+        log.info(f"{added:,} words join the shortlist.")
+
     def _vocabulary(self, corpus: Corpus) -> Vocabulary:
-        if self._stored_vocabulary is not None:
-            return self._complete(self._stored_vocabulary, corpus)
+        if self.stored_vocabulary is not None:
+            return self._complete(self.stored_vocabulary, corpus)
         if self._listed is None:
-            return Vocabulary.from_word_counts(corpus.word_counts, self._options.num_classes)
+            tokenizer = corpus.tokenizer
+            pieces = tokenizer.pieces if isinstance(tokenizer, SentencePiece) else []
+            counts = corpus.word_counts | {
+                piece: corpus.word_counts.get(piece, 0) for piece in pieces
+            }
+            vocabulary = Vocabulary.from_word_counts(counts, self._options.num_classes)
+            vocabulary.tokenizer = tokenizer
+            return vocabulary
         self._listed.add_oos_words(corpus.words)
         has_no_memberships = self._options.vocabulary_format == "classes"
         self._listed.compute_probs(corpus.word_counts, update_class_probs=has_no_memberships)
@@ -95,12 +116,3 @@ class ModelPlan:
             vocabulary.add_oos_words(corpus.words)
             vocabulary.compute_probs(corpus.word_counts, update_class_probs=False)
         return vocabulary
-
-
-def class_priors(vocabulary: Vocabulary, corpus: Corpus) -> np.ndarray:
-    """How often each class is the target. One that never is gets a small share all the same."""
-    ids = vocabulary.words_to_ids(corpus.word_counts)
-    counts = np.fromiter(corpus.word_counts.values(), "float64") * (ids != vocabulary.sos_id)
-    sums = np.bincount(vocabulary.to_classes(ids), counts, vocabulary.num_classes())
-    sums = np.maximum(sums, _UNSEEN_COUNT)
-    return sums / sums.sum()

@@ -8,15 +8,18 @@ import numpy as np
 
 from seqlm.core.checks import check_number
 from seqlm.core.errors import ArgumentError, IncompatibleStateError
+from seqlm.core.messages import warn
 from seqlm.core.state import file_name, read_array, write_array
 from seqlm.engine import ranks
 from seqlm.engine.compilation import function
+from seqlm.engine.devices import devices_of
+from seqlm.engine.parameters import Parameters
+from seqlm.kernels import bfloat16
+from seqlm.model.groups import CARRIED_STATE
 from seqlm.optim import Optimizer
 from seqlm.text import Batch
 from seqlm.training.costs import CrossEntropyCost
 from seqlm.training.history import Outcome
-
-_CARRIED = "seqlm/carried_state"
 
 
 class BatchUpdate:
@@ -33,6 +36,7 @@ class BatchUpdate:
         *,
         file_weights: Iterable[float] = (),
         carry_state: bool = False,
+        precision: str = "float32",
         profile: Any = None,
     ) -> None:
         self.cost, self.optimizer, self._network = cost, optimizer, cost.network
@@ -43,6 +47,7 @@ class BatchUpdate:
         self._file_weights = np.array(given, self._dtype) if set(given) - {1} else None
         self._widths = self._network.recurrent_state_size if carry_state else []
         self._carried: list[np.ndarray] = []  # of the whole batch
+        self._rounds = precision == "bfloat16" and _can_round(self._network.params)
         self.function = self._compile(profile)
 
     def __call__(self, batch: Batch) -> Outcome:
@@ -57,11 +62,13 @@ class BatchUpdate:
         if self._file_weights is not None:
             weights *= self._file_weights[batch.file_ids[1:]]
         count = np.count_nonzero(counted[:, rows])
-        loss, gradient_norm, *final = self.function(
-            *(array[:, rows] for array in (words, vocabulary.to_classes(targets), mask, weights)),
-            count,
-            *(state[rows] for state in self._carried),
-        )
+        arrays = [
+            array[:, rows] for array in (words, vocabulary.to_classes(targets), mask, weights)
+        ]
+        with bfloat16.products(self._rounds):
+            loss, gradient_norm, *final = self.function(
+                *arrays, count, *(state[rows] for state in self._carried)
+            )
         if ranks.size() > 1:
             loss, count, final = self._joined(loss, count, final)
         # A state that is not finite would spoil every later batch.
@@ -73,15 +80,15 @@ class BatchUpdate:
 
     def get_state(self, state: Any) -> None:
         for index, value in enumerate(self._carried):
-            write_array(state, f"{_CARRIED}/{index}", value)
+            write_array(state, f"{CARRIED_STATE}/{index}", value)
 
     def set_state(self, state: Any) -> None:
         self.reset()
-        if self._widths and _CARRIED in state:
-            if not (shape := getattr(state.get(f"{_CARRIED}/0"), "shape", None)):
-                raise IncompatibleStateError(f"{file_name(state)}: {_CARRIED} is damaged")
+        if self._widths and CARRIED_STATE in state:
+            if not (shape := getattr(state.get(f"{CARRIED_STATE}/0"), "shape", None)):
+                raise IncompatibleStateError(f"{file_name(state)}: {CARRIED_STATE} is damaged")
             self._carried = [
-                read_array(state, f"{_CARRIED}/{index}", (shape[0], width), self._dtype)
+                read_array(state, f"{CARRIED_STATE}/{index}", (shape[0], width), self._dtype)
                 for index, width in enumerate(self._widths)
             ]
 
@@ -117,3 +124,13 @@ class BatchUpdate:
                 state[rank :: len(shares)] = part
         count = sum(share[1] for share in shares)
         return sum(share[0] for share in shares) / max(count, 1), count, whole
+
+
+def _can_round(params: Parameters) -> bool:
+    if params.dtype != "float32" or any(map(devices_of, params.values())):
+        warn("--precision bfloat16 is only for float32 weights on the CPU, and has no effect here")
+    elif not bfloat16.has_instructions():
+        warn("this CPU has no bfloat16 instructions, so training uses float32")
+    else:
+        return True
+    return False

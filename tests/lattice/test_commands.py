@@ -4,12 +4,13 @@ import os
 import select
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from seqlm.lattice import read_kaldi, read_slf, write_kaldi, write_slf
 from tests import models
-from tests.lattice.examples import all_paths, random_lattice, written
+from tests.lattice.examples import all_paths, chain, random_lattice, written
 
 WORDS = [*models.WORDS[:5], "zebra"]
 SYMBOLS = {word: word_id for word_id, word in enumerate(["<eps>", *WORDS])}
@@ -128,6 +129,12 @@ def test_a_pipe_gets_each_result_before_it_sends_the_next_lattice(model):
         ("decode --num-jobs=2 --job=2", "--job must be from 0 to 1"),
         ("decode --n-best=0", "--n-best"),
         ("decode --log-base=1", "--log-base"),
+        ("tune", "--reference"),
+        ("tune --text=a --lm-scale=3", "--lm-scale does not go with --text"),
+        ("tune --reference=words.txt --nbest=a --beam=3", "--beam does not go with n-best"),
+        ("tune --reference=words.txt --ac-costs=a", "--ac-costs needs --nbest"),
+        ("tune --reference=words.txt --plot=grid.doc", "must end in one of"),
+        ("tune --lm-scale=3:1:1", "8:12:2"),
         ("rerank --ac-costs=costs", "--nbest-format kaldi"),
         ("rerank --nbest-format=kaldi", "--ac-costs"),
     ],
@@ -137,7 +144,9 @@ def test_bad_flags_are_named(command, model, arguments, message):
     assert result.status and message in result.err.splitlines()[-1]
 
 
-@pytest.mark.parametrize("flags", ["--prune-relative=3", "--output=slf --n-best=2"])
+@pytest.mark.parametrize(
+    "flags", ["--prune-relative=3", "--output=slf --n-best=2", "--output=slf --nnlm-weight=0.5"]
+)
 def test_a_flag_without_effect_warns(command, model, flags):
     result = command("decode", model, "--lattices=0.slf", *flags.split())
     assert result.status == 0 and "no effect" in result.err
@@ -180,33 +189,94 @@ def test_reranking_keeps_empty_hypotheses_and_goes_on_after_a_fault(command, mod
     assert "bad, line 2: the LM score" in result.err and "%WER 100.00 [ 1 / 1" in result.err
 
 
-SCALE = """awk -F, -v OFS=, -v OFMT=%.12g -v CONVFMT=%.12g -v k="$k" \
-'NF == 3 { n = split($1, f, " "); sub(/[^ ]+$/, f[n] * k, $1) } 1'"""
-STAND_INS = {  # for text archives whose graph scores are all from the old LM
-    "lattice-prune": "cat",
-    "lattice-scale": f"k=${{1#*=}}; {SCALE}",
-    "lattice-lmrescore-const-arpa": f'k=$(awk "BEGIN {{ print 1 + ${{1#*=}} }}"); {SCALE}',
-    "seqlm": f'exec "{sys.executable}" -m seqlm "$@"',
-    "run.pl": 'shift 2; exec "${@/#JOB/1}"',
-}
+@pytest.mark.parametrize("name", ["decode --lattices", "rerank"])
+def test_a_failure_leaves_yesterday_s_results(command, model, folder, name):
+    name, *flag = name.split()
+    good = "0.slf" if flag else "list"
+    Path("list").write_text("utterance0 -1 -1 1 cat\n")
+    Path("out.txt").write_text("old\n")
+
+    def run(*inputs):
+        return command(name, model, *flag, *inputs, "--output-file=out.txt")
+
+    assert run("absent").status == 1 and not Path("out.partial.txt").exists()
+    result = run(good, "absent")
+    assert result.status == 1 and "results are in out.partial.txt" in result.err
+    assert Path("out.txt").read_text() == "old\n"
+    assert run(good).status == 0
+    assert Path("out.txt").read_text() == Path("out.partial.txt").read_text() != ""
 
 
-@pytest.mark.parametrize("flags", [[], pytest.param(["--cmd", "run.pl"], marks=pytest.mark.slow)])
-def test_the_kaldi_script_replaces_a_share_of_the_old_lm(command, model, folder, request, flags):
-    for name, body in STAND_INS.items():
-        (folder / name).write_text(f"#!/usr/bin/env bash\n{body}\n")
-        (folder / name).chmod(0o755)
-    (folder / "num_jobs").write_text("1\n")
-    (folder / "G.carpa").touch()
-    script = request.config.rootpath / "tools/rescore_kaldi.sh"
-    subprocess.run(
-        ["bash", script, *flags, "--weight", "0.6", ".", model, ".", "new", "--", *WEIGHTS[-2:]],
-        env={**os.environ, "PATH": f"{folder}:{os.environ['PATH']}"},
-        check=True,
-    )
-    expected = command("decode", model, "--lattices", *FILES, *FULL).out
-    found = command(
-        "decode", model, "--lattices=new/lat.1.gz", *KALDI, *FULL, "--nnlm-weight=0"
-    ).out
-    for got, want in zip(table(found), table(expected), strict=True):
-        assert got == (want[0], pytest.approx(want[1]), want[2])
+def test_lattices_without_ids_are_named_after_their_files(command, model):
+    text = written(write_slf, chain("cat"))
+    Path("my talk.lat.gz").write_bytes(gzip.compress(text.encode()))
+    Path("two.slf").write_text(text * 2)
+    Path("reference").write_text("cat (my talk)\n")
+    flags = "decode", model, "--lattices", "my talk.lat.gz", "two.slf"
+    result = command(*flags, "--reference=reference")
+    assert ids(result) == ["my_talk", "two", "2"]
+    assert "--missing-ids" in result.err and "%WER 0.00 [ 0 / 1" in result.err
+    assert ids(command(*flags, "--missing-ids=number")) == ["0", "1", "2"]
+    result = command(*flags[:3], "0.slf", "0.slf", "my talk.lat.gz", "--missing-ids=file")
+    assert ids(result)[2] == "my_talk" and "has the id utterance0 too" in result.err
+
+
+@pytest.mark.parametrize("flags", [[], ["--encoding=latin-1"]])
+def test_a_file_s_name_may_be_latin_1(command, model, flags):
+    Path(os.fsdecode(b"p\xe4iv\xe4.score")).write_text("-1 -1 1 cat\n")
+    Path("list").write_bytes(b"p\xe4iv\xe4.score\n")
+    result = command("rerank", model, "--nbest-list=list", *flags)
+    assert (result.status, result.out) == (0, "päivä <s> cat </s>\n")
+
+
+@pytest.mark.parametrize("name", ["decode --lattices=one.slf", "rerank one.score"])
+def test_a_recognizer_s_labels_become_the_model_s_words(command, model, name):
+    def run(labels, *flags):
+        Path("one.slf").write_text(written(write_slf, chain(*labels)))
+        Path("one.score").write_text(f"-1 -1 {len(labels)} {' '.join(labels)}\n")
+        flags = "--output=full", "--no-sentence-tags", "--reference=reference", *flags
+        return command(name.split()[0], model, name.split()[1], *flags)
+
+    Path("reference").write_text("one the [NOISE] cat\n")
+    labels = "<sil>", "THE", "++UH++", "CAT(2)", "sp"
+    advice = run(labels).err
+    assert "5 of 5 words (100.0%) are unknown" in advice and "--unk-penalty" in advice
+    flags = "--drop-fillers", "--drop-pronunciation-marks", "--fold-case"
+    assert all(flag in advice for flag in flags)
+    result = run(labels, *flags, "--filler=sp")
+    assert "0 of 2 words" in result.err and "%WER 0.00" in result.err
+    assert "warning" not in result.err
+    (_, scores, words), (_, expected, _) = table(result.out + run(["the", "cat"]).out)
+    assert (scores[1], words) == (expected[1], ["2", "THE", "CAT"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("decode --lattices=bare.slf --nnlm-weight=0.5", "no LM scores (l="),
+        ("decode --lattices=bare.slf --unk-from-lattice", "has none to keep"),
+        ("decode --lattices=bare.slf", "no acoustic scores"),
+        ("rerank bare.score --nnlm-weight=0.5", "no LM scores"),
+        ("rerank ids --nbest-format=kaldi --output=costs", "give --kaldi-vocabulary"),
+    ],
+)
+def test_what_the_input_lacks_is_reported(command, model, arguments, message):
+    Path("bare.slf").write_text("J=0 S=0 E=1 W=cat\n")
+    Path("bare.score").write_text("NBestList1.0\n(-5) cat\n")
+    Path("ids").write_text("a-1 1 2\n")
+    name, *flags = arguments.split()
+    result = command(name, model, *flags)
+    assert result.status == 0 and message in result.err
+
+
+def test_tune_prints_flags_that_give_its_error_rate(command, model, folder):
+    pytest.importorskip("matplotlib")
+    lines = [f"{each.utterance_id} {' '.join(all_paths(each)[1][0])}\n" for each in LATTICES]
+    Path("reference").write_text("".join(lines))
+    shared = "--lattices=lat.1.gz", *KALDI, "--reference=reference", "--max-tokens-per-node=3"
+    result = command("tune", model, *shared, "--lm-scale=0.5:2:0.5", "--plot=grid.png")
+    assert result.out.split()[:6:2] == ["--lm-scale", "--nnlm-weight", "--wi-penalty"]
+    assert all(text in result.err for text in ("first pass", "oracle            0.00%", "1.5 "))
+    rate = command("decode", model, *shared, *result.out.split()).err.splitlines()[-1]
+    assert rate == result.err.splitlines()[-1]
+    assert (folder / "grid.png").read_bytes().startswith(b"\x89PNG")

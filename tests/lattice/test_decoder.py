@@ -1,19 +1,23 @@
 import math
+import pickle
 import random
 import tracemalloc
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import seqlm
 from seqlm import ArgumentError, InputError, SeqlmWarning
+from seqlm.inference import Predictor
 from seqlm.lattice import DecodingOptions, LatticeDecoder, Link, histories
-from seqlm.network import Stepper
 from tests import models
 from tests.lattice.examples import all_paths, chain, random_lattice, sausage
 
 WORDS = [*models.WORDS[:5], "zebra"]
+
+pytestmark = pytest.mark.filterwarnings("ignore:.* unknown to the model")
 
 
 def totals(decoding):
@@ -164,9 +168,9 @@ def test_the_default_limit_on_live_tokens(decode):
 
 def test_each_history_is_computed_once_and_in_few_batches(decoder, monkeypatch):
     batches = []
-    advance = Stepper.advance
+    advance = Predictor.advance
     monkeypatch.setattr(
-        Stepper, "advance", lambda *given: batches.append(len(given[1])) or advance(*given)
+        Predictor, "advance", lambda *given: batches.append(len(given[1])) or advance(*given)
     )
     decoder.options = DecodingOptions()
     lattices = [random_lattice(seed, WORDS, nulls=0) for seed in range(10)]
@@ -202,9 +206,33 @@ def test_lattices_before_a_faulty_one_get_their_results(decoder):
         {"max_tokens_per_node": 0},
         {"recombination_order": -1},
         {"lm_scale": math.inf},
+        {"fillers": "sil"},
         {"nnlm_weight": 2, "linear_interpolation": True},
     ],
 )
 def test_bad_options_are_named(options):
     with pytest.raises(ArgumentError, match=next(iter(options))):
         DecodingOptions(**options)
+
+
+def test_threads_share_a_decoder(network):
+    decoder = LatticeDecoder(network, DecodingOptions(max_tokens_per_node=5))
+    lattices = [random_lattice(seed, WORDS) for seed in range(40)]
+    with ThreadPoolExecutor(8) as pool:
+        found = list(pool.map(decoder.decode, lattices))
+    for decoding in found:
+        assert totals(decoding) == pytest.approx(totals(decoder.decode(decoding.lattice)))
+
+
+@pytest.mark.parametrize("keep", [False, True])
+def test_a_long_result_survives_pickling(decode, keep):
+    lattice = sausage(WORDS[:2], 1100 if keep else 3)
+    decoding = decode(lattice, recombination_order=1, keep_recombined=keep)
+    again = pickle.loads(pickle.dumps(decoding))
+    assert (again.lattice, again.best()) == (lattice, decoding.best())
+    if keep:
+        assert again.rescored() == decoding.rescored()
+        assert again.rescored(word_scores=True) == decoding.rescored(word_scores=True)
+    else:
+        with pytest.raises(ArgumentError, match="keep_recombined"):
+            again.rescored()

@@ -11,7 +11,7 @@ from seqlm import InputError
 from seqlm.lattice import read_kaldi, read_kaldi_vocabulary, read_slf, write_slf
 from seqlm.lattice.nbest import read_srilm_nbest
 from tests.fuzzing import assert_fuzzing_passes, mutated
-from tests.lattice.test_kaldi import COMPACT, SYMBOLS
+from tests.lattice.test_kaldi import BINARY, COMPACT, SYMBOLS
 from tests.lattice.test_slf import PLAIN
 
 SPLINTERS = [
@@ -31,6 +31,13 @@ def awkward_inputs():
     yield "".join(f"J={n} S={n} E={(n + 1) % 20_000}\n" for n in range(20_000)).encode()
 
 
+def flipped(data, rng):
+    data = bytearray(data)
+    for _ in range(rng.randint(1, 3)):
+        data[rng.randrange(len(data))] = rng.choice([0, 1, 127, 255])
+    return bytes(data)
+
+
 def fuzz(count):
     rng = random.Random(1)
     seeds = [PLAIN, PLAIN.replace("N=3 L=3\n", ""), COMPACT, NBEST, "id -1 -2 1 red\n", "red 1\n"]
@@ -38,7 +45,8 @@ def fuzz(count):
     accepted = 0
     warnings.simplefilter("ignore")
     damaged = (mutated(rng.choice(seeds), rng, SPLINTERS) for _ in range(count))
-    for data in (*awkward_inputs(), *damaged):
+    binary = (flipped(BINARY, rng) for _ in range(count // 4))
+    for data in (*awkward_inputs(), *damaged, *binary):
         for read in readers:
             with suppress(InputError):
                 for lattice in read(BytesIO(data)):

@@ -1,15 +1,21 @@
+import gzip
+import io
 import math
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from seqlm import InputError, SeqlmWarning
-from seqlm.lattice import read_kaldi, read_kaldi_vocabulary, write_kaldi
+from seqlm.lattice import parsing, read_kaldi, read_kaldi_vocabulary, write_kaldi
 from tests.lattice.examples import all_paths, random_lattice, written
 
 SYMBOLS = {"<eps>": 0, "red": 1, "blue": 2, "sky": 7, "#0": 8, "<s>": 9, "</s>": 10}
 COMPACT = "first \n0\t1\t1\t2,1,4_5\n0\t1\t2\t4,3,6\n1\t2\t7\t6,5,\n2\t0.25,0.5,8\n\n"
+DEAD_END = "second \n0 1 2 1,1,3\n0 2 1 0,0,3\n1\n2 Infinity,Infinity,\n\n"
+DATA = Path(__file__).with_name("data")
+BINARY = (DATA / "compact.ark").read_bytes()
 PATHS = [(("red", "sky"), -6.5, -8.25), (("blue", "sky"), -8.5, -10.25)]
 
 
@@ -50,7 +56,6 @@ def test_transitions_and_infinite_costs_survive():
         ("4,3,6", "4,3,6,7", "line 3: expected a weight"),
         ("4,3,6", "1 2 3", "line 3: expected at most 5 columns"),
         ("first \n", "", "line 1: expected an utterance id"),
-        ("first \n", "first \0B\4", "line 1: .* a binary archive needs"),
     ],
 )
 def test_errors_name_the_file_and_the_line(tmp_path, old, new, message):
@@ -107,3 +112,56 @@ def test_round_trip(seed, early_ends):
     again = read(written(write_kaldi, lattice, SYMBOLS))
     assert sorted(all_paths(again)) == sorted(all_paths(lattice))
     assert all_paths(read(written(write_kaldi, again, SYMBOLS))) == all_paths(again)
+
+
+@pytest.mark.parametrize("weight", ["Infinity,Infinity,", "Infinity,Infinity", "inf,0"])
+def test_an_infinite_final_weight_makes_a_dead_end(weight):
+    text = DEAD_END.replace("Infinity,Infinity,", weight)
+    assert all_paths(read(text)) == all_paths(read(text.strip())) == [(("blue",), -1, -1)]
+    with pytest.raises(InputError, match="no path leads"):
+        read(f"key\n0 {weight}\n1 2 1\n2\n")
+
+
+def test_binary_archives_equal_their_text():
+    expected = list(read_kaldi((COMPACT + DEAD_END).splitlines(), SYMBOLS))
+    assert list(read_kaldi(DATA / "compact.ark", SYMBOLS)) == expected
+    assert list(read_kaldi(io.BytesIO(gzip.compress(BINARY)), SYMBOLS)) == expected
+    plain = list(read_kaldi(DATA / "plain.ark", SYMBOLS))
+    assert list(map(all_paths, plain)) == list(map(all_paths, expected))
+    assert {link.transitions for link in plain[0].links} == {"", "4", "5", "6", "8"}
+
+
+def test_a_cut_binary_archive_is_refused():
+    for length in set(range(10, len(BINARY))) - {BINARY.index(b"second")}:
+        with pytest.raises(InputError, match="cut off"):
+            list(read_kaldi(io.BytesIO(BINARY[:length]), SYMBOLS))
+
+
+def test_binary_faults_name_their_entry(monkeypatch):
+    errors = []
+    (second,) = read_kaldi(io.BytesIO(BINARY), {"red": 1, "blue": 2}, on_error=errors.append)
+    assert second.utterance_id == "second" and "entry 'first': the word id 7" in str(errors[0])
+    with pytest.raises(InputError, match="another kind of Kaldi object"):
+        list(read_kaldi(io.BytesIO(b"key \0BFM \4\1\0\0\0"), SYMBOLS))
+    monkeypatch.setattr(parsing, "MAX_LINES", 2)
+    with pytest.raises(InputError, match="2 states and arcs at most"):
+        list(read_kaldi(io.BytesIO(BINARY), SYMBOLS))
+
+
+def test_a_list_names_places_in_archives_and_runs_no_command(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("a b.ark").write_bytes(BINARY)
+    Path("text.ark").write_text(COMPACT + DEAD_END)
+    Path("alone.gz").write_bytes(gzip.compress(BINARY[6:]))
+    good = ["a a b.ark:235", "b text.ark:6", f"c text.ark:{len(COMPACT) + 7}", "d alone.gz"]
+    bad = ["e touch ran |", "f absent:3", "g a b.ark:9", "h"]
+    Path("lat.scp").write_text("\n".join([*bad, "", *good]))
+    errors = []
+    found = {
+        lattice.utterance_id: all_paths(lattice)
+        for lattice in read_kaldi("lat.scp", SYMBOLS, on_error=errors.append)
+    }
+    second = all_paths(read(DEAD_END))
+    assert found == {"a": second, "b": PATHS, "c": second, "d": PATHS}
+    assert [str(error)[:15] for error in errors] == [f"lat.scp, line {n}" for n in (1, 2, 3, 4)]
+    assert "are not run" in str(errors[0]) and not Path("ran").exists()

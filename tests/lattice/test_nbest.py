@@ -18,6 +18,7 @@ TIMED = (
         ("-7 -3 2 <s> red sky </s>", -7 * TEN, -3 * TEN),
         ("one -7 -3 2 red sky", -7 * TEN, -3 * TEN),
         ("NBestList1.0\n(-10) red sky", -10 * BYTELOG, 0),
+        ("## a comment\n(-10) red sky", -10 * BYTELOG, 0),
         (f"NBestList2.0\n{TIMED}", -7 * BYTELOG, -3 * BYTELOG),
     ],
 )
@@ -51,3 +52,30 @@ def test_a_cut_off_hypothesis_is_refused():
 def test_kaldi_s_tables_must_agree(words, costs, message):
     with pytest.raises(InputError, match=message):
         read_kaldi_nbest(words, costs)
+
+
+def unit(word, start, end):
+    return f"{word} ( st: {start} et: {end} g: 0 a: -1 )"
+
+
+@pytest.mark.parametrize(
+    ("units", "words"),
+    [
+        ([("red", 0, 0.3), ("d", 0.3, 0.3), ("a", 0.31, 0.31)], ("red", "a")),
+        ([("red", 0, 0.3), ("sky", 0.3, 0.6)], ("red", "sky")),
+        ([("red", 0, 0.3), ("d", 0.2, 0.3), ("d-2", 0.31, 0.31), ("a", 0.31, 0.4)], ("red", "a")),
+        ([("plan", 0, 0.3), ("b-2", 0.31, 0.5)], ("plan", "b-2")),
+    ],
+)
+def test_phones_and_states_are_told_from_words(units, words):
+    line = " ".join(["(-9)", *(unit(*each) for each in units)])
+    ((found,),) = (
+        entries.values() for entries in read_srilm_nbest(["NBestList2.0", line]).values()
+    )
+    assert (found.words, found.ac_logprob) == (words, pytest.approx(-2 * BYTELOG))
+
+
+def test_an_utterance_is_in_one_file_only():
+    errors = []
+    lists = read_srilm_nbest(["a -1 0 1 red"], ["a -1 0 1 sky"], on_error=errors.append)
+    assert lists["a"]["a-1"].words == ("red",) and "has the utterance a too" in str(errors[0])

@@ -3,10 +3,14 @@ import math
 import numpy as np
 import pytest
 
+from seqlm import SeqlmWarning
+from seqlm.lattice import rescoring
 from tests import models
-from tests.lattice.examples import all_paths, chain, random_lattice
+from tests.lattice.examples import all_paths, chain, random_lattice, sausage
 
 WORDS = [*models.WORDS[:5], "zebra"]
+
+pytestmark = pytest.mark.filterwarnings("ignore::seqlm.SeqlmWarning")
 
 
 @pytest.mark.parametrize("linear", [False, True])
@@ -50,3 +54,18 @@ def test_recombined_paths_stay_in_an_acyclic_lattice(decode, seed):
     rescored = decoding.rescored()
     assert len(rescored.sorted_nodes()) == len(rescored.times)
     assert decoding.best()[0].words in {words for words, _, _ in all_paths(rescored)}
+
+
+def test_scores_after_the_last_word_are_not_dropped_in_silence(decode):
+    decoding = decode(chain("cat", None))
+    with pytest.warns(SeqlmWarning, match="final weights; --word-scores keeps them"):
+        assert all_paths(decoding.rescored())[0][1] == -1
+    assert all_paths(decoding.rescored(word_scores=True))[0][1] == -2
+
+
+def test_the_steps_looked_at_grow_with_the_length_alone(decode, monkeypatch):
+    counts, walk = [], rescoring.unseen_steps
+    monkeypatch.setattr(rescoring, "unseen_steps", lambda *a: counts.append(s := walk(*a)) or s)
+    rescored = decode(sausage(WORDS[:2], 200), recombination_order=1).rescored()
+    assert len(rescored.links) > 400
+    assert sum(map(len, counts)) <= 4 * 201

@@ -1,4 +1,5 @@
 import gzip
+import itertools
 import math
 import subprocess
 import sys
@@ -8,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqlm import InputError
+from seqlm import InputError, SeqlmWarning
 from seqlm.lattice import Link, parsing, read_slf, write_slf
-from tests.lattice.examples import all_paths, random_lattice, written
+from tests.lattice.examples import all_paths, chain, random_lattice, written
 
 PLAIN = """\
 VERSION=1.0
@@ -104,6 +105,7 @@ def test_scores_become_natural_logarithms():
         ("S=1", "S=-1", "line 9: S= must be a whole number"),
         ("L=3", "L=4", "line 9: the header promises 4 links, but there are 3; is the file cut"),
         ("U=first", "SUBLAT=digits", "line 2: sub-lattices"),
+        ("U=first", "acscale=-1", "line 2: acscale= must be at least 0"),
         ("U=first", "base=1", "line 2: base=1 is not"),
         ("U=first", "first", "line 2: expected an SLF field"),
     ],
@@ -140,6 +142,45 @@ def test_limits(monkeypatch):
     monkeypatch.setattr(parsing, "MAX_LINES", 8)
     with pytest.raises(InputError, match="8 lines at most"):
         read(PLAIN)
+
+
+@pytest.mark.parametrize("line", ["J=0 S=0 E=1", "# a comment", ""])
+@pytest.mark.parametrize("limit", ["MAX_LINES", "MAX_CHARACTERS"])
+def test_an_endless_lattice_is_read_only_up_to_the_limit(monkeypatch, limit, line):
+    monkeypatch.setattr(parsing, limit, 1000)
+    errors = []
+    assert not list(read_slf(itertools.repeat(line), on_error=errors.append))
+    assert len(errors) == 1 and "may have 1000 " in str(errors[0])
+
+
+def test_the_header_scales_acoustic_and_pronunciation_scores_and_times():
+    text = "acscale=0.5 prscale=2 tscale=10\n" + PLAIN.replace("a=-1.0", "a=-1.0 r=-3")
+    first, second = read_slf((PLAIN + text).splitlines())
+    assert all_paths(first) == PATHS
+    assert [path[1:] for path in all_paths(second)] == [(-9, -8.25), (-4, -10.25)]
+    assert second.times == [0, 5, 10]
+
+
+def test_an_acoustic_score_may_be_on_the_end_node():
+    assert all_paths(read("I=0\nI=1 W=sky a=-2\nJ=0 S=0 E=1 l=-1")) == [(("sky",), -2, -1)]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [("I=0", "I=0 W=dark", "word on its initial node"), ("l=-2.0", "n=-2.0", "n= scores")],
+)
+def test_what_is_not_used_gives_a_warning(old, new, message):
+    with pytest.warns(SeqlmWarning, match=message):
+        read(PLAIN.replace(old, new))
+
+
+def test_htk_would_not_take_an_apostrophe_for_a_quote():
+    text = written(write_slf, chain("'em", "'n'", "it's"))
+    assert [line.split()[3] for line in text.splitlines()[-3:]] == [
+        'W="\'em"',
+        "W=\"'n'\"",
+        "W=it's",
+    ]
 
 
 WORDS = st.text(min_size=1).filter(lambda w: w[0] not in "!#" and w[0] + w[-1] != "<>")

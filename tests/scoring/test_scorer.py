@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 import seqlm
 from seqlm import ArgumentError, InputError, NumberError, TextScorer
-from seqlm.scoring import columns, prefixes
 from seqlm.scoring.subwords import merge_subwords
 from seqlm.text import LinearBatchIterator, StreamBatchIterator, utterance_from_line
 from tests.models import ARCHITECTURES, SENTENCES, build, describe, make_vocabulary
@@ -32,8 +31,7 @@ def scorer(request):
 )
 def test_each_sentence_scores_as_it_does_alone(scorer, sentences, budget):
     with pytest.MonkeyPatch.context() as patch:
-        for module in (columns, prefixes):
-            patch.setattr(module, "token_budget", lambda _: budget)
+        patch.setattr(scorer.predictor, "token_budget", budget)
         scores = scorer.score_sentences(sentences)
     for words, found in zip(sentences, scores, strict=True):
         alone = expected(scorer.network, words) if len(words) > 1 else []

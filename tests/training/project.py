@@ -9,8 +9,9 @@ import h5py
 import numpy as np
 
 import seqlm
+from seqlm.model.groups import LATEST
 from seqlm.training import History
-from seqlm.training.standing import LATEST, Record
+from seqlm.training.standing import Record
 from tests.models import describe
 
 DROPOUT = describe("lstm size=8 drop_inputs=0.1 drop_states=0.2 drop_outputs=0.1")

@@ -110,7 +110,7 @@ def test_an_empty_text_is_named(project, option):
 
 def test_a_model_from_a_newer_seqlm_is_left_alone(project):
     with seqlm.open_state(project.model, "w") as state:
-        state.attrs["seqlm_format_version"] = 2
+        state.attrs["seqlm_format_version"] = 99
     before = project.model.read_bytes()
     assert "upgrade seqlm" in project.attempt().err
     assert project.model.read_bytes() == before

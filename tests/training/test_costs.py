@@ -72,7 +72,7 @@ def test_sampled_costs_and_their_gradients_follow_the_papers(kind, formula, shar
 def test_sampled_costs_touch_only_the_sampled_classes(name, sharing):
     network = models.build(models.ARCHITECTURES[name])
     cost = NCECost(network, noise=Noise(network.output_layer.size, sharing=sharing))
-    nodes = BatchUpdate(cost, build_optimizer()).function.maker.fgraph.apply_nodes
+    nodes = BatchUpdate(cost, build_optimizer("adagrad", 0.1)).function.maker.fgraph.apply_nodes
     whole = [node for node in nodes if type(node.op).__name__ == "Scatter"]
     assert len(whole) == 2  # the two uses of the bias
 
@@ -95,7 +95,9 @@ def test_noise_has_the_distribution_that_it_reports(distribution, expected):
 
 def test_a_sampled_cost_refuses_an_hsoftmax():
     with pytest.raises(seqlm.ArgumentError, match="not an hsoftmax"):
-        BatchUpdate(NCECost(models.build(models.ARCHITECTURES["hsoftmax"])), build_optimizer())
+        BatchUpdate(
+            NCECost(models.build(models.ARCHITECTURES["hsoftmax"])), build_optimizer("adagrad", 0.1)
+        )
 
 
 def test_cross_entropy_is_the_mean_over_the_counted_tokens_plus_the_penalties():

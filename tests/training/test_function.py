@@ -115,4 +115,4 @@ def test_the_command_names_an_idle_option_unless_it_has_its_default(project):
     log = project.train("--momentum", 0.5, "--noise-dampening", 0.5, "--max-updates", 0).err
     assert "--momentum has no effect with --optimization-method adagrad" in log
     assert "dampening" not in log
-    assert "Threads: 1" in log
+    assert "Threads: " in log

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 import seqlm
 from seqlm import optim
+from seqlm.model.groups import LATEST
 from seqlm.training.checkpoints import Checkpoints
 from seqlm.training.divergence import DivergenceWatch
 from seqlm.training.history import Outcome
 from seqlm.training.loop import TrainingLoop
-from seqlm.training.standing import LATEST
 from seqlm.training.stopping import Stopping, Validation
 from seqlm.training.storage import StateFile
 

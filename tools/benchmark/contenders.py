@@ -43,11 +43,14 @@ def seqlm_step(
     dropout: float = DROPOUT,
     per_gate: bool = False,
     zoneout: float = 0.0,
+    bfloat16: bool = False,
     **cell_options: str | bool,
 ) -> Work:
     """With variational dropout on inputs, states and outputs. An MPI rank takes its share."""
     import seqlm  # isort: skip
     import aesara.tensor as at
+
+    from seqlm.kernels.bfloat16 import products
 
     nn, params = seqlm.nn, seqlm.Parameters(seed=1)
     embed = nn.Embedding(params, "embedding", shape.vocabulary, shape.embedding)
@@ -66,7 +69,7 @@ def seqlm_step(
     updates = optimizer.updates(cost, params, tokens=words[1:].size)
     train = seqlm.function([words], optimizer.batch_cost, updates=updates)
     batch = np.ascontiguousarray(shape.words()[:, seqlm.ranks.share()])
-    return lambda: train(batch)
+    return products(bfloat16)(lambda: train(batch))
 
 
 def torch_step(shape: Shape, cell_type: str = "LSTM", bfloat16: bool = False) -> Work:

@@ -21,7 +21,9 @@ _STEPS: dict[str, Callable[[Shape], Work]] = {
     "per gate": partial(seqlm_step, per_gate=True),
     "zoneout": partial(seqlm_step, zoneout=0.1),
     "reset before": partial(seqlm_step, cell_type="GRU", reset_after=False),
+    "bfloat16": partial(seqlm_step, bfloat16=True),
     "torch": torch_step,
+    "torch bfloat16": partial(torch_step, bfloat16=True),
     "torch loop": torch_variational_step,
     "torch GRU": partial(torch_step, cell_type="GRU"),
 }
@@ -40,6 +42,8 @@ COMPARISONS = {
     "steps": [
         Comparison("LSTM step, float32", "`nn.LSTM`, no dropout", "LSTM", "torch"),
         Comparison("The same step", "PyTorch, variational loop", "LSTM", "torch loop"),
+        Comparison("LSTM step, bfloat16", "`nn.LSTM`, float32", "bfloat16", "torch"),
+        Comparison("The same step", "`nn.LSTM`, bfloat16", "bfloat16", "torch bfloat16"),
     ],
     "cells": [
         Comparison("LSTM step with `hard_sigmoid`", "The plain LSTM", "hard sigmoid", "LSTM"),
@@ -62,8 +66,11 @@ Results = Mapping[str, Mapping[str, Result]]
 def step_rows(
     comparisons: Sequence[Comparison], shapes: Mapping[str, Shape], rounds: int
 ) -> Iterator[Row]:
+    from seqlm.kernels.bfloat16 import has_instructions
+
     names = dict.fromkeys(name for row in comparisons for name in (row.ours, row.theirs))
     present = [name for name in names if find_spec("torch") or not name.startswith("torch")]
+    present = [name for name in present if has_instructions() or "bfloat16" not in name]
     results = {
         label: race({name: partial(_prepare, name, shape) for name in present}, rounds)
         for label, shape in shapes.items()
@@ -79,7 +86,9 @@ def _prepare(name: str, shape: Shape) -> Work:
 
 def _compare(results: Results, comparison: Comparison) -> Row:
     work, peer, ours, theirs = comparison
-    ratios = {n: r[ours].speed_over(r[theirs]) for n, r in results.items() if theirs in r}
+    ratios = {
+        n: r[ours].speed_over(r[theirs]) for n, r in results.items() if {ours, theirs} <= {*r}
+    }
     detail = ", ".join(
         f"{name} {ratio:.2f}× ({duration(results[name][ours].seconds)})"
         for name, ratio in ratios.items()

@@ -1,16 +1,22 @@
 """TheanoLM's lattices, which are linked objects, as views of seqlm's."""
 
+import io
+import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TextIO
 
 from seqlm import lattice
-from seqlm.core.checks import check_integer, choose
+from seqlm.core.checks import choose
 from seqlm.core.errors import ArgumentError
 from seqlm.lattice import read_kaldi_vocabulary
-from seqlm.text import open_text
+from seqlm.lattice.files import listed_paths, share_of_job
+from seqlm.lattice.slf import SLFParser
+from seqlm.lattice.slf_fields import by_name
+from seqlm.lattice.slf_fields import split_line as _split_slf_line
 
 __all__ = ["KaldiLattice", "Lattice", "LatticeBatch", "SLFLattice", "read_kaldi_vocabulary"]
+__all__ += ["_split_slf_field", "_split_slf_line"]
 
 
 @dataclass(eq=False)
@@ -18,6 +24,7 @@ class Node:
     id: int
     time: float | None = None
     final: bool = False
+    best_logprob: float | None = None
     in_links: list["Link"] = field(default_factory=list, repr=False)
     out_links: list["Link"] = field(default_factory=list, repr=False)
 
@@ -46,13 +53,18 @@ class Lattice:
         self.wi_penalty: float | None = None
 
     def sorted_nodes(self) -> list[Any]:
-        return [self.nodes[index] for index in self.to_seqlm().sorted_nodes()]
+        graph = replace(self.to_seqlm(), final_nodes=frozenset([self.initial_node.id]))
+        return [self.nodes[index] for index in graph.sorted_nodes()]  # even if none is final yet
 
     def write_slf(self, output_file: TextIO) -> None:
         lattice.write_slf(self.to_seqlm(), output_file)
 
     def write_kaldi(self, output_file: TextIO, word_to_id: Mapping[str, int]) -> None:
-        lattice.write_kaldi(self.to_seqlm(), output_file, word_to_id)
+        """As in TheanoLM, the first line is the id, even one that Kaldi would not take."""
+        lattice.write_kaldi(
+            replace(self.to_seqlm(), utterance_id="-"), text := io.StringIO(), word_to_id
+        )
+        output_file.write(f"{self.utterance_id}{text.getvalue().removeprefix('-')}")
 
     def to_seqlm(self) -> lattice.Lattice:
         links = [
@@ -84,8 +96,41 @@ class Lattice:
 class SLFLattice(Lattice):
     def __init__(self, lattice_file: Any) -> None:
         super().__init__()
+        self._parser = SLFParser()
         if lattice_file is not None:
             self._fill(next(lattice.read_slf(lattice_file)))
+
+    # The steps of TheanoLM's reader, for code that builds a lattice line by line.
+
+    def _read_slf_header(self, fields: Sequence[str]) -> None:
+        (parser := self._parser).add_fields(by_name(fields))
+        self.utterance_id = parser.utterance_id
+        self.lm_scale, self.wi_penalty = map(parser.weights.get, ("lmscale", "wdpenalty"))
+        self._num_nodes, self._num_links = map(parser.counts.get, "NL")
+        self._initial_node_id, self._final_node_ids = parser.start, sorted(parser.ends)
+        self._log_scale = math.log(parser.base) if parser.base else None
+
+    def _read_slf_node(self, node_id: int, fields: Sequence[str]) -> None:
+        self._parser.add_fields(by_name([f"I={node_id}", *fields]))
+        self.nodes[node_id].time, word, _ = self._parser.nodes[node_id]
+        if word is not None:
+            vars(self.nodes[node_id])["word"] = word
+
+    def _read_slf_link(self, link_id: int, fields: Sequence[str]) -> None:
+        self._parser.add_fields(by_name([f"J={link_id}", *fields]))
+        start, end, *labels = self._parser.links[-1]
+        self._add_link(self.nodes[start], self.nodes[end], *labels)
+
+    def _move_words_to_links(self) -> None:
+        for node in self.nodes:
+            word = vars(node).pop("word", None)
+            for link in node.in_links:
+                link.word = link.word or word
+
+
+def _split_slf_field(field: str) -> tuple[str, str]:
+    (value,) = by_name([field]).values()
+    return field.partition("=")[0], value
 
 
 class KaldiLattice(Lattice):
@@ -94,7 +139,9 @@ class KaldiLattice(Lattice):
         if lattice_lines is not None:
             pairs = id_to_word.items() if isinstance(id_to_word, Mapping) else enumerate(id_to_word)
             word_to_id = {word: number for number, word in pairs if word is not None}
-            self._fill(next(lattice.read_kaldi(lattice_lines, word_to_id)))
+            key, *lines = lattice_lines
+            self._fill(next(lattice.read_kaldi(["_".join(key.split()), *lines], word_to_id)))
+            self.utterance_id = key.strip()
 
 
 class LatticeBatch:
@@ -116,11 +163,7 @@ class LatticeBatch:
             self.kaldi_id_to_word = [words.get(number) for number in range(max(words) + 1)]
         elif self._is_kaldi:
             raise ArgumentError("Kaldi lattices need a kaldi_vocabulary")
-        if not 0 <= job_id < check_integer("num_jobs", num_jobs):
-            raise ArgumentError(f"job_id must be from 0 to {num_jobs - 1}, not {job_id}")
-        with open_text(lattice_list_file or []) as listed:
-            paths = [str(path).strip() for path in (*lattices, *listed)]
-        self._paths = ([*filter(None, paths)] or ["-"])[job_id::num_jobs]
+        self._paths = share_of_job(listed_paths(lattices, lattice_list_file), job_id, num_jobs)
 
     def __iter__(self) -> Iterator[Lattice]:
         for path in self._paths:

@@ -10,6 +10,7 @@ import h5py
 
 from seqlm.compat.theanolm.optimizers import BasicOptimizer
 from seqlm.compat.theanolm.text import ShufflingBatchIterator
+from seqlm.model import groups
 from seqlm.text import Vocabulary
 from seqlm.training.language_model import language_model_loop
 from seqlm.training.standing import Position, Record
@@ -81,7 +82,7 @@ class Trainer:
             None,
             self._log_interval,
         )
-        if "trainer" in state:
+        if groups.TRAINER in state:
             self._loop.resume(state)
 
     def train(self) -> None:
@@ -92,7 +93,7 @@ class Trainer:
             raise KeyboardInterrupt
 
     def get_state(self, state: Any) -> None:
-        state.pop("trainer", None)
+        state.pop(groups.TRAINER, None)
         parts: list[Any] = [self._position, self._batches, *self._parts]
         for part in parts:
             part.get_state(state)
@@ -140,7 +141,7 @@ class _OpenFile:
         self._state = state
 
     def exists(self) -> bool:
-        return "trainer" in self._state
+        return groups.TRAINER in self._state
 
     def reading(self) -> AbstractContextManager[Any]:
         return nullcontext(self._state)

@@ -1,4 +1,4 @@
-"""`python -m tests.engine.differential WAY FIRST_SEED COUNT` prints the graphs that fail."""
+"""`python -m tests.engine.differential WAY FIRST_SEED COUNT [KIND]` prints the graphs that fail."""
 
 import gc
 import sys
@@ -10,25 +10,21 @@ import seqlm  # noqa: F401
 # isort: split
 import aesara
 
-from tests.engine.differential.comparing import compare
-from tests.engine.differential.generator import random_program
+from tests.engine.differential.comparing import check
 
-way, first, count = sys.argv[1], *map(int, sys.argv[2:])
+way, first, count, kind = sys.argv[1], *map(int, sys.argv[2:4]), [*sys.argv, "plain"][4]
 gc.set_threshold(100_000)
 aesara.config.traceback__limit = 0
 warnings.simplefilter("ignore")
 failures = 0
 for seed in range(first, first + count):
-    program = None
     try:
-        program, value, cost = random_program(seed)
-        compare(program, value, cost, way)
+        check(seed, way, kind)
     except Exception as error:
         failures += 1
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        reason = " ".join(str(error).split())[:200]
-        print(
-            f"seed {seed}: {place.name}: {type(error).__name__}: {reason}\n{program}\n", flush=True
-        )
+        cause = error.__cause__ or error
+        place = traceback.extract_tb(cause.__traceback__)[-1].name
+        reason = " ".join(str(cause).split())[:200]
+        print(f"seed {seed}: {place}: {type(cause).__name__}: {reason}\n{error}\n", flush=True)
 print(f"{way}: {failures} of {count} graphs failed")
 sys.exit(failures > 0)

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from contextlib import suppress
 from functools import cache
 from logging.handlers import BufferingHandler
 
@@ -11,6 +12,7 @@ from aesara.compile.mode import Mode
 from aesara.graph.basic import ancestors
 
 import seqlm
+from tests.engine.differential.generator import random_program
 
 UNREWRITTEN = Mode("py", None)
 STEP = 1e-6
@@ -81,6 +83,51 @@ def compare(program, value, cost, way):
             _assert_slope(program, cost, name, slope, max(tolerance, 1e-6), label)
     for name, slope, expected in zip(varied, found[2:], plain[2:], strict=True):
         assert slope.dtype == expected.dtype, f"{way}: the dtype of d{name}"
+
+
+def compare_curvature(program, _, cost, way):
+    """Check the second derivative of `cost` along a random direction through all the inputs."""
+    symbols, arrays, rng = program.symbols, program.arrays, np.random.default_rng(0)
+    used = set(ancestors([symbols[cost]]))
+    inputs = [name for name in program.inputs if symbols[name] in used]
+    directions = {
+        n: rng.normal(size=program.shape(n)) for n in inputs if "float" in program.dtype(n)
+    }
+    if not directions or "float" not in program.dtype(cost):
+        return
+
+    def slope(of):
+        terms = aesara.grad(of, [symbols[n] for n in directions], disconnected_inputs="ignore")
+        return sum((term * d).sum() for term, d in zip(terms, directions.values(), strict=True))
+
+    def difference(step):
+        points = ({n: arrays[n] + t * d for n, d in directions.items()} for t in (-step, 0, step))
+        before, here, after = (float(program.in_double_precision(cost, **p)) for p in points)
+        return (before - 2 * here + after) / step**2
+
+    graph = [symbols[name] for name in inputs], slope(slope(symbols[cost]))
+    found = float(WAYS[way](*graph, on_unused_input="ignore")(*(arrays[n] for n in inputs)))
+    expected, finer = difference(2e-4), difference(1e-4)
+    allowed = 5e-3 * max(1, abs(expected))
+    if abs(expected - finer) < allowed / 10:  # or the cost has a corner there
+        assert abs(found - expected) <= allowed, f"{way}: it is {found}, not {expected}"
+
+
+def compare_undeclared(program, value, cost, way):
+    """Where an axis is broadcast without being declared so, an error is right too."""
+    with suppress(ValueError):
+        compare(program, value, cost, way)
+
+
+KINDS = {"plain": compare, "curvature": compare_curvature, "undeclared": compare_undeclared}
+
+
+def check(seed, way, kind="plain"):
+    program, value, cost = random_program(seed, declares=kind != "undeclared")
+    try:
+        KINDS[kind](program, value, cost, way)
+    except Exception as error:
+        raise AssertionError(f"{program}") from error
 
 
 def _tolerance(program):

@@ -1,15 +1,15 @@
 import pytest
 
-from seqlm.kernels import kernels_for
+from seqlm.kernels import _kernels
 
 
 @pytest.fixture(params=["compiled", "numpy"], autouse=True)
 def kernels(request, monkeypatch):
     """Every test of an Op runs on both sets of kernels."""
     monkeypatch.setenv("SEQLM_KERNELS", request.param)
-    kernels_for.cache_clear()
+    _kernels.cache_clear()
     yield request.param
-    kernels_for.cache_clear()
+    _kernels.cache_clear()
 
 
 @pytest.fixture(params=["float32", "float64"])

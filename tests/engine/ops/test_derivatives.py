@@ -65,7 +65,9 @@ def test_second_derivatives_and_jacobian_products(name):
     pushed = aesara.gradient.Rop(result, inputs, [*map(at.constant, moves)])
     first = seqlm.function(inputs, [result, *gradients])
     second = seqlm.function(inputs, [pushed, *aesara.grad(along, inputs)])
-    ends = [first(*(a + step * m for a, m in zip(arrays, moves, strict=True))) for step in (1e-6, -1e-6)]
+    ends = [
+        first(*(a + step * m for a, m in zip(arrays, moves, strict=True))) for step in (1e-6, -1e-6)
+    ]
     for found, above, below in zip(second(*arrays), *ends, strict=True):
         np.testing.assert_allclose(found, (above - below) / 2e-6, atol=1e-7)
 

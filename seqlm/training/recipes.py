@@ -1,0 +1,97 @@
+"""`--recipe recommended`: the settings that reach 79.9 on Penn Treebank, scaled to other texts."""
+
+import logging
+from typing import Any
+
+from seqlm import nn
+from seqlm.model.architecture import Architecture
+from seqlm.network import Network
+from seqlm.optim.schedules import PolynomialDecay
+from seqlm.text import Corpus, Vocabulary
+from seqlm.text.tokenizers import Characters
+from seqlm.training.options import DEFAULT_LEARNING_RATE, Options
+from seqlm.training.parts import batches
+
+log = logging.getLogger(__name__)
+
+_TUNED_TOKENS, _TUNED_UPDATES = 929_589, 1328  # in an epoch of Penn Treebank
+_CHARACTERS_IN_A_WORD = 5
+_LEAST_UPDATES = 300
+_NOISE_SAMPLES = 500
+
+_ARCHITECTURE = """\
+input type={input} name=words
+layer type=projection name=embedding input=words size={units} init=uniform:0.1 drop_words={words}
+layer type=lstm name=lstm input=embedding size={units} init=glorot \
+drop_inputs={edges} drop_states={states} drop_outputs={edges}
+layer type=softmax name=output input=lstm tied_to=embedding
+"""
+
+
+def recommended_architecture(corpus: Corpus, vocabulary: Vocabulary) -> Architecture:
+    """More text feeds more units, and needs less dropout."""
+    size = _relative_size(corpus)
+    dropout = min(size**-0.3, 1) * (0.5 if _is_spelled(corpus) else 1)
+    has_classes = vocabulary.num_classes() < vocabulary.num_shortlist_words()
+    description = _ARCHITECTURE.format(
+        input="class" if has_classes else "word",
+        units=_within(32, 16 * round(25 * size**0.25), 1024),
+        words=0 if _is_spelled(corpus) else round(0.1 * dropout, 2),
+        edges=round(0.35 * dropout, 2),
+        states=round(0.2 * dropout, 2),
+    )
+    return Architecture.from_description(description.splitlines())
+
+
+def recommended_options(options: Options, corpus: Corpus, network: Network) -> Options:
+    """Fill in the options that the caller has not chosen, to suit those that are chosen."""
+    size, vocabulary = _relative_size(corpus), network.vocabulary
+    options = options.with_defaults(
+        stream=network.causal and not options.sampling,
+        batch_size=_within(1, round(20 * size**0.25), 64),
+        optimization_method="adam",
+        validation_frequency=_within(1, round(size**0.5), 10),
+        patience=-1,
+        **_cost(network),
+    )
+    if options.stream:
+        options = options.with_defaults(sequence_length=100 if _is_spelled(corpus) else 35)
+    updates = len(batches(options, corpus, vocabulary, seed=0))
+    epochs = max(round(18 * min(size**-0.3, 1)), 2, -(-_LEAST_UPDATES // updates))
+    options, rate = options.with_defaults(max_epochs=epochs), DEFAULT_LEARNING_RATE
+    if options.optimization_method == "adam":
+        rate = round(0.004 * min(size**-0.15, 2.5), 4)
+        options = options.with_defaults(
+            weight_decay=round(0.04 * min(_TUNED_UPDATES / updates, 10) ** 0.5, 3),
+            numerical_stability_term=1e-7,
+            global_clipnorm=1.0,
+            gradient_normalization=0.0,
+        )
+    if options.learning_rate_schedule is None:
+        steps = max(options.max_epochs * updates, 1)
+        options.learning_rate_schedule = PolynomialDecay(options.learning_rate or rate, steps, 0.0)
+    return options
+
+
+def _cost(network: Network) -> dict[str, Any]:
+    """BlackOut more than halves an epoch's time if its samples are a small part of the output."""
+    num_classes = network.vocabulary.num_classes()
+    is_costly = isinstance(network.output_layer, nn.Softmax) and num_classes > 10 * _NOISE_SAMPLES
+    return {
+        "cost": "blackout" if is_costly else "cross-entropy",
+        "num_noise_samples": min(_NOISE_SAMPLES, num_classes),
+        "noise_distribution": "unigram",
+        "noise_sharing": "batch",
+    }
+
+
+def _relative_size(corpus: Corpus) -> float:
+    return corpus.num_tokens / (_CHARACTERS_IN_A_WORD if _is_spelled(corpus) else 1) / _TUNED_TOKENS
+
+
+def _is_spelled(corpus: Corpus) -> bool:
+    return isinstance(corpus.tokenizer, Characters)
+
+
+def _within(least: int, value: int, most: int) -> int:
+    return min(max(value, least), most)

@@ -1,0 +1,62 @@
+"""Read the training and the validation text, in the tokens that the model has or will have."""
+
+import logging
+from collections.abc import Callable
+
+from seqlm.core.errors import IncompatibleStateError
+from seqlm.core.messages import HIGH_UNKNOWN_SHARE
+from seqlm.text import Corpus, Vocabulary
+from seqlm.text.tokenizers import Characters, SentencePiece, Tokenizer, Words
+from seqlm.training.options import Options
+from seqlm.training.progress import reading_progress
+
+log = logging.getLogger(__name__)
+
+
+def read_texts(
+    options: Options, stored: Vocabulary | None, check_held_out: Callable[[Corpus], None]
+) -> tuple[Corpus, Corpus | None]:
+    """The validation text is the shorter, so it comes first, to fail sooner."""
+    tokenizer, held_out = _tokenizer(options, stored), None
+    if options.validation_file is not None:
+        held_out = Corpus(options.validation_file, options.encoding, tokenizer=tokenizer)
+        if tokenizer:
+            check_held_out(held_out)
+    with reading_progress("the training set") as progress:
+        corpus = Corpus(options.files, options.encoding, progress, tokenizer=tokenizer)
+    if tokenizer is None:
+        tokenizer = SentencePiece.train(corpus.word_counts, int(str(options.sentencepiece)))
+        corpus = corpus.tokenized(tokenizer)
+        if held_out is not None:
+            check_held_out(held_out := held_out.tokenized(tokenizer))
+    return corpus, held_out
+
+
+def _tokenizer(options: Options, stored: Vocabulary | None) -> Tokenizer | None:
+    """None if it is yet to be trained."""
+    pieces = options.sentencepiece
+    wanted: Tokenizer | None = Characters() if options.characters else Words()
+    if pieces is not None:
+        wanted = None if isinstance(pieces, int) else SentencePiece.from_file(pieces)
+    if stored is None:
+        return wanted
+    own = stored.tokenizer
+    if wanted not in (own, Words()) and not (wanted is None and own.cuts_units):
+        option = "--characters" if options.characters else f"--sentencepiece {pieces}"
+        raise IncompatibleStateError(
+            f"the stored model has other tokens ({own.kind}) than {option}"
+        )
+    return own
+
+
+def log_texts(vocabulary: Vocabulary, corpus: Corpus, held_out: Corpus | None) -> None:
+    for name, text in (("training set", corpus), ("validation text", held_out)):
+        if text is None:
+            log.info("Without --validation-file, the latest weights are the model.")
+            continue
+        share = text.unknown_share(vocabulary)
+        log.log(
+            logging.WARNING if share >= HIGH_UNKNOWN_SHARE else logging.INFO,
+            f"The {name} has {text.num_sentences:,} sentences and {text.num_tokens:,} tokens, "
+            f"of which the network sees {share:.1%} as <unk>.",
+        )
