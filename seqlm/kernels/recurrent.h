@@ -116,6 +116,8 @@ class TimeLoop : Sequence<T> {
         each(now, owned, [&](Spot<T> at) {
           Vec<T> recurrent[kGates];
           Units<T, kGates> u = read(at, recurrent);
+          at.prefetch(kept[at.position + 2], Cell::kKept);
+          at.prefetch(outputs[at.slot + 2], 1);
           cell.template forward<T>(u, recurrent);
           for (int g = 0; g < kGates; ++g) at.put(gates[at.position], u.gates[g], g);
           for (int k = 0; k < Cell::kKept; ++k) at.put(kept[at.position], u.kept[k], k);
@@ -161,6 +163,8 @@ class TimeLoop : Sequence<T> {
         };
         each(now, owned, [&](Spot<T> at) {
           at.prefetch(kept[at.position + 2], Cell::kKept);
+          at.prefetch(d.d_input[at.position + 2], kGates);
+          if (outputs) at.prefetch(outputs[at.slot + 2], 1);
           Units<T, kGates> u = read_units(at);
           for (int k = 0; k < Cell::kKept; ++k) u.kept[k] = at.get(kept[at.position], k);
           const Vec<T> held_hidden = split_off_held(at, u.hidden, hidden_changes);
@@ -235,6 +239,7 @@ class TimeLoop : Sequence<T> {
   }
 
   INLINE void feed(Spot<T> at, Vec<T> value, int f) const {
+    at.prefetch(fed[at.position + 4] + f * units, 1);
     at.put(fed[at.position], value * at.mask(hidden_mask, f), f);
   }
 

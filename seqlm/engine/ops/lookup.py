@@ -131,9 +131,10 @@ def _terms(total: Tensor, transposed: bool = False) -> list[Tensor]:
 
 @node_rewriter([at.add])
 def _add_only_the_rows(fgraph: Any, node: Any) -> list[Tensor] | None:
-    """A tied embedding's gradient is a whole matrix and a few rows."""
+    """A tied embedding's gradient is a whole matrix and a few rows, or under noise only rows."""
     scattered = [term for term in node.inputs if _is_scatter(term)]
     others = [term for term in node.inputs if not _is_scatter(term)]
+    others = others or [scattered.pop()]
     if not scattered or len(others) != 1 or others[0].type != node.out.type:
         return None
     total = others[0]
