@@ -5,8 +5,10 @@ import logging
 from functools import partial
 from pathlib import Path
 
+from seqlm.commands import importing
 from seqlm.commands.messages import flag
 from seqlm.core.errors import ArgumentError
+from seqlm.kernels.activations import HARD_SLOPES
 from seqlm.migrate import edits, saving
 from seqlm.migrate.checkpoint import Checkpoint
 from seqlm.migrate.readers import read_checkpoint
@@ -21,10 +23,11 @@ log = logging.getLogger(__name__)
 
 _KINDS = {"O": "text", "U": "text", "V": "records"}
 _NEEDS = {
-    "vocabulary_format": "vocabulary",
-    "encoding": "vocabulary",
-    "tags_last": "vocabulary",
-    "gate_activation": "torch",
+    "vocabulary_format": ["vocabulary"],
+    "encoding": ["vocabulary", "check"],
+    "tags_last": ["vocabulary"],
+    "gate_activation": ["torch", "language_model"],
+    **{name: ["language_model"] for name in importing.OWN_OPTIONS},
 }
 
 
@@ -53,30 +56,40 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = group.add_argument
     add(
         "--gate-activation",
-        choices=["sigmoid", "hard_sigmoid"],
-        help="for --torch, what a file of Keras weights does not record",
+        choices=["sigmoid", *HARD_SLOPES],
+        help="for --torch and --language-model, what a file of weights does not record",
     )
+    importing.add_arguments(parser)
 
-    add = parser.add_argument_group("models of TheanoLM 0.1 to 0.7").add_argument
-    add("--vocabulary", metavar="FILE", help="the word or class list that it was trained with")
+    add = parser.add_argument_group(
+        "for --language-model, and for models of TheanoLM 0.1 to 0.7"
+    ).add_argument
+    add("--vocabulary", metavar="FILE", help="the tokens or classes that it was trained with")
     add(
         "--vocabulary-format",
         choices=["words", "classes", "srilm-classes"],
-        help="the form of that list (default: words)",
+        help="the form of TheanoLM's list (default: words)",
     )
-    add("--encoding", help="the encoding of that list (default: UTF-8)")
+    add("--encoding", help="the encoding of that list and of --check's text (default: UTF-8)")
     add("--tags-last", action="store_true", help="<s>, </s> and <unk> follow the list's words")
 
 
 def run(arguments: argparse.Namespace) -> None:
     _check_arguments(arguments)
     source, target = arguments.source, arguments.target
-    checkpoint = modernize(read_checkpoint(source), _vocabulary(arguments))
+    checkpoint = read_checkpoint(source)
+    if arguments.language_model:
+        edits.select(checkpoint, arguments.select, arguments.exclude)
+        checkpoint = importing.language_model(checkpoint, arguments)
+    else:
+        checkpoint = modernize(checkpoint, _vocabulary(arguments))
+    if arguments.check:
+        importing.check(checkpoint, arguments)
     _edit(checkpoint, arguments)
     if arguments.theanolm:
         to_theanolm_layout(checkpoint)
     if arguments.torch:
-        to_torch_layout(checkpoint, arguments.gate_activation)
+        to_torch_layout(checkpoint, None if arguments.language_model else arguments.gate_activation)
     if arguments.list:
         _print_arrays(checkpoint)
     if target is None:
@@ -96,12 +109,15 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _check_arguments(arguments: argparse.Namespace) -> None:
     for name, needed in _NEEDS.items():
-        if getattr(arguments, name) and not getattr(arguments, needed):
-            raise ArgumentError(f"{flag(name)} applies only with {flag(needed)}")
+        is_given = getattr(arguments, name) is not None and getattr(arguments, name) is not False
+        if is_given and not any(getattr(arguments, other) for other in needed):
+            raise ArgumentError(f"{flag(name)} applies only with {' or '.join(map(flag, needed))}")
+    if arguments.language_model and (arguments.vocabulary_format or arguments.tags_last):
+        raise ArgumentError("--vocabulary-format and --tags-last are for models of TheanoLM")
     if arguments.split_devices and (arguments.join_devices or arguments.torch):
         raise ArgumentError("--split-devices contradicts --join-devices and --torch")
     if (target := arguments.target) is None:
-        if not arguments.list:
+        if not (arguments.list or arguments.check):
             raise ArgumentError("give a TARGET, or --list")
         return
     format = saving.format_of(target)
@@ -109,13 +125,7 @@ def _check_arguments(arguments: argparse.Namespace) -> None:
         raise ArgumentError(f"--theanolm writes a .h5, not {target}")
     if format == "onnx" and (arguments.torch or arguments.dtype not in (None, "float32")):
         raise ArgumentError("an ONNX model has its own layout, in float32")
-    for path in filter(Path.exists, saving.files_of(target)):
-        if path.samefile(arguments.source):
-            raise ArgumentError(f"{path} is the source, which is never changed")
-        if not path.is_file():
-            raise ArgumentError(f"{path} is not a file, so it cannot be replaced")
-        if not arguments.force:
-            raise ArgumentError(f"{path} exists; --force replaces it")
+    saving.check_target(arguments.source, target, arguments.force)
 
 
 def _vocabulary(arguments: argparse.Namespace) -> VocabularyFile | None:
@@ -139,7 +149,8 @@ def _edit(checkpoint: Checkpoint, arguments: argparse.Namespace) -> None:
     if arguments.dtype:
         edits.edit_snapshots(checkpoint, partial(edits.change_float_width, dtype=arguments.dtype))
     needed = edits.model_paths(checkpoint)
-    edits.select(checkpoint, arguments.select, arguments.exclude)
+    if not arguments.language_model:  # there, they have chosen among the source's arrays
+        edits.select(checkpoint, arguments.select, arguments.exclude)
     for pattern, replacement in arguments.rename:
         edits.rename(checkpoint, pattern, replacement)
     if lost := sorted(needed - edits.model_paths(checkpoint)):

@@ -1,6 +1,7 @@
 """What every reader gives and every writer takes."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -110,3 +111,8 @@ def array_from_bytes(
     if not size:
         return np.zeros(shape, dtype)
     return np.frombuffer(data, dtype).reshape(shape, order="F" if fortran else "C").copy()
+
+
+def natural_order(path: str) -> list[str]:
+    """A key that sorts `layer_2` before `layer_10`."""
+    return [part.zfill(12) if part.isdecimal() else part for part in re.split(r"(\d+)", path)]

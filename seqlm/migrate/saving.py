@@ -35,6 +35,16 @@ def files_of(target: Path) -> list[Path]:
     return [target, *beside]
 
 
+def check_target(source: Path, target: Path, force: bool) -> None:
+    for path in filter(Path.exists, files_of(target)):
+        if source.exists() and path.samefile(source):
+            raise ArgumentError(f"{path} is the source, which is never changed")
+        if not path.is_file():
+            raise ArgumentError(f"{path} is not a file, so it cannot be replaced")
+        if not force:
+            raise ArgumentError(f"{path} exists; --force replaces it")
+
+
 def encode(checkpoint: Checkpoint, target: Path, layout: str | None = None) -> list[bytes]:
     """The contents of `files_of(target)`, for a `layout` of "theanolm", "torch" or none."""
     match format_of(target):

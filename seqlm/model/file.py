@@ -15,6 +15,9 @@ from seqlm.model.elements import Element
 from seqlm.model.layers import Layer, resolve
 from seqlm.text import Vocabulary
 
+UNLIKELY = 40.0
+"""How far the bias of a mark that a converted model lacks is below all the others."""
+
 
 class Model:
     """An architecture, its vocabulary, and `weights` by whole path, checked against the table."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from seqlm.core.errors import ArgumentError
 from seqlm.model import paths
-from seqlm.model.file import Model
+from seqlm.model.file import UNLIKELY, Model
 from seqlm.text import Vocabulary
 
 
@@ -27,7 +27,7 @@ def grown(model: Model, words: Iterable[str], word_counts: Mapping[str, int]) ->
     if np.count_nonzero(old.word_id_to_class_id == (start := old.to_classes(old.sos_id))) == 1:
         counted[start] = 0  # it is never predicted
     output, weights = model.weights_of(model.output), dict(model.weights)
-    counted[output[paths.BIAS] < -1e3] = 0  # a mark that a converted model lacks
+    counted[output[paths.BIAS] < np.median(output[paths.BIAS]) - UNLIKELY / 2] = 0
     priors = counted / counted.sum()
 
     def extend(path: str, fill: np.ndarray, axis: int) -> None:

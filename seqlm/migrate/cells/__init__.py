@@ -1,28 +1,44 @@
 """Find a checkpoint's recurrent layers, and make working cells of them."""
 
-import warnings
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from seqlm.core.atomic import StrPath
-from seqlm.core.checks import choose
-from seqlm.core.errors import ArgumentError, InputError, SeqlmWarning
+from seqlm.core.checks import check_number, choose
+from seqlm.core.errors import ArgumentError, InputError
+from seqlm.core.messages import warn
+from seqlm.migrate.cells.assembly import Names, assemble
 from seqlm.migrate.cells.keras import find_keras
 from seqlm.migrate.cells.lasagne import find_lasagne
-from seqlm.migrate.cells.layer import INITIAL_HIDDEN, PEEPHOLES, STEP_BIAS, Layer
+from seqlm.migrate.cells.layer import Layer
 from seqlm.migrate.cells.named import find_blocks, find_dl4mt, find_transposed
 from seqlm.migrate.cells.native import find_native
+from seqlm.migrate.cells.tensorflow import find_tensorflow
 from seqlm.migrate.checkpoint import Checkpoint
+from seqlm.migrate.foreign_state import is_foreign_training_state
 from seqlm.migrate.readers import read_checkpoint
 from seqlm.migrate.theanolm import with_current_parameters
 from seqlm.migrate.theanolm.devices import join_devices
+from seqlm.model.paths import GATES, INITIAL_HIDDEN, INPUT_BIAS, PEEPHOLES, STEP_BIAS
 
 if TYPE_CHECKING:
+    from seqlm.engine.parameters import Parameters
     from seqlm.nn import Cell
 
-_FINDERS = (find_native, find_keras, find_lasagne, find_dl4mt, find_transposed, find_blocks)
+_FINDERS = (
+    find_native,
+    find_keras,
+    find_lasagne,
+    find_dl4mt,
+    find_transposed,
+    find_blocks,
+    find_tensorflow,
+)
 _OPTIONS = {
     "rnn": ("activation",),
     "lstm": ("activation", "gate_activation", "output_activation"),
@@ -31,56 +47,136 @@ _OPTIONS = {
 _PEEPHOLES = {"0.1": "outside", "0.2": True}
 
 
-def load_cell(path: StrPath, layer: str | None = None, **options: Any) -> "Cell":
+def load_cell(
+    path: StrPath,
+    layer: str | None = None,
+    *,
+    params: "Parameters | None" = None,
+    name: str | None = None,
+    **options: Any,
+) -> "Cell":
     """A cell that computes what the file's recurrent layer did, with its weights in `cell.params`.
 
-    `layer` picks one of several. The options say what the file does not record: `activation`,
-    `gate_activation`, `output_activation`, `reset_after` and `lasagne_version`. Whatever had to be
-    assumed is reported as a `SeqlmWarning`. `dtype` is "float32" or "float64".
-    """
-    from seqlm import nn  # reading arrays must not wait for Aesara
-    from seqlm.engine.parameters import Parameters
+    Whatever had to be assumed is reported as a `SeqlmWarning`.
 
+    Args:
+        path: A checkpoint.
+        layer: The name of one of several layers, or the start of it.
+        params: Where to add the weights. Cells that are to be trained together need the same.
+        name: Their path there, by default the layer's name.
+        options: What the file does not record: `activation`, `gate_activation`,
+            `output_activation`, `reset_after`, `forget_bias` and `lasagne_version`. Without
+            `params`, `dtype` is "float32" or "float64".
+    """
     checkpoint = read_checkpoint(path)
     with suppress(InputError):  # its recurrent layers may be whole even so
         checkpoint = with_current_parameters(checkpoint)
     join_devices(checkpoint)
-    chosen = _choose(find_layers(checkpoint), layer, path)
-    widest = np.result_type(*chosen.weights.values(), np.float32)
-    params = Parameters(dtype=options.pop("dtype", None) or widest.name)
-    settings, messages = resolve(chosen, options)
-    cell_class = {"lstm": nn.LSTMCell, "gru": nn.GRUCell, "rnn": nn.RNNCell}[chosen.kind]
-    parts = [part for part in chosen.name.split("/") if part not in ("", ".")]
-    cell_path = chosen.settings.get("path") or "/".join(parts) or chosen.kind
-    zeros = nn.initializers.Constant(0)
-    cell = cell_class(
-        params, cell_path, chosen.input_size, chosen.units, initializer=zeros, **settings
-    )
-    params.set_state({f"{cell_path}/{name}": array for name, array in chosen.weights.items()})
+    cell, messages = _cell(_choose(find_layers(checkpoint), layer, path), params, name, options)
     for message in messages:
-        warnings.warn(f"{path}: {message}", SeqlmWarning, stacklevel=2)
+        warn(f"{path}: {message}")
     return cell
+
+
+def build_cell(
+    arrays: Mapping[str, ArrayLike],
+    gates: str,
+    *,
+    input_weights: Names,
+    step_weights: Names | None,
+    bias: Names | None = None,
+    step_bias: Names | None = None,
+    peepholes: Sequence[str] = (),
+    transposed: bool = False,
+    update_keeps_state: bool | None = None,
+    reset_after: bool | None = None,
+    activation: str = "tanh",
+    gate_activation: str | None = None,
+    params: "Parameters | None" = None,
+    name: str | None = None,
+) -> "Cell":
+    """A cell from arrays in a layout of your own. A list of names is joined, gate after gate.
+
+    Args:
+        arrays: By name, as `read_arrays` gives them.
+        gates: Their order. An LSTM has i, f, o and the candidate g; a GRU has the reset gate r, the
+            update gate z and the candidate n; a plain RNN is "h".
+        input_weights: The matrix for the input, (inputs, gates * units).
+        step_weights: The matrix for the hidden state, or `None` if that is the last rows of
+            `input_weights`.
+        bias, step_bias: What is added to each of the two products.
+        peepholes: An LSTM's vectors for its input, forget and output gates.
+        transposed: Whether the matrices are (outputs, inputs).
+        update_keeps_state: For a GRU, whether z multiplies the old state, and not the candidate.
+        reset_after: For a GRU, whether r multiplies the recurrent product, and not its input.
+        activation, gate_activation: The functions of the candidate and, by default "sigmoid", of
+            the gates.
+        params, name: As for `load_cell`.
+
+    >>> arrays = {"W": np.ones((3, 8)), "U": np.ones((2, 8)), "b": np.zeros(8)}
+    >>> build_cell(arrays, "ifgo", input_weights="W", step_weights="U", bias="b").output_size
+    2
+    """
+    parts = input_weights, step_weights, bias, step_bias
+    layer = assemble(arrays, gates, parts, peepholes, transposed, update_keeps_state)
+    if layer.kind == "gru" and reset_after is None:
+        raise ArgumentError("a GRU needs reset_after: True for r * (h U), and False for (r * h) U")
+    options = {
+        "activation": activation,
+        "gate_activation": gate_activation,
+        "reset_after": reset_after,
+    }
+    return _cell(layer, params, name, {k: v for k, v in options.items() if v is not None})[0]
+
+
+def _cell(
+    layer: Layer, params: "Parameters | None", name: str | None, options: dict[str, Any]
+) -> tuple["Cell", list[str]]:
+    from seqlm import nn  # reading arrays must not wait for Aesara
+    from seqlm.engine.parameters import Parameters
+
+    if params is None:
+        widest = np.result_type(*layer.weights.values(), np.float32)
+        params = Parameters(dtype=options.pop("dtype", None) or widest.name)
+    settings, messages = resolve(layer, options)
+    cell_class = {"lstm": nn.LSTMCell, "gru": nn.GRUCell, "rnn": nn.RNNCell}[layer.kind]
+    parts = [part for part in layer.name.split("/") if part not in ("", ".")]
+    path = name or layer.settings.get("path") or "/".join(parts) or layer.kind
+    if any(taken.startswith(f"{path}/") for taken in params):
+        raise ArgumentError(f"params already has a {path}; give this cell another name=")
+    zeros = nn.initializers.Constant(0)
+    cell = cell_class(params, path, layer.input_size, layer.units, initializer=zeros, **settings)
+    for part, array in layer.weights.items():
+        params[f"{path}/{part}"].set_value(array.astype(params.dtype))
+    return cell, messages
 
 
 def find_layers(checkpoint: Checkpoint) -> list[Layer]:
     floats = {path: array for path, array in checkpoint.arrays.items() if array.dtype.kind == "f"}
-    weights = Checkpoint(arrays=floats, attributes=checkpoint.attributes)
+    weights = replace(checkpoint, arrays=floats)
     layers: list[Layer] = []
     claimed: set[str] = set()  # Keras 1, for one, names its weights as the LSTM tutorial does
     for find in _FINDERS:
         layers += [layer for layer in find(weights) if claimed.isdisjoint(layer.sources)]
         claimed.update(source for layer in layers for source in layer.sources)
-    return layers
+    return [layer for layer in layers if not is_foreign_training_state(layer.sources[0])] or layers
+
+
+def options_for(layer: Layer) -> tuple[str, ...]:
+    allowed: tuple[str, ...] = _OPTIONS[layer.kind]
+    if PEEPHOLES[0] in layer.weights or layer.settings.get("lasagne"):
+        allowed += ("lasagne_version",)
+    return (*allowed, "forget_bias") if "forget_bias" in layer.assumed else allowed
 
 
 def resolve(layer: Layer, options: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """The cell's keyword arguments, and what the user should be told of them."""
+    """The cell's keyword arguments, and what the user should be told of them.
+
+    A forget bias, which TensorFlow adds as it runs, goes into the layer's weights.
+    """
     if layer.problem:
         raise InputError(f"seqlm has no cell for layer {layer}: {layer.problem}")
-    allowed = _OPTIONS[layer.kind]
-    has_peepholes = PEEPHOLES[0] in layer.weights
-    if has_peepholes or layer.settings.get("lasagne"):
-        allowed += ("lasagne_version",)
+    allowed = options_for(layer)
     if unknown := sorted(set(options) - set(allowed)):
         raise ArgumentError(
             f"{unknown[0]} does not apply to layer {layer}; its options are {', '.join(allowed)}"
@@ -88,7 +184,12 @@ def resolve(layer: Layer, options: dict[str, Any]) -> tuple[dict[str, Any], list
     known = layer.settings | layer.assumed | options
     settings = {name: known[name] for name in _OPTIONS[layer.kind] if name in known}
     peepholes = choose("lasagne_version", str(known.get("lasagne_version", "0.2")), _PEEPHOLES)
-    if has_peepholes:
+    if "forget_bias" in known:
+        added = [
+            check_number("forget_bias", known["forget_bias"]) * (g == "f") for g in GATES["lstm"]
+        ]
+        layer.weights[INPUT_BIAS] += np.repeat(added, layer.units)
+    if PEEPHOLES[0] in layer.weights:
         settings["peepholes"] = peepholes
     if STEP_BIAS in layer.weights:
         settings["recurrent_bias"] = True
@@ -109,7 +210,7 @@ def resolve(layer: Layer, options: dict[str, Any]) -> tuple[dict[str, Any], list
 def _choose(layers: list[Layer], name: str | None, path: StrPath) -> Layer:
     if not layers:
         raise InputError(
-            f"{path}: found no recurrent layer in a known layout; read_arrays gives its arrays"
+            f"{path}: found no recurrent layer in a known layout; build_cell takes arrays by name"
         )
     wanted = str(name or "")
     exact = [layer for layer in layers if name is not None and wanted in _names(layer)]

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from seqlm.migrate.cells.layer import PEEPHOLES, Layer, count_gates, is_gate, join_gates
+from seqlm.migrate.cells.layer import Layer, count_gates, is_gate, join_gates
 from seqlm.migrate.checkpoint import Checkpoint
+from seqlm.model.paths import PEEPHOLES
 
 _ORDERS = {"lstm": "ifgo", "gru": "zrn"}
 _GATE_NAMES = {

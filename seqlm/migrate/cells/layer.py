@@ -6,13 +6,17 @@ from typing import Any
 
 import numpy as np
 
-GATES = {"lstm": "ifog", "gru": "rzn", "rnn": "h"}
-"""seqlm's order of the gates, a letter for each."""
+from seqlm.model.paths import (
+    GATES,
+    INITIAL_HIDDEN,
+    INITIAL_MEMORY,
+    INPUT_BIAS,
+    INPUT_WEIGHTS,
+    STEP_BIAS,
+    STEP_WEIGHTS,
+)
 
-INPUT_WEIGHTS, BIAS = "layer_input/W", "layer_input/b"
-STEP_WEIGHTS, STEP_BIAS = "step_input/W", "step_input/b"
-PEEPHOLES = ("peepholes/input", "peepholes/forget", "peepholes/output")
-INITIAL_HIDDEN, INITIAL_MEMORY = "initial_state/hidden", "initial_state/memory"
+BACKWARDS = "ran backwards in time, and the cell runs forwards"
 
 
 @dataclass
@@ -58,7 +62,7 @@ class Layer:
         """
         width = step_weights.shape[-1]
         bias = np.zeros(width, step_weights.dtype) if bias is None else bias
-        given = {INPUT_WEIGHTS: input_weights, STEP_WEIGHTS: step_weights, BIAS: bias}
+        given = {INPUT_WEIGHTS: input_weights, STEP_WEIGHTS: step_weights, INPUT_BIAS: bias}
         if step_bias is not None:
             given[STEP_BIAS] = step_bias
         shapes = [
@@ -82,7 +86,7 @@ class Layer:
             {INITIAL_MEMORY: memory} if self.kind == "lstm" else {}
         )
         if not self.problem and any(state is not None and state.any() for state in states.values()):
-            zeros = np.zeros(self.units, self.weights[BIAS].dtype)
+            zeros = np.zeros(self.units, self.weights[INPUT_BIAS].dtype)
             self.weights |= {k: zeros if v is None else v.reshape(-1) for k, v in states.items()}
 
 

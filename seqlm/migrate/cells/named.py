@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from seqlm.migrate.cells.layer import PEEPHOLES, Layer, join, kind_of
+from seqlm.migrate.cells.layer import BACKWARDS, Layer, join, kind_of
 from seqlm.migrate.checkpoint import Checkpoint
+from seqlm.model.paths import PEEPHOLES
 
 TORCH_ORDERS = {"lstm": "ifgo", "gru": "rZn", "rnn": "h"}
 # Layer normalization, weight normalization, deep transitions, and the conditional decoder.
@@ -48,20 +49,30 @@ def find_transposed(checkpoint: Checkpoint) -> Iterator[Layer]:
             name = match[1].rstrip("._/")
             parts = ["i2h_weight", "h2h_weight", "i2h_bias", "h2h_bias", "h2r_weight"]
             sources = [match[1] + part for part in parts]
-        elif match := re.fullmatch(r"(.*)weight_hh(?:_(l\d+(?:_reverse)?))?", path):
+        elif match := re.fullmatch(r"(.*)weight_hh(?:_(l\d+(?:_reverse)?))?(_raw)?", path):
             name = (match[1] + (match[2] or "")).rstrip("./")
             parts = ["weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr"]
             sources = [match[1] + part + (f"_{match[2]}" if match[2] else "") for part in parts]
+            # AWD-LSTM keeps the weights as _raw, beside what dropout last left of them.
+            if f"{path}_raw" in arrays:
+                continue
+            sources += [path] if match[3] else []
         else:
             continue
-        input_weights, _, bias, step_bias, projection = map(arrays.get, sources)
+        input_weights, _, bias, step_bias, projection = map(arrays.get, sources[:5])
         step_weights = arrays[path].T
         sources = [source for source in sources if source in arrays]
         if projection is not None:
             yield Layer(name, "lstm", sources, problem="it projects its hidden state")
         elif input_weights is not None and (kind := kind_of(step_weights)):
             layer = Layer(name, kind, sources)
-            layer.assumed = {"activation": "tanh"} if kind == "rnn" else {}
+            module = match[1].rstrip(".")
+            if recorded := checkpoint.loose_values.get(f"{module}/nonlinearity"):
+                layer.settings["activation"] = recorded
+            elif kind == "rnn":
+                layer.assumed = {"activation": "tanh"}
+            if name.endswith("_reverse"):
+                layer.remarks.append(BACKWARDS)
             yield layer.fill(TORCH_ORDERS[kind], input_weights.T, step_weights, bias, step_bias)
 
 

@@ -1,0 +1,138 @@
+"""A network as it is found in a checkpoint, still with the original's token ids."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from seqlm.core.atomic import StrPath
+from seqlm.core.errors import InputError
+from seqlm.core.messages import flag
+from seqlm.kernels.activations import ACTIVATIONS
+from seqlm.migrate.cells import options_for, resolve
+from seqlm.migrate.cells.layer import BACKWARDS, Layer
+from seqlm.model import paths
+from seqlm.model.cells import cell_fields
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choices:
+    """What the user says of the original, where its file is silent."""
+
+    vocabulary: StrPath | Sequence[str] | None = None
+    encoding: str | None = None
+    eos: str | None = None
+    bos: str | None = None
+    unk: str | None = None
+    characters: bool = False
+    layers: Sequence[str] = ()
+    activations: Mapping[str, str] = field(default_factory=dict)
+    gate_activation: str | None = None
+    lasagne_version: str | None = None
+    forget_bias: float | None = None
+
+
+@dataclass(eq=False)
+class Part:
+    """A layer. `name` is the original's, and `weights` go by their paths within the layer."""
+
+    name: str
+    kind: str
+    size: int
+    inputs: list["Part"] = field(default_factory=list)
+    weights: dict[str, np.ndarray] = field(default_factory=dict)
+    fields: dict[str, str] = field(default_factory=dict)
+
+
+class Draft:
+    """Add the parts from the input to the output. `used` has the paths of the arrays in them."""
+
+    def __init__(self, choices: Choices) -> None:
+        self.choices = choices
+        self.parts: list[Part] = []
+        self.used: set[str] = set()
+        self.notes: list[str] = []
+        self.starts_from_zero = False
+        self._heeded: set[str] = set()
+
+    def embedding(self, name: str, table: np.ndarray) -> Part:
+        return self.add(Part(name, "projection", table.shape[1], [], {paths.EMBEDDING: table}))
+
+    def one_hot(self, size: int) -> Part:
+        return self.add(Part("one_hot", "onehot", size))
+
+    def recurrent(self, layer: Layer, inputs: list[Part]) -> Part:
+        check_forwards(layer)
+        given = {name: getattr(self.choices, name, None) for name in options_for(layer)}
+        given["activation"] = self.chosen_activation(layer.name)
+        options = {name: value for name, value in given.items() if value is not None}
+        self._heeded.update(options)
+        arguments, _ = resolve(layer, options)
+        self.notes += [f"{layer.name} {remark}" for remark in layer.remarks]
+        if assumed := [_as_flag(layer, name) for name in layer.assumed if name not in options]:
+            self.notes.append(f"assumed for {layer.name}: {', '.join(assumed)}")
+        self.used.update(layer.sources)
+        fields = cell_fields(layer.kind, arguments)
+        return self.add(Part(layer.name, layer.kind, layer.units, inputs, layer.weights, fields))
+
+    def dense(
+        self,
+        name: str,
+        inputs: list[Part],
+        matrix: np.ndarray,
+        bias: np.ndarray | None,
+        activation: Any,
+    ) -> Part:
+        """`matrix` is (inputs, outputs). The output layer's activation is "softmax"."""
+        bias = np.zeros(matrix.shape[1], matrix.dtype) if bias is None else bias
+        part = Part(name, "fc", len(bias), inputs, {paths.WEIGHTS: matrix, paths.BIAS: bias})
+        self.activate(part, activation)
+        return self.add(part)
+
+    def activate(self, part: Part, activation: Any) -> None:
+        if activation == "softmax":
+            part.kind, part.fields = "softmax", {}
+        elif isinstance(activation, str) and activation in ACTIVATIONS:
+            part.fields["activation"] = activation
+        else:
+            raise InputError(f"seqlm has no activation {activation!r:.60}, which {part.name} has")
+
+    def add(self, part: Part) -> Part:
+        self.parts.append(part)
+        return part
+
+    def chosen_activation(self, name: str) -> str | None:
+        self._heeded.add(f"{name}=")
+        return self.choices.activations.get(name)
+
+    def unheeded(self) -> list[str]:
+        """The flags of those choices that apply to no layer."""
+        names = ("gate_activation", "lasagne_version", "forget_bias")
+        given = [name for name in names if getattr(self.choices, name) is not None]
+        return [flag(name) for name in given if name not in self._heeded] + [
+            f"--activation {name}"
+            for name in self.choices.activations
+            if f"{name}=" not in self._heeded
+        ]
+
+    def names(self) -> dict[Part, str]:
+        """Names that an architecture can have, as near to the original's as may be."""
+        names: dict[Part, str] = {}
+        for part in self.parts:
+            name = re.sub(r"\W+", "_", part.name, flags=re.ASCII).strip("_") or part.kind
+            names[part] = f"{name}_{len(names)}" if name in ("ids", *names.values()) else name
+        return names
+
+
+def check_forwards(layer: Layer) -> None:
+    if BACKWARDS in layer.remarks:
+        raise InputError(f"layer {layer} runs backwards, so it sees the words that it predicts")
+
+
+def _as_flag(layer: Layer, name: str) -> str:
+    value = layer.assumed[name]
+    if name == "activation":
+        return f"--activation {layer.name}={value}"
+    return f"{flag(name)} {value}" if hasattr(Choices, name) else f"{name}={value}"
