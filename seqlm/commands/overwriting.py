@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from seqlm.core.atomic import StrPath
 from seqlm.core.errors import ArgumentError
@@ -19,7 +20,7 @@ _KEPT = """
 def check_outputs(arguments: Namespace, more_inputs: Iterable[str] = ()) -> None:
     kept = list(more_inputs)
     for name in _KEPT.split():
-        value = getattr(arguments, name, None)
+        value: Any = getattr(arguments, name, None)
         kept += value if isinstance(value, list) else [value] * isinstance(value, str | Path)
     for name in ("output_file", "log_file", "plot"):
         if (output := getattr(arguments, name, None)) not in (None, "-"):

@@ -72,7 +72,7 @@ class Draw(Op):
             np.uint64(self.stream),
             seed,
             counter,
-            *(rows if self.by_row else np.uint64([0, 1])),
+            *(rows if self.by_row else (np.uint64(0), np.uint64(1))),
         ]
 
     def R_op(self, inputs: list[Tensor], eval_points: list[Tensor | None]) -> list[None]:

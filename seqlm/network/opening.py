@@ -49,7 +49,7 @@ def as_predictor(
     return GraphPredictor(network_of(model), model.exclude_unk, dropout=dropout, profile=profile)
 
 
-def network_of(model: "Network | Predictor") -> "Network":
+def network_of(model: object) -> "Network":
     """The network whose weights a predictor scores with, or in int8 the one that they came from."""
     return cast("Network", getattr(model, "network", model))
 
@@ -88,15 +88,16 @@ class _StoredPredictor(KernelPredictor):
     def _run(
         self, states: np.ndarray, word_ids: np.ndarray, mask: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        return (self._graph or super())._run(states, word_ids, mask)
+        return (self._graph._run if self._graph else super()._run)(states, word_ids, mask)
 
     def _normalizers(self, features: np.ndarray) -> np.ndarray:
-        return (self._graph or super())._normalizers(features)
+        return (self._graph._normalizers if self._graph else super()._normalizers)(features)
 
     def _score(
         self, features: np.ndarray, normalizers: np.ndarray, rows: np.ndarray, class_ids: np.ndarray
     ) -> np.ndarray:
-        return (self._graph or super())._score(features, normalizers, rows, class_ids)
+        score = self._graph._score if self._graph else super()._score
+        return score(features, normalizers, rows, class_ids)
 
     def _distribution(self, features: np.ndarray) -> np.ndarray:
-        return (self._graph or super())._distribution(features)
+        return (self._graph._distribution if self._graph else super()._distribution)(features)

@@ -1,7 +1,7 @@
 """An optimizer's configuration, counts and rate in a state file, beside TheanoLM's."""
 
 from numbers import Real
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -56,4 +56,4 @@ def _number(store: Store, group: str, name: str) -> float | None:
         raise IncompatibleStateError(
             f"{store.name}: {group} has {name}={value!r}; expected a number of at least 0"
         )
-    return value
+    return cast("float | None", value)

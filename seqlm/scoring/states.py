@@ -68,9 +68,10 @@ def next_logprobs(reader: Reader, states: Sequence[State]) -> np.ndarray:
             logprobs[row] = state._cache.mix_distribution(logprobs[row], features)
     ids = np.arange(vocabulary.num_words())
     logprobs = logprobs[:, vocabulary.to_shortlist(ids)] + lexicon.offsets
-    for row, state in enumerate(states if reader.mix else ()):
+    if mix := reader.mix:
         words, rows = vocabulary.id_to_word.tolist(), [0] * len(ids)
-        logprobs[row] = _with_ngram(reader.mix, [state], rows, words, logprobs[row], lexicon.known)
+        for row, state in enumerate(states):
+            logprobs[row] = _with_ngram(mix, [state], rows, words, logprobs[row], lexicon.known)
     # All the words that count as <unk> have its one entry.
     apart = [word for word in vocabulary.id_to_word[size:] if reader.mix and reader.mix.adds(word)]
     has_entry = lexicon.known | (ids < size)

@@ -17,7 +17,7 @@ class Totals:
     impossible: int = 0
 
     def add(self, logprobs: np.ndarray) -> "Totals":
-        finite, excluded = logprobs[np.isfinite(logprobs)], np.count_nonzero(np.isnan(logprobs))
+        finite, excluded = logprobs[np.isfinite(logprobs)], int(np.isnan(logprobs).sum())
         self.logprob += float(finite.sum())
         self.predicted += len(finite)
         self.excluded += excluded

@@ -39,7 +39,8 @@ def tune_on_text(model: LanguageModel, text: Source, encoding: str | None = None
         raise ArgumentError("--text has nothing to tune without --ngram, --cache or --dynamic")
     with open_text(text, encoding) as file:
         lines = list(file)
-    before, settings = _perplexity(reader, lines), {}
+    before = _perplexity(reader, lines)
+    settings: dict[str, float] = {}
     if reader.adaptation.learner:
         settings |= _tune_dynamic(_adapting(replace(reader, mix=None), cache=None), lines)
     if reader.adaptation.cache:
@@ -118,7 +119,7 @@ def _perplexity(reader: Reader, lines: list[str]) -> float:
 
 
 def _parts(reader: Reader, lines: list[str]) -> np.ndarray:
-    found = []
+    found: list[np.ndarray] = []
     for document in reader.adaptation.documents(lines):
         sentences = [units for units in map(reader.units, document) if len(units) > 1]
         found += map(np.array, reader.parts(sentences, reader.new_document()))

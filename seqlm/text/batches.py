@@ -79,6 +79,16 @@ class BatchIterator:
         self.rewind()
         raise StopIteration
 
+    def __len__(self) -> int:
+        """The number of batches in the present epoch."""
+        raise NotImplementedError
+
+    def get_state(self, state: h5py.Group) -> None:
+        raise NotImplementedError
+
+    def set_state(self, state: h5py.Group) -> None:
+        raise NotImplementedError
+
     @property
     def at_start(self) -> bool:
         """Whether the next batch is the first of its epoch."""

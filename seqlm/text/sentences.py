@@ -3,11 +3,12 @@
 import unicodedata
 import warnings
 from collections.abc import Container, Iterable
+from typing import Final
 
 from seqlm.core.errors import SeqlmWarning
 
 START, END, UNKNOWN = SPECIAL_WORDS = ("<s>", "</s>", "<unk>")
-_NORMAL_FORMS = ("NFC", "NFD", "NFKC", "NFKD")
+_NORMAL_FORMS: Final = ("NFC", "NFD", "NFKC", "NFKD")
 
 
 def split_words(text: str) -> list[str]:

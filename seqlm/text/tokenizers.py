@@ -89,7 +89,8 @@ class Characters(Tokenizer):
         shown = {START: "", END: "\n", UNKNOWN: "\ufffd"}
         return "".join(shown.get(token, token) for token in tokens)
 
-    join = decode
+    def join(self, units: Iterable[str]) -> str:
+        return self.decode(units)
 
 
 @dataclass(frozen=True)

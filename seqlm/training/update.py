@@ -61,7 +61,7 @@ class BatchUpdate:
         weights = counted.astype(self._dtype)
         if self._file_weights is not None:
             weights *= self._file_weights[batch.file_ids[1:]]
-        count = np.count_nonzero(counted[:, rows])
+        count = int(counted[:, rows].sum())
         arrays = [
             array[:, rows] for array in (words, vocabulary.to_classes(targets), mask, weights)
         ]

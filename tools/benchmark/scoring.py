@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -64,7 +65,7 @@ def _export(folder: Path) -> None:
     quantize_dynamic(*paths, per_channel=True, reduce_range=True)
 
 
-def _in_seqlm(folder: Path, precision: str, lines: list[str]) -> Work:
+def _in_seqlm(folder: Path, precision: Any, lines: list[str]) -> Work:
     import seqlm
 
     score = seqlm.load(folder / "model.h5", precision=precision).score

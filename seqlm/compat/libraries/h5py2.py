@@ -44,7 +44,8 @@ def _as_stored(value: Any, dtype: np.dtype, as_text: bool) -> Any:
     def convert(string: Any) -> Any:
         if not isinstance(string, bytes if wanted is str else str):
             return string
-        return (bytes.decode if wanted is str else str.encode)(string, "utf-8", "surrogateescape")
+        recode = string.decode if isinstance(string, bytes) else string.encode
+        return recode("utf-8", "surrogateescape")
 
     if not isinstance(value, np.ndarray):
         return convert(value)
@@ -77,9 +78,9 @@ class Attributes(MutableMapping[str, Any]):
 
     def __setitem__(self, name: str, value: Any) -> None:
         # A list of bytes became an array of a fixed width, and so did Python 2's list of strings.
-        array = np.asarray(value) if isinstance(value, list | tuple) else value
+        array: Any = np.asarray(value) if isinstance(value, list | tuple) else value
         if self._as_text and isinstance(array, np.ndarray) and array.dtype.kind == "U":
-            array = np.char.encode(array, "utf-8", "surrogateescape")
+            array = np.char.encode(array.astype(np.str_), "utf-8", "surrogateescape")
         is_bytes = isinstance(array, np.ndarray) and array.dtype.kind == "S"
         self._attributes[name] = array if is_bytes else value
 

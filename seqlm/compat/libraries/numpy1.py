@@ -3,7 +3,7 @@
 import math
 import sys
 import warnings
-from collections.abc import Callable, Iterator, MappingView
+from collections.abc import Callable, ItemsView, Iterator, KeysView, ValuesView
 from contextlib import suppress
 from functools import partial
 from types import ModuleType
@@ -13,6 +13,7 @@ import numpy as np
 
 from seqlm.compat.libraries.pickling import binary
 
+_VIEWS = (KeysView, ValuesView, ItemsView)
 _RENAMED = {
     "all": "alltrue",
     "any": "sometrue",
@@ -88,7 +89,7 @@ def _objects(rows: Any) -> np.ndarray:
 def array(object: Any, *arguments: Any, copy: bool | None = True, **options: Any) -> np.ndarray:
     if not copy and np.lib.NumpyVersion(np.__version__) >= "2.0.0":
         copy = None  # False meant "only if needed"
-    if isinstance(object, MappingView):
+    if isinstance(object, _VIEWS):
         object = list(object)
     try:
         return np.array(object, *arguments, copy=copy, **options)
@@ -132,7 +133,10 @@ def _with_whole_sizes(function: Callable[..., Any], *arguments: Any, **options: 
 
 
 def _with_a_sequence(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-    listed = (list(a) if isinstance(a, Iterator | MappingView) else a for a in arguments)
+    listed = (
+        list(a) if isinstance(a, Iterator | KeysView | ValuesView | ItemsView) else a
+        for a in arguments
+    )
     return function(*listed, **options)
 
 

@@ -63,7 +63,7 @@ def restore(run_file: Callable[[str, dict[str, Any]], None]) -> None:
     _supply(builtins, execfile=execfile)
     _restore_attributes()
     modules = {old: functools.partial(import_module, new) for old, new in _RENAMED_MODULES.items()}
-    for name, names in {
+    contents: dict[str, dict[str, object]] = {
         "StringIO": {"StringIO": io.StringIO},
         "UserDict": {"DictMixin": collections.abc.MutableMapping, "UserDict": collections.UserDict},
         "cPickle": {name: getattr(pickle, name) for name in pickle.__all__} | pickling.NAMES,
@@ -71,7 +71,8 @@ def restore(run_file: Callable[[str, dict[str, Any]], None]) -> None:
         "imp": {"load_source": load_source, "new_module": ModuleType, "reload": importlib.reload},
         "pkg_resources": {"get_distribution": importlib.metadata.distribution},
         "sets": {"Set": set, "ImmutableSet": frozenset},
-    }.items():
+    }
+    for name, names in contents.items():
         modules[name] = functools.partial(_new_module, name, names)
     sys.meta_path.append(_LastResort(modules))
     if sys.platform == "linux" and sys.version_info >= (3, 14):

@@ -2,7 +2,7 @@
 
 import codecs
 import io
-from collections.abc import Callable, Iterator, Mapping, MappingView
+from collections.abc import Callable, ItemsView, Iterator, KeysView, Mapping, ValuesView
 from functools import cmp_to_key, partial
 from typing import Any
 
@@ -50,7 +50,7 @@ def _format(template: str, /, *values: object, **named: object) -> str:
 def _listing(name: str) -> Method:
     def method(mapping: Any, *arguments: Any, **options: Any) -> Any:
         found = getattr(mapping, name)(*arguments, **options)
-        return list(found) if isinstance(found, MappingView) else found
+        return list(found) if isinstance(found, KeysView | ValuesView | ItemsView) else found
 
     return method
 

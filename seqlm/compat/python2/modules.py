@@ -23,7 +23,7 @@ class Random(random.Random):
     def _randbelow(self, n: int) -> int:
         return int(self.random() * n)
 
-    def randrange(self, *limits: Any) -> int:  # type: ignore[override]
+    def randrange(self, *limits: Any) -> int:
         return super().randrange(
             *(int(limit) if limit == int(limit) else limit for limit in limits)
         )

@@ -42,7 +42,7 @@ def _convolve(
     spans = (np.array(kern.shape[2:]) - 1) * steps + 1
     if mode == "full":
         img = np.pad(img, [(0, 0), (0, 0), *((span - 1, span - 1) for span in spans)])
-    windows = sliding_window_view(img, tuple(spans), space)  # type: ignore[call-overload]
+    windows: Any = sliding_window_view(img, tuple(spans), space)
     windows = windows[(..., *(slice(None, None, step) for step in steps))]
     output = np.empty((len(img), len(kern), *windows.shape[2 : img.ndim]), img.dtype)
     summed = (1, *range(img.ndim, windows.ndim)), (1, *space)

@@ -64,7 +64,7 @@ class FusedOp(Op):
         floats = [at.zeros_like(v) for v in node.outputs if isinstance(v.type, at.TensorType)]
 
         def gradients(*given: Tensor) -> list[Tensor]:
-            return pull_back(partial(self, return_list=True), inputs, places, given)
+            return pull_back(partial(self.__call__, return_list=True), inputs, places, given)
 
         points = [eval_points[place] for place in places]
         found = pull_back(gradients, floats, range(len(floats)), points) if places else []

@@ -47,7 +47,8 @@ class SampledLosses(FusedOp):
         return [*map(fitted, (d * at.shape_padright(gradients[0]) for d in outputs[1:]), inputs)]
 
     def plain(self, *inputs: Tensor) -> list[Tensor]:
-        losses = plain_losses(*inputs, self.epsilon)
+        target, noise = inputs
+        losses = plain_losses(target, noise, self.epsilon)
         return [losses, *aesara.grad(losses.sum(), list(inputs))]
 
 

@@ -93,9 +93,10 @@ def _alloc_empty(node: Apply, *sizes: Value) -> Value:
 @lowers(basic.ARange)
 def _arange(node: Apply, start: Value, stop: Value, step: Value) -> Value:
     limits = start, stop, step
-    if any(limit.bound is None for limit in limits):
+    bounds: list[Any] = [limit.bound for limit in limits]
+    if any(bound is None for bound in bounds):
         raise UnboundedError
-    count = Value.whole(np.array(len(np.arange(*(limit.bound for limit in limits)))))
+    count = Value.whole(np.array(len(np.arange(*bounds))))
     if not all(limit.is_known for limit in limits):
         steps = (jnp.asarray(stop.array, "float64") - start.array) / step.array
         count = Value(jnp.maximum(jnp.ceil(steps), 0), (), count.bound)

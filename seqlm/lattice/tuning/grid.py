@@ -84,7 +84,8 @@ class Grid:
         smoothed = errors.reshape(self.shape)
         for axis, count in enumerate(self.shape):
             places = np.arange(count)
-            smoothed = sum(smoothed.take(places + step, axis, mode="clip") for step in (-1, 0, 1))
+            around = [smoothed.take(places + step, axis, mode="clip") for step in (-1, 0, 1)]
+            smoothed = np.sum(around, axis=0)
         distances = abs(np.indices(self.shape).T - np.unravel_index(self.typical(), self.shape)).T
         return int(np.lexsort((distances.sum(0).ravel(), np.ravel(smoothed), errors))[0])
 

@@ -38,7 +38,7 @@ class Lattices:
             positions[len(lattice.times)] = len(positions)  # where the ends of sentences lead
             reached = [index for index, link in enumerate(paths.links) if link.start in positions]
             nodes = np.array([[positions[node] for node in paths.links[at][:2]] for at in reached])
-            whole = ScoreGraph(*nodes.T, words[reached], features[reached])
+            whole = ScoreGraph(nodes[:, 0], nodes[:, 1], words[reached], features[reached])
             own = Weights.of(DecodingOptions(), lattice.lm_scale, lattice.wi_penalty)
             coefficients = np.zeros((features.shape[1], 1))
             coefficients[[ACOUSTIC, OLD_LM, LENGTH], 0] = 1, own.lm_scale, own.wi_penalty

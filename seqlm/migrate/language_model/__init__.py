@@ -89,7 +89,8 @@ def _model(draft: Draft, marked: Marked) -> Model:
     size = len(marked.vocabulary.id_to_word)
     if not 0 <= size - output.size <= 5:
         raise InputError(f"the network has {output.size} outputs, which are not its tokens")
-    lines, weights = ["input type=word name=ids"], {}
+    lines = ["input type=word name=ids"]
+    weights: dict[str, np.ndarray] = {}
     for part in draft.parts:
         own, fields = dict(part.weights), dict(part.fields)
         if part.kind == "projection":

@@ -44,9 +44,11 @@ def _sources(nodes: Any) -> Iterator[str]:
     """A reference to another layer is `[name, node, tensor]`, at a depth that varies by release."""
     if isinstance(nodes, list) and len(nodes) > 2 and [*map(type, nodes[:3])] == [str, int, int]:
         yield nodes[0]
-    elif isinstance(nodes, dict | list):
-        is_dict = isinstance(nodes, dict)
-        for item in [v for k, v in nodes.items() if k != "mask"] if is_dict else nodes:
+    elif isinstance(nodes, dict):
+        for key, item in nodes.items():
+            yield from _sources(item) if key != "mask" else ()
+    elif isinstance(nodes, list):
+        for item in nodes:
             yield from _sources(item)
 
 
@@ -86,7 +88,7 @@ class _Walk:
             return [self.draft.add(Part(name, "add", value[0].size, [p[0] for p in inputs]))]
         if len(inputs) == 1 and (kind == "InputLayer" or kind in _IDLE_WHEN_PREDICTING):
             return value
-        if len(inputs) == 1 and (part := self._part(name, kind, config, value)):
+        if len(inputs) == 1 and (part := self._part(name, str(kind), config, value)):
             return [part]
         raise InputError(f"seqlm has no layer that computes what {name}, a {kind}, did")
 

@@ -183,7 +183,8 @@ def _dl4mt(by_name: dict[str, Piece], draft: Draft) -> None:
         ] if (
             "ff_logit_ctx" not in by_name
             and a.bias is not None
-            and np.shape(b.bias) == a.bias.shape
+            and b.bias is not None
+            and b.bias.shape == a.bias.shape
         ):
             embedding = draft.embedding(table.name, table.values)
             inputs = [draft.recurrent(layer, [embedding]), embedding]

@@ -15,7 +15,7 @@ from seqlm.migrate.readers.unpickling import PERSISTENT_ID, Placeholder, Unpickl
 Storages = Callable[[Any], np.ndarray]
 """Gives the flat array that a persistent id stands for."""
 
-_STORAGE_TYPES = {
+_STORAGE_TYPES: dict[str, Any] = {
     "Half": "<f2",
     "Float": "<f4",
     "Double": "<f8",

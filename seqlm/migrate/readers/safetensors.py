@@ -1,7 +1,7 @@
 """The safetensors format."""
 
 import json
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from seqlm.migrate.checkpoint import Checkpoint, array_from_bytes
 from seqlm.migrate.limits import Allowance
 from seqlm.migrate.readers.binary import BFLOAT16, widened
 
-_DTYPES = {
+_DTYPES: dict[str, Any] = {
     "BOOL": "?",
     "BF16": BFLOAT16,
     "C64": "<c8",

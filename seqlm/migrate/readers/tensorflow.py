@@ -22,7 +22,7 @@ Message = dict[int, list[Any]]
 """The values of each field, by its number in TensorFlow's .proto files."""
 
 _FOOTER, _MAGIC = 48, bytes.fromhex("57fb808b247547db")
-_DTYPES = {
+_DTYPES: dict[int, Any] = {
     1: "<f4",
     2: "<f8",
     3: "<i4",
@@ -148,7 +148,7 @@ def _message(data: bytes) -> Message:
     stream, fields = Cursor(data), defaultdict(list)
     while not stream.at_end():
         number, encoding = divmod(_varint(stream), 8)
-        value: int | bytes = _varint(stream) if encoding in (0, 2) else 0
+        value: Any = _varint(stream) if encoding in (0, 2) else 0
         if encoding:
             value = stream.take({1: 8, 2: value, 5: 4}[encoding])
         fields[number].append(value)

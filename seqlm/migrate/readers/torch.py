@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Literal
 
 import numpy as np
 
@@ -28,7 +28,7 @@ def read_torch_archive(
 ) -> None:
     """`contents` gives a member by its name within the archive's one folder."""
     checkpoint.format = "PyTorch archive"
-    order = ">" if contents("byteorder") == b"big" else "<"
+    order: Literal["<", ">"] = ">" if contents("byteorder") == b"big" else "<"
     storage = cache(contents)
 
     def fetch(reference: Any) -> tuple[np.ndarray, None]:
