@@ -1,9 +1,10 @@
-"""Keep the abbreviations that work in TheanoLM, and that seqlm's own options make ambiguous."""
+"""Keep the abbreviations that TheanoLM or a release took, and that later options make ambiguous."""
 
-# For each such option, the shortest form that TheanoLM accepts.
+# For each such option, the shortest form that was accepted.
 _SHORTEST = {
     "train": {
         "--architecture": "--a",
+        "--checkpoint-interval": "--ch",
         "--cost": "--c",
         "--exclude-unk": "--e",
         "--learning-rate": "--le",
@@ -12,7 +13,8 @@ _SHORTEST = {
         "--stopping-criterion": "--st",
         "--weights": "--w",
     },
-    "score": {"--exclude-unk": "--e"},
+    "score": {"--contexts": "--c", "--exclude-unk": "--e", "--profile": "--p"},
+    "convert": {"--force": "--f"},
     "decode": {
         "--max-tokens-per-node": "--m",
         "--recombination-order": "--r",

@@ -8,6 +8,7 @@ import aesara
 import aesara.tensor as at
 
 from seqlm.core.errors import ArgumentError
+from seqlm.core.messages import warn
 from seqlm.engine.parameters import Parameters
 from seqlm.engine.variables import Shared, Tensor
 from seqlm.network.noise import Noise, sampled_logits
@@ -20,6 +21,10 @@ class Mode:
 
     minibatch: bool = True
     nce: bool = False
+
+    def __post_init__(self) -> None:
+        if self.nce:
+            warn("Mode(nce=True) changes nothing: NCECost works with every softmax network")
 
 
 class SymbolicInterface:

@@ -67,7 +67,9 @@ class Learner:
         ):
             arrays = [variable, *(aesara.shared(array, borrow=True) for array in fixed)]
             updates += zip(
-                arrays, ops.update(gradient, step, arrays, None, at.as_tensor(True)), strict=True
+                arrays,
+                ops.update(gradient, step, arrays, None, at.as_tensor(np.True_)),
+                strict=True,
             )
         return updates
 

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 _TUNED_TOKENS, _TUNED_UPDATES = 929_589, 1328  # in an epoch of Penn Treebank
 _CHARACTERS_IN_A_WORD = 5
-_LEAST_UPDATES = 300
+_LEAST_UPDATES = 1000
 _NOISE_SAMPLES = 500
 
 _ARCHITECTURE = """\

@@ -52,3 +52,16 @@ def test_a_device_may_take_both_outputs(command):
 )
 def test_theanolms_abbreviations_keep_their_meaning(command, arguments, meant):
     assert meant in command(*arguments.split()).err
+
+
+@pytest.mark.parametrize(
+    ("name", "short", "flag"),
+    [
+        ("score", "--c", "--contexts"),
+        ("score", "--pr", "--profile"),
+        ("train", "--ch", "--checkpoint-interval"),
+        ("convert", "--for", "--force"),
+    ],
+)
+def test_a_later_option_spoils_no_abbreviation(command, name, short, flag):
+    assert command(name, short).err == command(name, flag).err

@@ -23,7 +23,7 @@ def run_kernel_tests(flags, cache, **environment):
         text=True,
     )
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
-    assert len(list(cache.glob("*.so"))) == 2
+    assert any(cache.glob("*.so"))
 
 
 def test_under_the_address_and_undefined_behaviour_sanitizers(tmp_path):

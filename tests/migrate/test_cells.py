@@ -9,7 +9,7 @@ import pytest
 
 import seqlm
 from seqlm import ArgumentError, InputError, SeqlmWarning
-from seqlm.migrate import load_cell
+from seqlm.migrate import build_cell, load_cell
 from tests import models, reference
 from tests.migrate.files import random_arrays, saved_hdf5, saved_npz, saved_pickle
 from tests.reference import sigmoid
@@ -237,3 +237,33 @@ def test_a_language_models_reversed_layer_is_remarked_on(tmp_path):
     network = models.build(models.describe("lstm size=4 reverse_time=true"))
     with pytest.warns(SeqlmWarning, match="ran backwards"):
         load_cell(models.save(network, tmp_path / "a.h5"))
+
+
+def test_a_home_made_lstm_is_built_from_a_description():
+    w, u, b, _ = weights(4)
+    named = {"gates": "fiog", "input_weights": "Wx", "step_weights": "Wh", "bias": "b"}
+    cell = build_cell({"Wx": w.T, "Wh": u.T, "b": b}, transposed=True, **named)
+    assert_computes(cell, lstm("fiog", w, u, b))
+
+
+def test_a_home_made_gru_may_have_an_array_for_each_gate():
+    w, u, b, _ = weights(3)
+    stored = {"U": w, "W": u, "b": b}
+    arrays = {
+        f"{n}_{g}": a for n, array in stored.items() for g, a in by_gate("zrn", array).items()
+    }
+    input_weights, step_weights, bias = ([f"{n}_{gate}" for gate in "zrn"] for n in stored)
+    named = {"input_weights": input_weights, "step_weights": step_weights, "bias": bias}
+    cell = build_cell(arrays, "zrn", update_keeps_state=True, reset_after=False, **named)
+    assert_computes(cell, gru("zrn", w, u, b, after=False))
+
+
+def test_several_cells_can_share_one_set_of_parameters():
+    params, (w, u, b, _) = seqlm.Parameters(), weights(4)
+    for name in ("first", "second"):
+        arrays = {"kernel": np.vstack([w, u]), "b": b}
+        named = {"input_weights": "kernel", "step_weights": None, "bias": "b"}
+        cell = build_cell(arrays, "ifog", params=params, name=name, **named)
+        assert cell.params is params
+        assert_computes(cell, lstm("ifog", w, u, b))
+    assert len(params) == 6
