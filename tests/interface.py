@@ -40,8 +40,8 @@ def describe(name, item):
 
 
 def interface():
-    """A class's members count if the manual names them."""
-    seen, documented = set(), manual_names()
+    """A class's members count if the manual names them, or the record has them."""
+    seen, documented, recorded = set(), manual_names(), set(RECORD.read_text("utf-8").splitlines())
     for name, item in public_objects().items():
         if id(item) in seen or inspect.ismodule(item):
             yield name
@@ -52,7 +52,9 @@ def interface():
             owner = next((cls for cls in item.__mro__ if member in vars(cls)), object)
             exported_base = owner is not item and id(owner) in map(id, public_objects().values())
             is_own = owner.__module__.startswith("seqlm") and not exported_base
-            if is_own and member in documented and member[0] != "_":
+            if f"{name}.{member}" in recorded or (
+                is_own and member in documented and member[0] != "_"
+            ):
                 yield from describe(f"{name}.{member}", getattr(item, member))
     for command in commands._COMMANDS:
         parser = commands._parser(command)._subparsers._group_actions[0].choices[command]

@@ -1,18 +1,69 @@
 """The manual's examples run, its links lead somewhere, and it leaves no public name out."""
 
+import doctest
+import os
 import re
+import shutil
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
 
 import pytest
 
+import seqlm
+from tests import models
 from tests.interface import PAGES, ROOT, manual_names, public_objects
+from tests.training.project import sentences, write
+
+PACKAGE, MIGRATED = Path(seqlm.__file__).parent, ROOT / "tests/migrate/data"
+WITH_DOCTESTS = [
+    path for path in sorted(PACKAGE.rglob("*.py")) if ">>> " in path.read_text("utf-8")
+]
+# The commands of the other pages need a recognizer, a cluster, a corpus or a checkout.
+WITH_COMMANDS = {"README.md", "migration.md", "scoring.md", "training.md", "tutorial.md"}
+NOT_RUN = re.compile(r"bootstrap\.sh|early\.npz|import safetensors\.torch|ranks\.share")
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/guide.md"])
-def test_examples_run(page, tmp_path, monkeypatch):
+def examples(page):
+    blocks = re.findall(r"```(python|sh)\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    runs = {"python": True, "sh": page.name in WITH_COMMANDS}
+    return [(kind, text) for kind, text in blocks if runs[kind] and not NOT_RUN.search(text)]
+
+
+def provide_files(folder, with_model):
+    for seed, name in enumerate(["train", "valid", "test"]):
+        write(folder / f"{name}.txt", [*sentences(30, seed), *models.SENTENCES])
+    write(folder / "glove.txt", ["the 0.1 0.2", "cat 0.3 0.4"])
+    write(folder / "utterance.slf", ["J=0 S=0 E=1 W=the a=-1 l=-1", "J=1 S=1 E=2 W=cat a=-2 l=-4"])
+    shutil.copy(MIGRATED / "python2-instance.pkl", folder / "best_model.pkl")
+    shutil.copy(MIGRATED / "models/torch-tied.pt", folder / "lstm.pt")
+    shutil.copy(MIGRATED / "models/words.txt", folder)
+    if with_model:
+        models.save(models.build(), folder / "model.h5")
+
+
+@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
+def test_examples_run(page, tmp_path):
+    commands, program = (
+        "".join(t for k, t in examples(page) if k == kind) for kind in ("sh", "python")
+    )
+    provide_files(tmp_path, with_model="seqlm train model.h5" not in commands)
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    for command in (["bash", "-ec", commands], [sys.executable, "-c", program]):
+        done = subprocess.run(
+            command, cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("path", WITH_DOCTESTS, ids=lambda path: str(path.relative_to(PACKAGE)))
+def test_docstring_examples_print_what_they_say(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
-    assert examples
-    exec(compile("\n".join(examples), page, "exec"), {})
+    name = ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
+    failed, tried = doctest.testmod(import_module(name.removesuffix(".__init__")))
+    assert tried
+    assert not failed
 
 
 def test_links_lead_to_files():

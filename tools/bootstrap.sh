@@ -11,11 +11,11 @@ case "${1:-}" in
 esac
 
 suitable_python() {
-    local python supported='import ensurepip, sys; sys.exit(not (3, 10) <= sys.version_info < (3, 13))'
-    for python in ${PYTHON:-} python3 python3.1{2,1,0} "${PYENV_ROOT:-$HOME/.pyenv}"/versions/3.1[0-2]*/bin/python; do
+    local python supported='import ensurepip, sys; sys.exit(sys.version_info < (3, 10))'
+    for python in ${PYTHON:-} python3 python3.1{4,3,2,1,0} "${PYENV_ROOT:-$HOME/.pyenv}"/versions/3.1[0-4]*/bin/python; do
         "$python" -c "$supported" 2>/dev/null && echo "$python" && return
     done
-    echo "seqlm needs Python 3.10, 3.11 or 3.12 with its venv module; set PYTHON to one" >&2
+    echo "seqlm needs Python 3.10 or later with its venv module; set PYTHON to one" >&2
     return 1
 }
 

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from seqlm import ArgumentError, InputError
+from seqlm import ArgumentError, InputError, open_state
 from seqlm.inference.predictor import KernelPredictor
 from seqlm.model.layers import LAYER_TYPES
 from seqlm.network.opening import as_predictor, open_predictor
@@ -32,6 +32,11 @@ def test_every_type_of_layer_is_tried():
     assert set(re.findall(r"layer type=(\w+)", "".join(MODELS.values()))) == set(LAYER_TYPES)
 
 
+def opened(path, **options):
+    with open_state(path) as state:
+        return open_predictor(state, **options)
+
+
 def results(predictor):
     """Of two stretches, the second from the state that the first left."""
     states = np.zeros((4, predictor.state_size), predictor.dtype)
@@ -52,7 +57,7 @@ def test_the_kernels_give_what_the_graph_gives(name, tmp_path):
     network = build(MODELS[name], vocabulary, dtype=dtype, exclude_unk=exclude_unk)
     path = save(network, tmp_path / "model.h5")
     kernels, rounded = (
-        open_predictor(path, exclude_unk=exclude_unk, precision=precision)
+        opened(path, exclude_unk=exclude_unk, precision=precision)
         for precision in (None, "int8")
     )
     assert isinstance(kernels, KernelPredictor)
@@ -66,7 +71,7 @@ def test_the_kernels_give_what_the_graph_gives(name, tmp_path):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_nothing_to_score_is_no_error(name, tmp_path):
-    predictor = open_predictor(save(build(MODELS[name]), tmp_path / "model.h5"))
+    predictor = opened(save(build(MODELS[name]), tmp_path / "model.h5"))
     assert predictor.score_sequence([3]).shape == predictor.score_sequence([]).shape == (0,)
     if not predictor.causal:
         with pytest.raises(ArgumentError, match="bidirectional"):
@@ -91,6 +96,6 @@ def test_nothing_to_score_is_no_error(name, tmp_path):
     ],
 )
 def test_no_wrong_shape_or_index_reaches_a_kernel(misuse, message, tmp_path):
-    predictor = open_predictor(save(build(LSTM), tmp_path / "model.h5"))
+    predictor = opened(save(build(LSTM), tmp_path / "model.h5"))
     with pytest.raises(InputError, match=message):
         misuse(predictor, predictor.start(2))
