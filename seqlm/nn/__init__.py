@@ -5,6 +5,7 @@ from seqlm.nn.cell import Cell
 from seqlm.nn.composite import BidirectionalCell, ResidualCell, StackedCell
 from seqlm.nn.layers import Dense, Dropout, Embedding
 from seqlm.nn.montecarlo import monte_carlo_logprobs
+from seqlm.nn.penalties import activation_penalty
 from seqlm.nn.recurrent import GRUCell, LSTMCell, RNNCell
 from seqlm.nn.softmax import Softmax
 from seqlm.nn.unrolling import unroll
@@ -25,6 +26,7 @@ __all__ = [
     "StackedCell",
     "VariationalDropoutCell",
     "ZoneoutCell",
+    "activation_penalty",
     "initializers",
     "monte_carlo_logprobs",
     "unroll",

@@ -162,6 +162,10 @@ class _Restraints:
     weight_decay: Annotated[
         float | None, AMOUNT, "shrink the weights by this times the rate at each update"
     ] = None
+    activation_penalty: Annotated[
+        float, AMOUNT, "the cost of the mean square of the output layer's inputs"
+    ] = 0.0
+    change_penalty: Annotated[float, AMOUNT, "the same of their change from step to step"] = 0.0
 
 
 @dataclass(kw_only=True)

@@ -51,6 +51,7 @@ def update(
         _cost(options, network, corpus),
         _optimizer(options, learning_rate),
         file_weights=[*options.weights, *[1.0] * unweighted],
+        activation_penalties=(options.activation_penalty, options.change_penalty),
         carry_state=options.stream,
         precision=options.precision,
         profile=profile,

@@ -1,4 +1,4 @@
-"""`--recipe recommended`: the settings that reach 79.9 on Penn Treebank, scaled to other texts."""
+"""`--recipe recommended`: settings that were tuned on Penn Treebank, scaled to other texts."""
 
 import logging
 from typing import Any
@@ -35,10 +35,10 @@ def recommended_architecture(corpus: Corpus, vocabulary: Vocabulary) -> Architec
     has_classes = vocabulary.num_classes() < vocabulary.num_shortlist_words()
     description = _ARCHITECTURE.format(
         input="class" if has_classes else "word",
-        units=_within(32, 16 * round(25 * size**0.25), 1024),
+        units=_within(32, 16 * round(32 * size**0.25), 1024),
         words=0 if _is_spelled(corpus) else round(0.1 * dropout, 2),
-        edges=round(0.35 * dropout, 2),
-        states=round(0.2 * dropout, 2),
+        edges=round(0.45 * dropout, 2),
+        states=round(0.25 * dropout, 2),
     )
     return Architecture.from_description(description.splitlines())
 
@@ -52,12 +52,14 @@ def recommended_options(options: Options, corpus: Corpus, network: Network) -> O
         optimization_method="adam",
         validation_frequency=_within(1, round(size**0.5), 10),
         patience=-1,
+        activation_penalty=2.0,
+        change_penalty=1.0,
         **_cost(network),
     )
     if options.stream:
         options = options.with_defaults(sequence_length=100 if _is_spelled(corpus) else 35)
     updates = len(batches(options, corpus, vocabulary, seed=0))
-    epochs = max(round(18 * min(size**-0.3, 1)), 2, -(-_LEAST_UPDATES // updates))
+    epochs = max(round(32 * min(size**-0.3, 1)), 2, -(-_LEAST_UPDATES // updates))
     options, rate = options.with_defaults(max_epochs=epochs), DEFAULT_LEARNING_RATE
     if options.optimization_method == "adam":
         rate = round(0.004 * min(size**-0.15, 2.5), 4)

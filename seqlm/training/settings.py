@@ -18,7 +18,7 @@ _REMEMBERED = """
     gradient_decay_rate sqr_gradient_decay_rate numerical_stability_term ema_momentum average_from
     gradient_normalization global_clipnorm clipnorm clipvalue l1_regularization l2_regularization
     weight_decay cost num_noise_samples noise_distribution noise_dampening noise_sharing exclude_unk
-    validation_frequency validation_samples patience
+    validation_frequency validation_samples patience activation_penalty change_penalty
 """
 # With another of these, the stored place or the best perplexity would mean something else.
 _FIXED = ("stream", "exclude_unk")

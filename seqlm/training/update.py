@@ -16,6 +16,7 @@ from seqlm.engine.devices import devices_of
 from seqlm.engine.parameters import Parameters
 from seqlm.kernels import bfloat16
 from seqlm.model.groups import CARRIED_STATE
+from seqlm.nn import activation_penalty
 from seqlm.optim import Optimizer
 from seqlm.text import Batch
 from seqlm.training.costs import CrossEntropyCost
@@ -35,6 +36,7 @@ class BatchUpdate:
         optimizer: Optimizer,
         *,
         file_weights: Iterable[float] = (),
+        activation_penalties: tuple[float, float] = (0.0, 0.0),
         carry_state: bool = False,
         precision: str = "float32",
         profile: Any = None,
@@ -45,6 +47,7 @@ class BatchUpdate:
         given = [check_number("a weight", weight, 0) for weight in file_weights]
         self._dtype = self._network.params.dtype
         self._file_weights = np.array(given, self._dtype) if set(given) - {1} else None
+        self._activation_penalties = activation_penalties
         self._widths = self._network.recurrent_state_size if carry_state else []
         self._carried: list[np.ndarray] = []  # of the whole batch
         self._rounds = precision == "bfloat16" and _can_round(self._network.params)
@@ -101,8 +104,10 @@ class BatchUpdate:
             words, None, mask=mask, state=tuple(state) or None, training=True
         )
         objective = loss = cost.loss(features, classes, weights)
+        if any(self._activation_penalties):
+            objective += activation_penalty(features, *self._activation_penalties, weights)
         if self._file_weights is not None:  # or the mean would cancel them
-            objective = loss * (weights.sum() / at.maximum(count, 1).astype(self._dtype))
+            objective *= weights.sum() / at.maximum(count, 1).astype(self._dtype)
         optimizer.data_parallel = True
         trained = {path: v for path, v in network.params.items() if path not in network.frozen}
         updates = optimizer.updates(cost.penalized(objective), trained, tokens=count)

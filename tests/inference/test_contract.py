@@ -57,8 +57,7 @@ def test_the_kernels_give_what_the_graph_gives(name, tmp_path):
     network = build(MODELS[name], vocabulary, dtype=dtype, exclude_unk=exclude_unk)
     path = save(network, tmp_path / "model.h5")
     kernels, rounded = (
-        opened(path, exclude_unk=exclude_unk, precision=precision)
-        for precision in (None, "int8")
+        opened(path, exclude_unk=exclude_unk, precision=precision) for precision in (None, "int8")
     )
     assert isinstance(kernels, KernelPredictor)
     graph = results(as_predictor(network))

@@ -185,6 +185,7 @@ def test_what_cannot_be_exact_is_refused(added, options, message):
     assert not Path("model.h5").exists()
 
 
+@pytest.mark.filterwarnings("always::seqlm.core.errors.SeqlmWarning")
 def test_the_command_prints_the_network_and_shows_a_wrong_order(capsys):
     command = ["convert", f"{MODELS}/torch-lstm.pt", "--language-model", "--eos", "<eos>"]
     command += ["--check", f"{MODELS}/text.txt", "--vocabulary"]

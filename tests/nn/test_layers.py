@@ -83,3 +83,11 @@ def test_what_is_no_initializer_is_refused(params, mistake):
 @pytest.mark.parametrize("kind", [nn.LSTMCell, nn.GRUCell, nn.RNNCell])
 def test_a_copied_cell_is_still_fused(params, kind):
     assert copy.deepcopy(kind(params, "cell", 2, 2)).fused() is not None
+
+
+def test_the_activation_penalty_is_a_mean_over_the_real_tokens(xs, mask):
+    rows = [xs[:length, column] for column, length in enumerate(mask.sum(0))]
+    total = sum(2 * (row**2).sum() + 0.5 * (np.diff(row, axis=0) ** 2).sum() for row in rows)
+    found = nn.activation_penalty(xs, 2, 0.5, mask).eval()
+    assert found == pytest.approx(total / mask.sum() / xs.shape[2])
+    assert nn.activation_penalty(xs[:1], 3, 1).eval() == pytest.approx(3 * (xs[0] ** 2).mean())

@@ -1,3 +1,4 @@
+import aesara
 import aesara.tensor as at
 import numpy as np
 import pytest
@@ -129,3 +130,16 @@ def test_frozen_layers_stay():
     network = models.build(models.describe("lstm size=7 frozen=true"))
     _, gradients = step(CrossEntropyCost(network), batch_for(network))
     assert {path.split("/")[1] for path, moved in gradients.items() if moved.any()} == {"p", "out"}
+
+
+def test_activation_penalties_change_the_gradients_and_not_the_reported_loss():
+    network = models.build(models.LSTM, dtype="float64")
+    cost, batch = CrossEntropyCost(network), batch_for(network)
+    plain, before = step(cost, batch)
+    penalized, after = step(cost, batch, activation_penalties=(2.0, 1.0))
+    features, _ = network.forward(batch.input_ids, mask=batch.target_mask)
+    penalty = seqlm.nn.activation_penalty(features, 2, 1, batch.target_mask)
+    expected = aesara.grad(penalty, [*network.params.values()], disconnected_inputs="ignore")
+    assert penalized.loss == pytest.approx(plain.loss)
+    for path, gradient in zip(network.params, seqlm.function([], expected)(), strict=True):
+        np.testing.assert_allclose(after[path] - before[path], gradient, atol=1e-10)

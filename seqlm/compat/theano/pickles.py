@@ -12,10 +12,11 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
+from aesara.misc.pkl_utils import PersistentSharedVariableID
 
 from seqlm.compat.facades import FacadeFinder
 
-__all__ = ["CompatUnpickler", "PersistentNdarrayLoad", "load"]
+__all__ = ["CompatUnpickler", "PersistentNdarrayLoad", "dump", "load"]
 
 # Aesara has these classes, but with other attributes.
 _MACHINERY = (
@@ -151,6 +152,28 @@ class PersistentNdarrayLoad:
 def load(f: Any, persistent_load: Any = PersistentNdarrayLoad) -> Any:
     """Read what `pkl_utils.dump` wrote."""
     with zipfile.ZipFile(f) as archive:
-        unpickler: Any = CompatUnpickler(io.BytesIO(archive.read("pkl")))
-        unpickler.persistent_load = persistent_load(archive)
-        return unpickler.load()
+        find = persistent_load(archive)
+
+        class Unpickler(CompatUnpickler):
+            def persistent_load(self, name: Any) -> Any:
+                return find(name)
+
+        return Unpickler(io.BytesIO(archive.read("pkl"))).load()
+
+
+def dump(
+    obj: Any,
+    file_handler: Any,
+    protocol: int = pickle.DEFAULT_PROTOCOL,
+    persistent_id: Any = PersistentSharedVariableID,
+) -> None:
+    """Aesara's assigns to `Pickler.persistent_id`, which Python 3.13.0 does not allow."""
+    with zipfile.ZipFile(file_handler, "w", zipfile.ZIP_DEFLATED) as archive:
+        set_aside, pickled = persistent_id(archive), io.BytesIO()
+
+        class Pickler(pickle.Pickler):
+            def persistent_id(self, value: Any) -> Any:
+                return set_aside(value)
+
+        Pickler(pickled, protocol).dump(obj)
+        archive.writestr("pkl", pickled.getvalue())

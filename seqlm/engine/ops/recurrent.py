@@ -70,7 +70,8 @@ class Recurrent(_RecurrentOp):
             return stepping.step(self.cell, weights, masked(x, given.input_mask), state, masks)
 
         state, changes = (given.hidden, given.memory)[: self.states], given[-2:][: self.states]
-        outputs, final = stepping.scan_steps(step, given.x, state, given.mask, changes)
+        used = [weight for weight in weights if weight is not None]
+        outputs, final = stepping.scan_steps(step, given.x, state, given.mask, changes, used=used)
         return [outputs, *final]
 
     def infer_shape(self, fgraph: Any, node: Any, shapes: list[Any]) -> list[Any]:

@@ -70,10 +70,12 @@ def scan_steps(
     mask: Tensor | None,
     changes: Masks,
     recompute: bool = False,
+    used: Tensors = (),
 ) -> tuple[Tensor, Tensors]:
     """The outputs and the final state, from `take_step(x, state)` at each real step.
 
     For each state, `changes` is None or (time, batch, size), and zero where zoneout holds it.
+    `used` names results of other Ops that the step uses. Unnamed, those would get no gradient.
     """
     time, batch = x.shape[0], x.shape[1]
     real = at.ones((time, batch), "bool") if mask is None else mask
@@ -88,28 +90,30 @@ def scan_steps(
         return [at.switch(real[:, None], value, otherwise) for value, otherwise in pairs]
 
     def stretch(*arguments: Tensor) -> list[Tensor]:
-        return _scan(one_step, arguments[: len(sequences)], arguments[len(sequences) :])
+        return _scan(one_step, arguments[: len(sequences)], arguments[len(sequences) :], used)
 
     if recompute:
         length = at.maximum(at.sqrt(time.astype("float64")).astype("int64"), 1)
         count = time // length + 1
         cut = [_cut(_pad(sequence, count * length), count, length) for sequence in sequences]
-        outputs, *final = _scan(stretch, cut, state)
+        outputs, *final = _scan(stretch, cut, state, used)
         outputs = outputs.reshape((count * length, batch, outputs.shape[3]))
     else:
         padded = [_pad(sequence, at.maximum(time, 1)) for sequence in sequences]
-        outputs, *final = _scan(one_step, padded, state)
+        outputs, *final = _scan(one_step, padded, state, used)
     return outputs[:time], final
 
 
-def _scan(step: Callable[..., list[Tensor]], sequences: Tensors, carry: Tensors) -> list[Tensor]:
+def _scan(
+    step: Callable[..., list[Tensor]], sequences: Tensors, carry: Tensors, used: Tensors
+) -> list[Tensor]:
     """The first result of every step, and the other results of the last."""
 
     def loosely_typed(*arguments: Tensor) -> list[Tensor]:
-        return [_loose(result) for result in step(*arguments)]
+        return [_loose(result) for result in step(*arguments[: len(sequences) + len(carry)])]
 
     (outputs, *carried), updates = aesara.scan(
-        loosely_typed, list(sequences), [None, *map(_loose, carry)], mode=fast_mode()
+        loosely_typed, list(sequences), [None, *map(_loose, carry)], list(used), mode=fast_mode()
     )
     if updates:
         raise ArgumentError("a cell's step must not draw random numbers of its own; use its masks")

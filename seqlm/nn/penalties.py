@@ -1,0 +1,31 @@
+"""Costs on what a layer puts out, to add to a loss."""
+
+from typing import Any
+
+import aesara.tensor as at
+import numpy as np
+
+from seqlm.core.checks import check_number
+from seqlm.engine.variables import Tensor, as_tensor, divisor
+
+
+def activation_penalty(
+    outputs: Any, size: float = 0.0, change: float = 0.0, weights: Any = None
+) -> Tensor:
+    """AR and TAR (Merity et al., 2017) for (time, batch, units) outputs, as a mean over the tokens.
+
+    A token costs `size` times the mean square of its outputs, and `change` times that of their
+    difference from the step before. `weights` is (time, batch), and zero on padding.
+    """
+    outputs = as_tensor("outputs", outputs, ndim=3)
+    dtype = outputs.dtype
+    weights = at.ones(outputs.shape[:2]) if weights is None else weights
+    weights = as_tensor("weights", weights, dtype, ndim=2)
+    total = at.zeros((), dtype)
+    for name, factor, values, counted in (
+        ("size", size, outputs, weights),
+        ("change", change, outputs[1:] - outputs[:-1], weights[1:]),
+    ):
+        if check_number(name, factor, 0):
+            total += np.array(factor, dtype) * (at.square(values) * counted[:, :, None]).sum()
+    return total / (divisor(weights) * outputs.shape[2].astype(dtype))
