@@ -26,7 +26,7 @@ def run_kernel_tests(flags, cache, **environment):
     assert any(cache.glob("*.so"))
 
 
-def test_under_the_address_and_undefined_behaviour_sanitizers(tmp_path):
+def test_under_the_sanitizers(tmp_path):
     runtimes = [
         subprocess.check_output(["g++", f"-print-file-name={name}"], text=True).strip()
         for name in ("libasan.so", "libstdc++.so")

@@ -15,6 +15,7 @@ from seqlm.engine.ops.base import FusedOp
 from seqlm.engine.ops.grouped import GroupedProduct, StackedProduct
 from seqlm.engine.ops.lookup import AddRows
 from seqlm.engine.ops.penalty import squared_norm
+from seqlm.engine.ops.sampled import SampledLosses
 from seqlm.engine.streams import RandomStreams
 from tests.engine.xla.support import compilations, strict
 
@@ -98,7 +99,8 @@ def test_every_fused_op_has_a_lowering():
         kinds += kind.__subclasses__()
     concrete = [k for k in kinds if not k.__subclasses__() and not hasattr(k, "runs_on_host")]
     assert len(concrete) > 10
-    assert [k for k in concrete if k not in tracing._lowerings] == []
+    # On a device, a cost builds the plain form of its sampled losses.
+    assert [k for k in concrete if k not in tracing._lowerings] == [SampledLosses]
 
 
 SLOW = [pytest.param(g, marks=pytest.mark.slow) for g in (reductions, indexing, loops, fused)]
