@@ -9,15 +9,15 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
-import numpy as np
-
 from seqlm.engine import mends
 from seqlm.engine.mends.loading import NEEDLESS_NOTICES, STAND_INS
 from seqlm.engine.mends.numpy2 import USE_OLD_NAMES, give_old_names
 from seqlm.engine.mends.patching import MODULE_MENDS, on_load
 from seqlm.engine.mends.postponed import replaced
 
-_SCAN_COMPILES = sys.version_info < (3, 12) and np.__version__.startswith("1.")
+
+def _scan_compiles() -> bool:
+    return sys.version_info < (3, 12) and import_module("numpy").__version__.startswith("1.")
 
 
 class _MendingFinder:
@@ -26,7 +26,7 @@ class _MendingFinder:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name == "aesara.scan.scan_perform_ext" and not _SCAN_COMPILES:
+        if name == "aesara.scan.scan_perform_ext" and not _scan_compiles():
             raise ImportError("scan's C extension does not compile; it has a Python version")
         watched = name in MODULE_MENDS or name in STAND_INS or USE_OLD_NAMES.fullmatch(name)
         spec = PathFinder.find_spec(name, path) if watched else None
