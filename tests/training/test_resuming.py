@@ -142,3 +142,14 @@ def test_a_file_of_format_version_1_opens_scores_and_resumes(project, command):
     )
     project.train(*texts, "--optimization-method=adam", "--ema-momentum=0.5", "--max-updates=30")
     np.testing.assert_allclose(history(project.model).validation["cost"][-1], 7.74279, 1e-4)
+
+
+def test_a_file_of_format_version_2_opens_scores_and_resumes(project, command):
+    def scores():
+        return seqlm.load(project.model).score(["the cat purrs", "the hen"])
+
+    shutil.copy(FIXTURES / "trained-v2.h5", project.model)
+    np.testing.assert_allclose(scores(), [-41.41647, -19.11237], 1e-5)
+    options = "--training-set", FIXTURES / "trained-v1.txt", "--characters", "--max-updates=12"
+    assert command("train", project.model, *options).status == 0
+    np.testing.assert_allclose(scores(), [-39.84995, -18.52188], 1e-4)
