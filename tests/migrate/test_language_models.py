@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -185,7 +186,6 @@ def test_what_cannot_be_exact_is_refused(added, options, message):
     assert not Path("model.h5").exists()
 
 
-@pytest.mark.filterwarnings("always::seqlm.core.errors.SeqlmWarning")
 def test_the_command_prints_the_network_and_shows_a_wrong_order(capsys):
     command = ["convert", f"{MODELS}/torch-lstm.pt", "--language-model", "--eos", "<eos>"]
     command += ["--check", f"{MODELS}/text.txt", "--vocabulary"]
@@ -196,5 +196,6 @@ def test_the_command_prints_the_network_and_shows_a_wrong_order(capsys):
     assert "type=lstm name=rnn_l1 input=rnn_l0" in printed.err
     assert "guessing" not in printed.err
     Path("sorted.txt").write_text("\n".join(sorted(WORDS)))
+    warnings.simplefilter("always")
     main([*command, "sorted.txt"])
     assert "no better than guessing" in capsys.readouterr().err

@@ -12,7 +12,6 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
-from aesara.misc.pkl_utils import PersistentSharedVariableID
 
 from seqlm.compat.facades import FacadeFinder
 
@@ -165,9 +164,12 @@ def dump(
     obj: Any,
     file_handler: Any,
     protocol: int = pickle.DEFAULT_PROTOCOL,
-    persistent_id: Any = PersistentSharedVariableID,
+    persistent_id: Any = None,
 ) -> None:
     """Aesara's assigns to `Pickler.persistent_id`, which Python 3.13.0 does not allow."""
+    from aesara.misc.pkl_utils import PersistentSharedVariableID  # not before the flags are read
+
+    persistent_id = persistent_id or PersistentSharedVariableID
     with zipfile.ZipFile(file_handler, "w", zipfile.ZIP_DEFLATED) as archive:
         set_aside, pickled = persistent_id(archive), io.BytesIO()
 
