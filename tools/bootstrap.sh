@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Set up .venv in this checkout, and then run the demo, the tests or the linters.
+# Set up .venv in this checkout, or the folder in VENV, and then run the demo, the tests or the linters.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -19,11 +19,12 @@ suitable_python() {
     return 1
 }
 
-if [ ! -x .venv/bin/pip ]; then
+venv=${VENV:-$PWD/.venv}
+if [ ! -x "$venv/bin/pip" ]; then
     python=$(suitable_python)
-    "$python" -m venv .venv
+    "$python" -m venv "$venv"
 fi
-export PATH="$PWD/.venv/bin:$PATH"
+export PATH="$venv/bin:$PATH"
 pip install --quiet --disable-pip-version-check --editable ".$extras"
 
 case "$1" in
