@@ -38,6 +38,17 @@ def _power_of_arrays(base: Any, exponent: Any, sig: str | None = None) -> Any:
     return power(np.asarray(base), np.asarray(exponent))
 
 
+@around(at.basic, "roll")
+def _roll_nothing(roll: Original, x: Any, shift: Any, axis: int | None = None) -> Any:
+    """Aesara divides the shift by the axis's length, which may be zero."""
+    x = at.as_tensor_variable(x)
+    if axis is None:
+        return at.basic.roll(x.flatten(), shift, 0).reshape(x.shape, x.ndim)
+    before = (slice(None),) * (axis + x.ndim if axis < 0 else axis)
+    cut = -(shift % at.maximum(x.shape[axis], 1))
+    return at.join(len(before), x[(*before, slice(cut, None))], x[(*before, slice(0, cut))])
+
+
 @around(SliceConstant, "__init__")
 def _plain_bounds(init: Original, constant: Any, kind: Any, data: slice, name: Any = None) -> None:
     """Aesara converts only one of the three numbers, and takes the stop for the step."""

@@ -10,6 +10,7 @@ from aesara import config
 from aesara.graph import Apply, FunctionGraph
 from aesara.graph.rewriting.basic import FromFunctionNodeRewriter, PatternNodeRewriter
 from aesara.tensor.elemwise import Elemwise
+from aesara.tensor.shape import Shape
 from aesara.tensor.type import TensorType
 
 from seqlm.engine.mends.patching import Original, around
@@ -47,8 +48,8 @@ def _keep_types(
     transform: Original, rewriter: Any, fgraph: FunctionGraph, node: Apply, **options: Any
 ) -> Any:
     found = transform(rewriter, fgraph, node, **options)
-    if not found:
-        return found
+    if not found or _is_only_measured(fgraph, node):
+        return False
     pairs = found.items() if isinstance(found, Mapping) else zip(node.outputs, found, strict=False)
     return found if all(_can_stand_for(new, old) for old, new in pairs) else False
 
@@ -64,6 +65,13 @@ def _skip_failures(transform: Original, rewriter: Any, fgraph: FunctionGraph, no
         if config.on_opt_error in ("raise", "pdb"):
             raise
         return False
+
+
+def _is_only_measured(fgraph: FunctionGraph, node: Apply) -> bool:
+    """A result that asks for the node's shape keeps the node, which is then rewritten for ever."""
+    users = [user for output in node.outputs for user, _ in fgraph.clients.get(output, ())]
+    measures = (isinstance(getattr(user, "op", None), Shape) for user in users)
+    return isinstance(node.op, Elemwise) and bool(users) and all(measures)
 
 
 def _can_stand_for(new: Any, old: Any) -> bool:
