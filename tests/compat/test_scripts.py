@@ -20,6 +20,8 @@ BROADCAST_MORE = {
     "reverse(v).shape",
     "v.shape",
 }
+# Theano's value disagrees with finite differences. tests/engine/test_mends.py checks ours.
+WRONG_IN_THEANO = {"grad(grad(scan(lambda x, h: T.tanh(x + T.dot(h, q)), m, v), q), v)"}
 
 
 def results(text):
@@ -36,7 +38,8 @@ def compare(python, name, flags):
         if case in BROADCAST_MORE:
             facts["pattern"][0] = True
         assert found[case][0] == facts, case
-        np.testing.assert_allclose(found[case][1], numbers, rtol=1e-4, atol=1e-5, err_msg=case)
+        if case not in WRONG_IN_THEANO:
+            np.testing.assert_allclose(found[case][1], numbers, rtol=1e-4, atol=1e-5, err_msg=case)
 
 
 @pytest.mark.parametrize("name", SCRIPTS)
