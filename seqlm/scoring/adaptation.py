@@ -16,12 +16,12 @@ class Adaptation:
     """The keywords of `seqlm.load`. There is a `learner` under dynamic evaluation."""
 
     cache: int | None = None
-    cache_weight: float = 0.1
-    cache_sharpness: float = 12.0
+    cache_weight: float = 0.12
+    cache_sharpness: float = 15.0
     learner: "Learner | None" = None
     dynamic_rate: float = 1.0
-    dynamic_decay: float = 0.002
-    dynamic_steps: int = 10
+    dynamic_decay: float = 0.005
+    dynamic_steps: int = 20
     document_marker: str | None = None
 
     def __post_init__(self) -> None:

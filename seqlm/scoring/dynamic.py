@@ -22,8 +22,8 @@ from seqlm.network.network import Network
 from seqlm.scoring.sampler import draw
 
 _MADE_UP_BATCHES, _MADE_UP_STEPS, _MADE_UP_ROWS = 12, 20, 32
-_UNIT_RATE = 5e-5
-_DAMPING = 0.1  # of the mean size of a gradient, so that no rare weight takes huge steps
+_UNIT_RATE = 2e-4
+_DAMPING = 2.0  # of the mean size of a gradient, so that no rare weight takes huge steps
 
 
 class Learner:
