@@ -28,6 +28,8 @@ class _View(ModuleType):
     __slots__ = ("_module", "_views")
 
     def __init__(self, module: ModuleType, names: Mapping[str, object], views: Views) -> None:
+        super().__init__(module.__name__)  # before Python 3.11, only this makes the dict
+        vars(self).clear()
         super().__setattr__("_module", module)
         super().__setattr__("_views", views)
         exported = getattr(module, "__all__", None) or dir(module)

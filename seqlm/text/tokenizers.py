@@ -103,9 +103,9 @@ class SentencePiece(Tokenizer):
     @classmethod
     def from_file(cls, path: StrPath) -> "SentencePiece":
         """Take a `.model` file of SentencePiece's."""
-        tokenizer = cls(Path(path).read_bytes())
+        tokenizer = cls(content := Path(path).read_bytes())
         try:
-            first, *_ = tokenizer.spell("a")
+            first, *_ = tokenizer.spell("a") if content else ()  # some releases accept nothing
         except (InputError, RuntimeError, ValueError):
             raise InputError(f"{path}: expected a SentencePiece .model file") from None
         if not first.startswith(WORD_START):

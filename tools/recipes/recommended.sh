@@ -1,15 +1,9 @@
 #!/usr/bin/env bash
-# Variational dropout, a tied embedding, and Adam with weight decay at a rate that falls to zero.
-# BlackOut trains on a sample of the output words, which more than halves the time of an epoch.
+# `--recipe recommended`, scored as it is and while it adapts.
 source "$(dirname "$0")/common.sh"
 
-epochs=18
-schedule='{"class_name": "PolynomialDecay", "config": {"initial_learning_rate": 0.004,
-  "decay_steps": '$((epochs * $(updates_in_stream 20 35)))', "end_learning_rate": 0}}'
-
-train --stream --batch-size 20 --sequence-length 35 --max-epochs $epochs --patience -1 \
-    --optimization-method adam --learning-rate-schedule "$schedule" --weight-decay 0.04 \
-    --numerical-stability-term 1e-7 --global-clipnorm 1 --gradient-normalization 0 \
-    --cost blackout --num-noise-samples 500 --noise-distribution unigram --noise-sharing batch
+train --recipe recommended
 score --stream
-score --stream --mc-samples 20
+score --stream --cache 2000
+score --stream --dynamic
+score --stream --dynamic --cache 2000
