@@ -105,7 +105,7 @@ class SentencePiece(Tokenizer):
         """Take a `.model` file of SentencePiece's."""
         tokenizer = cls(content := Path(path).read_bytes())
         try:
-            first, *_ = tokenizer.spell("a") if content else ()  # some releases accept nothing
+            first, *_ = tokenizer.spell("a") if content else []  # some releases accept nothing
         except (InputError, RuntimeError, ValueError):
             raise InputError(f"{path}: expected a SentencePiece .model file") from None
         if not first.startswith(WORD_START):
