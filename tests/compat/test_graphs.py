@@ -14,6 +14,16 @@ def test_a_state_of_length_one_keeps_its_type(script):
     assert run.stdout == "[2. 4. 7.] [7.]\n", run.stderr
 
 
+def test_a_draw_without_its_update_leaves_the_state_alone(script):
+    run = script("""
+        import theano
+        from theano.tensor.shared_randomstreams import RandomStreams
+        draw = theano.function([], RandomStreams(1).uniform((3,)), no_default_updates=True)
+        print(list(draw()) == list(draw()))
+    """)
+    assert run.stdout == "True\n", run.stderr
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("g++"), reason="there is no compiler")
 def test_an_op_with_c_code_alone(script):

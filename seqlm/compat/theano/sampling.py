@@ -43,7 +43,7 @@ class RandomFunction(Op):
 
     def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
         state, size, *parameters = inputs
-        state = state if self.inplace else copy.copy(state)
+        state = state if self.inplace else copy.deepcopy(state)
         draw = getattr(np.random.RandomState, self.fn) if isinstance(self.fn, str) else self.fn
         sample = np.asarray(draw(state, *parameters, tuple(size) or None), self.outtype.dtype)
         if sample.ndim != self.outtype.ndim:
