@@ -40,7 +40,8 @@ class Origins:
 def _is_current(entry: Path, package: str) -> bool:
     """Whether it is installed here, and says that it needs a Python 3."""
     installed = distributions(name=package, path=[str(entry)])
-    return any(re.match(r"[>~]= *3", d.metadata.get("Requires-Python", "")) for d in installed)
+    needs = (need for d in installed for need in d.metadata.get_all("Requires-Python") or ())
+    return any(re.match(r"[>~]= *3", need) for need in needs)
 
 
 @cache
