@@ -19,6 +19,34 @@ def test_a_second_derivative_through_scan():
     np.testing.assert_allclose(run(start)[1], slopes, rtol=1e-6)
 
 
+@pytest.mark.parametrize("taps", [[-1], [-2, -1]])
+@pytest.mark.parametrize(("of_state", "of_rows"), [(1, None), (None, 1)])
+def test_a_state_and_its_next_value_declare_other_lengths(of_state, of_rows, taps):
+    rows, start = at.tensor("float64", (None, of_rows)), at.tensor("float64", (None, of_state))
+    initial = {"initial": start if len(taps) > 1 else start[0], "taps": taps}
+    states, _ = aesara.scan(lambda x, *old: at.tanh(x + sum(old).sum()), rows, initial)
+    cost = (states**2).sum()
+    run = seqlm.function([rows, start], [cost, aesara.grad(cost, start)])
+    xs, first = np.split(np.random.default_rng(0).normal(0, 0.5, (6, 1)), [4])
+    steps = 1e-6 * np.eye(2)[..., None]
+    slopes = [(run(xs, first + step)[0] - run(xs, first - step)[0]) / 2e-6 for step in steps]
+    np.testing.assert_allclose(run(xs, first)[1][:, 0], slopes, rtol=1e-6)
+
+
+def test_a_state_that_shrinks_is_not_broadcast():
+    first = at.dvector()
+    states, _ = aesara.scan(lambda h: at.tanh(h.sum(keepdims=True)), None, first, n_steps=3)
+    with pytest.raises(AssertionError, match="SpecifyShape"):
+        seqlm.function([first], states)([0.1, 0.2])
+
+
+def test_the_slope_of_a_polynomial_at_zero():
+    x = at.dscalar()
+    polynomial = (np.array([5.0, 3.0, 2.0]) * x ** np.arange(3)).sum()
+    slope = seqlm.function([x], aesara.grad(polynomial, x))
+    assert [slope(0.0), slope(1.0)] == [3, 7]
+
+
 def test_a_weighted_log_of_a_softmax():
     x, weights = at.dmatrix(), np.array([2.0, 0.5])
     cost = (at.log(at.special.softmax(x, axis=-1)) * weights[:, None]).sum()

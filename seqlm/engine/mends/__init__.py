@@ -4,4 +4,4 @@
 `AFTER_LOADING` patch the loaded Aesara as they are imported.
 """
 
-AFTER_LOADING = ("threads", "compile_time", "values", "gradients", "rewrites")
+AFTER_LOADING = ("threads", "compile_time", "values", "states", "gradients", "rewrites")

@@ -27,6 +27,14 @@ def _quotient_of_integers(gradient: Original, *arguments: Any) -> list[Any]:
     return [t.astype(config.floatX) if t.dtype in discrete_dtypes else t for t in terms]
 
 
+@around(aes.Pow, "L_op")
+def _zero_to_the_power_zero(gradient: Original, op: aes.Pow, inputs: Any, *rest: Any) -> list[Any]:
+    """`x ** 0` is flat, but at 0 Aesara multiplies 0 by infinity."""
+    for_base, for_exponent = gradient(op, inputs, *rest)
+    both_zero = aes.and_(*(aes.eq(x, 0) for x in inputs))
+    return [aes.switch(both_zero, 0, for_base), for_exponent]
+
+
 @around(MaxAndArgmax, "grad")
 def _share_among_ties(gradient: Original, op: MaxAndArgmax, inputs: Any, incoming: Any) -> Any:
     """Aesara gives each of the largest elements the whole gradient, so that it is multiplied."""

@@ -1,0 +1,32 @@
+"""Let the state of a `scan` and its next value differ in the axes declared to have length 1.
+
+Aesara refuses such a loop. Here it runs, and the lengths are compared at each step.
+"""
+
+from typing import Any
+
+from aesara.scan.op import Scan, ScanInfo
+from aesara.tensor import TensorType
+from aesara.tensor.shape import specify_shape, unbroadcast
+
+from seqlm.engine.mends.patching import Original, around
+
+
+@around(Scan, "__init__")
+def _declare_alike(
+    init: Original, op: Scan, inputs: Any, outputs: Any, info: ScanInfo, *rest: Any, **options: Any
+) -> None:
+    outputs = list(outputs)
+    place = info.n_seqs + sum(map(len, info.mit_mot_in_slices))
+    states = info.mit_sot_in_slices + info.sit_sot_in_slices
+    for index, taps in enumerate(states, info.n_mit_mot_outs):
+        outputs[index] = _declared_like(inputs[place], outputs[index])
+        place += len(taps)
+    init(op, inputs, outputs, info, *rest, **options)
+
+
+def _declared_like(old: Any, new: Any) -> Any:
+    is_comparable = isinstance(new.type, TensorType) and new.ndim == old.ndim
+    if not is_comparable or new.broadcastable == old.broadcastable:
+        return new
+    return specify_shape(unbroadcast(new, *range(new.ndim)), tuple(old.shape))
