@@ -53,7 +53,15 @@ def test_a_converted_model_gives_the_scores_of_the_original(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["torch-tied.pt", "keras2-graph.h5.gz", "lasagne.npz", "torch-characters.pt"]
+    "name",
+    [
+        "torch-tied.pt",
+        "torch-lstm.pt",
+        "torch-characters.pt",
+        "keras1.h5.gz",
+        "keras2-graph.h5.gz",
+        "lasagne.npz",
+    ],
 )
 def test_it_exports_to_onnx_and_trains_on(name):
     runtime = pytest.importorskip("onnxruntime")
