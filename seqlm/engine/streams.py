@@ -72,7 +72,7 @@ class Draw(Op):
             np.uint64(self.stream),
             seed,
             counter,
-            *(rows if self.by_row else (np.uint64(0), np.uint64(1))),
+            *(rows if self.by_row else [np.uint64(0)] * 2),
         ]
 
     def R_op(self, inputs: list[Tensor], eval_points: list[Tensor | None]) -> list[None]:
@@ -129,11 +129,16 @@ class RandomStreams:
         `positions` is (width,), or (..., 1 or batch, width), and the result (..., batch, width).
         With `batch=None` there is one row, and it is the same for every part of the whole batch.
         """
-        return self._draw(name, batch, positions, dtype, None)
+        return self._draw(name, batch, positions, dtype, None, shared=False)
 
-    def mask(self, name: str, batch: Any, positions: Any, dtype: str, rate: float) -> Tensor:
-        """Like `uniform`, but 0 with probability `rate` and otherwise 1 / (1 - rate)."""
-        return self._draw(name, batch, positions, dtype, rate)
+    def mask(
+        self, name: str, batch: Any, positions: Any, dtype: str, rate: float, shared: bool = False
+    ) -> Tensor:
+        """Like `uniform`, but 0 with probability `rate` and otherwise 1 / (1 - rate).
+
+        If `shared`, all the rows are the same.
+        """
+        return self._draw(name, batch, positions, dtype, rate, shared)
 
     def get_state(self, state: State) -> None:
         Store.of(state).annotate(groups.RANDOM, {"seed": self.seed, "counter": self.counter})
@@ -151,10 +156,10 @@ class RandomStreams:
         return key
 
     def _draw(
-        self, name: str, batch: Any, positions: Any, dtype: str, rate: float | None
+        self, name: str, batch: Any, positions: Any, dtype: str, rate: float | None, shared: bool
     ) -> Tensor:
         rows = as_tensor("batch", 1 if batch is None else batch, "int64", ndim=0)
-        draw = Draw(name_hash(name), dtype, rate, by_row=batch is not None)
+        draw = Draw(name_hash(name), dtype, rate, by_row=batch is not None and not shared)
         return draw(self.key, rows, as_tensor("positions", positions))
 
     def _set(self, field: int, value: int) -> None:

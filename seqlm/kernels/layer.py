@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from seqlm.core.errors import InputError
-from seqlm.kernels import buffers, kernels_for
+from seqlm.kernels import buffers, columns, kernels_for
 from seqlm.kernels.arrays import as_rows, expect_shape, packed
 from seqlm.kernels.cells import Recurrence
 from seqlm.kernels.problems import MaybeArray, Sequence, SequenceGradients
@@ -58,7 +58,10 @@ class Layer:
         self._feeds = cell.gates if by_gate else 1
         if mask is not None and by_gate:
             mask = np.hstack(mask if mask.ndim == 3 else [mask] * cell.gates)
-        self._hidden_mask = mask
+        self._hidden_mask, self._live = mask, None if by_gate else _live_units(mask)
+        self._step_weights = given.step_weights
+        if self._live is not None:
+            self._step_weights = columns.take(given.step_weights.T, self._live).T
         mask = given.input_mask
         self._input_masks = list(mask) if mask is not None and mask.ndim == 3 else [mask]
 
@@ -66,8 +69,8 @@ class Layer:
         """Run some steps. This writes `outputs`, which has those steps, and advances `state`."""
         given, (starts, slots) = self.given, self._positions(steps)
         gates, kept, fed = (
-            buffers.empty((len(slots), count * self.units), outputs.dtype)
-            for count in (self.cell.gates, 2, self._feeds)
+            buffers.empty((len(slots), width), outputs.dtype)
+            for width in (given.bias.size, 2 * self.units, self._feeds * len(self._step_weights))
         )
         inputs = [_rows(_times(given.x[steps], mask), slots) for mask in self._input_masks]
         for x, block in zip(inputs, _blocks(gates, len(inputs)), strict=True):
@@ -81,9 +84,9 @@ class Layer:
 
     def gradient_arrays(self) -> Operands:
         """Room for what `backward` gives, without the state's."""
-        large = (buffers.empty(a.shape, a.dtype) for a in (self.given[i] for i in (0, 1, 3)))
+        large = (self.given.x, self.given.input_weights, self._step_weights)
         small = (self.given.bias, self.given.step_bias, self.given.peepholes)
-        x, input_weights, step_weights = large
+        x, input_weights, step_weights = (buffers.empty(a.shape, a.dtype) for a in large)
         bias, step_bias, peepholes = (None if a is None else np.zeros_like(a) for a in small)
         return Operands(x, input_weights, bias, step_weights, step_bias, peepholes, None, None)
 
@@ -112,6 +115,12 @@ class Layer:
         _weight_gradient(activations.inputs, d_input, d.input_weights, adding)
         _weight_gradient(fed, d_recurrent, d.step_weights, adding)
         self._input_gradient(d_input, activations.slots, d.x[steps])
+
+    def whole_gradients(self, d: Operands) -> Operands:
+        """What `backward` has filled in, with zeros for the weights of the units that it skipped."""
+        if self._live is None:
+            return d
+        return d._replace(step_weights=columns.spread(d.step_weights.T, self._live, self.units).T)
 
     def _input_gradient(self, d_input: np.ndarray, slots: np.ndarray, d_x: np.ndarray) -> None:
         blocks = _blocks(d_input, len(self._input_masks))
@@ -143,11 +152,11 @@ class Layer:
         self, steps: slice, activations: Activations, state: list[Any], outputs: MaybeArray
     ) -> Sequence:
         given, (starts, slots, _, *arrays) = self.given, activations
-        weights = given.step_weights, given.step_bias, given.peepholes
+        weights = self._step_weights, given.step_bias, given.peepholes
         changes = (None if a is None else as_rows(a[steps]) for a in given[-2:])
         masks = self._hidden_mask, given.memory_mask, *changes
         rows = None if outputs is None else as_rows(outputs)
-        return Sequence._make([starts, slots, *weights, *masks, *arrays, *state, rows])
+        return Sequence._make([starts, slots, self._live, *weights, *masks, *arrays, *state, rows])
 
 
 def _check(cell: Recurrence, given: Operands) -> None:
@@ -171,6 +180,14 @@ def _check(cell: Recurrence, given: Operands) -> None:
         expect_shape("the initial state", state, (batch, units))
     for changes in (given.hidden_changes, given.memory_changes):
         expect_shape("the zoneout mask", changes, (time, batch, units))
+
+
+def _live_units(mask: MaybeArray) -> MaybeArray:
+    """Those that a shared mask keeps, if skipping the others is worth a copy of the weights."""
+    if mask is None or len(mask) < 2 or (mask[0] != mask[-1]).any():
+        return None
+    live = columns.kept_by(mask)
+    return live if 0 < len(live) < 0.9 * mask.shape[1] else None
 
 
 def _blocks(matrix: np.ndarray, count: int) -> list[slice]:

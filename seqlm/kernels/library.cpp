@@ -1,6 +1,7 @@
 // The entry points of the kernels that train. The library is built once for each float type, REAL.
 // Python checks every shape and index first, and portable.py says what each function does.
 
+#include "columns.h"
 #include "draws.h"
 #include "entry.h"
 #include "matmul.h"
@@ -44,6 +45,12 @@ EXPORT seqlm_sampled_losses(int threads, const Array* arrays, Array epsilon) {
 EXPORT seqlm_hold(int threads, Array x, Array changes, Array real, std::intptr_t adjoint, Array out) {
   return guarded(threads, [&] {
     (adjoint ? hold<true, REAL> : hold<false, REAL>)(x, changes, real, out);
+  });
+}
+
+EXPORT seqlm_copy_columns(int threads, Array wide, Array chosen, Array narrow, std::intptr_t spread) {
+  return guarded(threads, [&] {
+    (spread ? copy_columns<true, REAL> : copy_columns<false, REAL>)(wide, chosen, narrow);
   });
 }
 

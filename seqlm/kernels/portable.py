@@ -25,6 +25,15 @@ def add_rows(values: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
     np.add.at(out, rows, values)
 
 
+def copy_columns(wide: np.ndarray, chosen: np.ndarray, narrow: np.ndarray, spread: bool) -> None:
+    """Fill `narrow` with the `chosen` columns of `wide` or, with `spread`, the other way round."""
+    if spread:
+        wide.fill(0)
+        wide[:, chosen] = narrow
+    else:
+        narrow[:] = wide[:, chosen]
+
+
 def hold(
     x: np.ndarray, changes: np.ndarray, real: np.ndarray, adjoint: bool, out: np.ndarray
 ) -> None:

@@ -19,7 +19,8 @@ class _Moment:
         self.states = [s.hidden, s.memory][: len(cell.states)]
         changes = [s.hidden_changes, s.memory_changes][: len(cell.states)]
         self.changed = [True if some is None else some[self.slots] != 0 for some in changes]
-        self.feeds = s.fed.shape[1] // s.hidden.shape[1]
+        self.feeds = s.fed.shape[1] // len(s.weights)
+        self.live = slice(None) if s.live is None else s.live
         self.early_feeds = range(self.feeds - cell.resets_first)
         self.masks = self.split(self.own_rows(s.hidden_mask), self.feeds)
         self.weights = self.split(s.weights, self.feeds)
@@ -43,7 +44,7 @@ class _Moment:
 
         def recurrent(hidden: np.ndarray) -> list[Any]:
             for f in next(rounds):
-                fed[f][:] = masked(hidden, self.masks[f])
+                fed[f][:] = masked(hidden, self.masks[f])[:, self.live]
                 self.split(product, self.feeds)[f][:] = fed[f] @ self.weights[f]
             return self.split(product if s.bias is None else product + s.bias, self.cell.gates)
 
@@ -56,7 +57,9 @@ class _Moment:
 
     def backward(self, d: SequenceGradients) -> None:
         def through(f: int, gradient: np.ndarray) -> np.ndarray:
-            return masked(gradient @ self.weights[f].T, self.masks[f])
+            d_fed = np.zeros_like(self.s.hidden[self.rows])
+            d_fed[:, self.live] = gradient @ self.weights[f].T
+            return masked(d_fed, self.masks[f])
 
         s, given = self.s, self.inputs(lambda gradient: [through(-1, gradient)])
         pairs = list(zip(self.changed, given.state, strict=True))

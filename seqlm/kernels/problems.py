@@ -12,6 +12,7 @@ class Sequence(NamedTuple):
 
     starts: np.ndarray
     slots: np.ndarray
+    live: MaybeArray
     weights: np.ndarray
     bias: MaybeArray
     peepholes: MaybeArray

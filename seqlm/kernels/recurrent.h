@@ -5,7 +5,8 @@
 // position's time * batch + row, and `starts` the first position of each step.
 //
 // A feed is the masked hidden state as it enters the recurrent product. Either all the gates share
-// one, or each has its own.
+// one, or each has its own. If dropout takes some units from every row of the one feed, `live` lists
+// the others, and only they have a column in `fed` and a row in `weights`.
 #pragma once
 
 #include "cells.h"
@@ -13,7 +14,7 @@
 
 template <class T>
 struct Sequence {
-  Matrix<Index> starts, slots;
+  Matrix<Index> starts, slots, live;
   Matrix<T> weights, bias, peepholes;  // (units, gates * units), (1, gates * units), (3, units)
   Matrix<T> hidden_mask, memory_mask;  // (batch, feeds * units), (batch, units)
   Matrix<T> hidden_changes, memory_changes;  // (time * batch, units): zero where zoneout holds
@@ -51,14 +52,15 @@ struct Spot {
 template <class Cell, class T>
 class TimeLoop : Sequence<T> {
   using S = Sequence<T>;
-  using S::starts, S::slots, S::weights, S::bias, S::peepholes, S::hidden_mask, S::memory_mask;
-  using S::hidden_changes, S::memory_changes, S::gates, S::kept, S::fed, S::hidden, S::memory;
-  using S::outputs;
+  using S::starts, S::slots, S::live, S::weights, S::bias, S::peepholes, S::hidden_mask;
+  using S::memory_mask, S::hidden_changes, S::memory_changes, S::gates, S::kept, S::fed, S::hidden;
+  using S::memory, S::outputs;
   static constexpr int kGates = Cell::kGates, lanes = kLanes<T>;
 
   const Cell cell;
   const Index units = hidden.cols, batch = hidden.rows, steps = starts.cols - 1;
-  const int feeds = fed.cols / units, gates_fed = kGates / feeds;
+  const Index fed_units = weights.rows;
+  const int feeds = fed.cols / fed_units, gates_fed = kGates / feeds;
   const int early_feeds = feeds - Cell::kResetsFirst;  // those that a step has from its start
   const int threads = std::min<Index>(
       threads_for(double(batch + 4) * weights.rows * weights.cols, 1 << 16), divide_up(units, lanes));
@@ -79,7 +81,7 @@ class TimeLoop : Sequence<T> {
       Panels<T> panels[kGates];
       for (int f = 0; f < feeds; ++f) {
         T* const all = packed + f * Panels<T>::size(units, width);
-        panels[f] = own_panels(all, units, gates_fed * owned.begin, gates_fed * span, team);
+        panels[f] = own_panels(all, fed_units, gates_fed * owned.begin, gates_fed * span, team);
       }
       for (int g = 0; g < kGates; ++g)
         pack_into(weights.col_range(block(g)).col_range(owned), panels[g / gates_fed],
@@ -90,8 +92,8 @@ class TimeLoop : Sequence<T> {
         const auto multiply_feeds = [&](int first, int last) {
           team.wait();
           for (int f = first; f < last; ++f)
-            multiply_few_rows(fed.row_range(now).col_range(block(f)), panels[f],
-                              product.col_range({f * span, kGates * span}), step % 2);
+            multiply_few_rows(fed.row_range(now).col_range({f * fed_units, (f + 1) * fed_units}),
+                              panels[f], product.col_range({f * span, kGates * span}), step % 2);
         };
         const auto read = [&](Spot<T> at, Vec<T>* recurrent) __attribute__((always_inline)) {
           Units<T, kGates> u = read_units(at);
@@ -101,8 +103,13 @@ class TimeLoop : Sequence<T> {
           }
           return u;
         };
-        for (int f = 0; f < early_feeds; ++f)
-          each(now, owned, [&](Spot<T> at) { feed(at, at.get(hidden[at.row]), f); });
+        if (live)
+          each_live(now, among_live(owned), [&](Spot<T> at, Index place) {
+            fed[at.position][place] = hidden[at.row][at.unit] * hidden_mask[at.row][at.unit];
+          });
+        else
+          for (int f = 0; f < early_feeds; ++f)
+            each(now, owned, [&](Spot<T> at) { feed(at, at.get(hidden[at.row]), f); });
         multiply_feeds(0, early_feeds);
         if constexpr (Cell::kResetsFirst) {
           each(now, owned, [&](Spot<T> at) {
@@ -137,13 +144,13 @@ class TimeLoop : Sequence<T> {
     const Matrix<T> sums = scratch.matrix<T>(kGates + 3, units);  // for the bias and the peepholes
 
     in_parallel(threads, [&](Team team) {
-      const Range owned = team.share(units, lanes);
+      const Range owned = team.share(units, lanes), owned_rows = among_live(owned);
       Panels<T> panels[kGates];
       const auto columns = [=](int f) { return Range{f * depth, (f + 1) * depth}; };
       for (int f = 0; f < feeds; ++f) {
         T* const all = packed + f * Panels<T>::size(depth, width);
-        panels[f] = own_panels(all, depth, owned.begin, owned.size(), team);
-        pack_into(weights.col_range(columns(f)).transposed().col_range(owned), panels[f], 0);
+        panels[f] = own_panels(all, depth, owned.begin, owned_rows.size(), team);
+        pack_into(weights.col_range(columns(f)).transposed().col_range(owned_rows), panels[f], 0);
       }
       for (Index row = 0; row < sums.rows; ++row)
         std::fill_n(sums[row] + owned.begin, round_up(owned.size(), lanes), 0);
@@ -153,10 +160,13 @@ class TimeLoop : Sequence<T> {
 
       for (Index step = steps - 1; step >= 0; --step) {
         const Range now = positions(step);
-        // Calls `body` with the gradient of the hidden state that entered a feed.
-        const auto through_feed = [&](int f, auto body) {
+        const auto multiply_back = [&](int f) {
           multiply_few_rows(d.d_recurrent.row_range(now).col_range(columns(f)), panels[f],
                             product.col_range(owned), step % 2);
+        };
+        // Calls `body` with the gradient of the hidden state that entered a feed.
+        const auto through_feed = [&](int f, auto body) {
+          multiply_back(f);
           each(now, owned, [&](Spot<T> at) {
             body(at, at.get(product[at.position - now.begin]) * at.mask(hidden_mask, f));
           });
@@ -194,6 +204,14 @@ class TimeLoop : Sequence<T> {
           });
           team.wait();
         }
+        if (live) {
+          multiply_back(0);
+          each_live(now, owned_rows, [&](Spot<T> at, Index place) {
+            const T d_fed = product[at.position - now.begin][owned.begin + place - owned_rows.begin];
+            hidden[at.row][at.unit] += d_fed * hidden_mask[at.row][at.unit];
+          });
+          continue;
+        }
         for (int f = 0; f < early_feeds; ++f)
           through_feed(f, [&](Spot<T> at, Vec<T> d_hidden) {
             at.put(hidden[at.row], at.get(hidden[at.row]) + d_hidden);
@@ -222,6 +240,24 @@ class TimeLoop : Sequence<T> {
       const Index slot = slots.data[position], row = slot % batch;
       for (Index unit = owned.begin; unit < owned.end; unit += lanes)
         body(Spot<T>{position, slot, row, unit, units});
+    }
+  }
+
+  // The places in `live` of those in a range of the units.
+  Range among_live(Range some) const {
+    const auto place = [this](Index unit) {
+      return std::lower_bound(live.data, live.data + live.cols, unit) - live.data;
+    };
+    return live ? Range{place(some.begin), place(some.end)} : some;
+  }
+
+  // Like `each`, but for single units, which `places` picks from `live`.
+  template <class Body>
+  __attribute__((flatten)) void each_live(Range now, Range places, Body body) const {
+    for (Index position = now.begin; position < now.end; ++position) {
+      const Index slot = slots.data[position], row = slot % batch;
+      for (Index place = places.begin; place < places.end; ++place)
+        body(Spot<T>{position, slot, row, live.data[place], units}, place);
     }
   }
 

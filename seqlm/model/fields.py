@@ -101,6 +101,7 @@ FIELDS = {
     "drop_states": Field(_rate, 0.0),
     "drop_outputs": Field(_rate, 0.0),
     "per_gate": Field(_switch, False),
+    "shared_masks": Field(_switch, False),
     "vectors": Field(str),
     "tied_to": Field(str),
     "frozen": Field(_switch, False),

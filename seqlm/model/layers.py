@@ -152,7 +152,7 @@ _WEIGHTED = ("frozen", "init")
 _BIASED = (*_WEIGHTED, "bias_init")
 _RECURRENT = (
     *(*_BIASED, "reverse_time", "recurrent_bias", "learn_initial_state"),
-    *("drop_inputs", "drop_states", "drop_outputs", "per_gate"),
+    *("drop_inputs", "drop_states", "drop_outputs", "per_gate", "shared_masks"),
 )
 _LSTM = (*_RECURRENT, "activation", "candidate_activation", "gate_activation", "peepholes")
 _GRU = (*_RECURRENT, "candidate_activation", "gate_activation", "reset_after")

@@ -25,8 +25,9 @@ def idle_fields(given: Element, element: Element) -> Iterator[str]:
         yield f"{name!r:.40} has no effect on a {kind} layer{hint}"
     if "size" in given and LAYER_TYPES[kind].is_output:
         yield f"'size' has no effect on a {kind} layer, which has a unit for each class"
-    if "per_gate" in given and options.get("per_gate") and not any(map(options.get, DROPOUT_RATES)):
-        yield "'per_gate' has no effect without drop_inputs or drop_states"
+    for name in ("per_gate", "shared_masks"):
+        if name in given and options.get(name) and not any(map(options.get, DROPOUT_RATES)):
+            yield f"{name!r} has no effect without drop_inputs or drop_states"
     if "frozen" in given and options.get("frozen") and options.get("tied_to"):
         yield f"'frozen' holds only this layer's bias; its matrix is that of {options['tied_to']}"
     if "dropout_rate" in options and options["dropout_rate"] != float(

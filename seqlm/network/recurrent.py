@@ -15,7 +15,7 @@ from seqlm.network.plan import Plan
 
 _CELLS = {"lstm": nn.LSTMCell, "gru": nn.GRUCell, "rnn": nn.RNNCell}
 _LSTM_BIASES = (-1.0, 1.0, -1.0, 0.0)  # TheanoLM's, for the gates i, f, o and the candidate
-_DROPOUT_OPTIONS = ("drop_inputs", "drop_states", "drop_outputs", "per_gate")
+_DROPOUT_OPTIONS = ("drop_inputs", "drop_states", "drop_outputs", "per_gate", "shared_masks")
 
 
 class Recurrent(Layer):

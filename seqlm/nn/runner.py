@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import aesara.tensor as at
@@ -40,7 +41,8 @@ class Rates(NamedTuple):
 
     inputs: float
     states: tuple[float, ...]
-    per_gate: bool
+    per_gate: bool = False
+    shared: bool = False
 
     def within(self, outer: "Rates | None") -> "Rates":
         """Two independent masks drop as one does at the joint rate."""
@@ -51,7 +53,8 @@ class Rates(NamedTuple):
             return first + second - first * second
 
         states = tuple(map(joint, self.states, outer.states))
-        return Rates(joint(self.inputs, outer.inputs), states, self.per_gate or outer.per_gate)
+        kinds = self.per_gate or outer.per_gate, self.shared and outer.shared
+        return Rates(joint(self.inputs, outer.inputs), states, *kinds)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,22 +105,29 @@ class Runner:
         return self.changes.get(cell) or (None,) * len(flatten(cell.state_sizes))
 
     def draw(
-        self, cell: Runnable, role: str, size: int, rate: float, gates: int = 1
+        self,
+        cell: Runnable,
+        role: str,
+        size: int,
+        rate: float,
+        gates: int = 1,
+        shared: bool = False,
     ) -> Tensor | None:
         """A (batch, size) mask for the whole sequence, or (gates, batch, size) for several."""
         if not self.training or rate == 0:
             return None
         positions = np.arange(gates * size).reshape((gates, 1, size) if gates > 1 else size)
         name = f"{cell.path}/{role}/{self.sequence}"
-        return self.random.mask(name, self.batch, positions, cell.params.dtype, rate)
+        return self.random.mask(name, self.batch, positions, cell.params.dtype, rate, shared)
 
     def layer_masks(self, cell: Runnable) -> tuple[Tensor | None, Masks]:
         """The mask for a layer's inputs, and one for each of its states."""
-        rates = self.rates.get(cell) or Rates(0, (0,) * len(cell.state_sizes), False)
+        rates = self.rates.get(cell) or Rates(0, (0,) * len(cell.state_sizes))
         gates = cell.gates if rates.per_gate else 1
         states = enumerate(zip(cell.state_sizes, rates.states, strict=True))
-        return self.draw(cell, "inputs", cell.input_size, rates.inputs, gates), tuple(
-            self.draw(cell, f"state_{index}", size, rate, 1 if index else gates)
+        draw = partial(self.draw, cell, shared=rates.shared)
+        return draw("inputs", cell.input_size, rates.inputs, gates), tuple(
+            draw(f"state_{index}", size, rate, 1 if index else gates)
             for index, (size, rate) in states
         )
 

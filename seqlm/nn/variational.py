@@ -30,6 +30,9 @@ class VariationalDropoutCell(Modifier):
             candidate, since on the memory its scale would compound.
         drop_outputs: The rate for the last output only.
         per_gate: Give each gate masks of its own for the input and the hidden state.
+        shared_masks: Give all the sequences of a batch the same masks. The built-in cells, and a
+            `Softmax` or a `Dense` layer after them, then skip the dropped units in their products
+            (Sarma et al., 2021). A step is faster, and its gradient noisier.
         vardrop_inputs, vardrop_states, vardrop_outputs: MXNet's earlier names for the three rates.
 
     >>> import numpy as np, seqlm
@@ -49,6 +52,7 @@ class VariationalDropoutCell(Modifier):
         drop_states: StateRates = 0.0,
         drop_outputs: float = 0.0,
         per_gate: bool = False,
+        shared_masks: bool = False,
         vardrop_inputs: float | None = None,
         vardrop_states: StateRates | None = None,
         vardrop_outputs: float | None = None,
@@ -58,18 +62,21 @@ class VariationalDropoutCell(Modifier):
         self.drop_inputs = check_rate(*_either("drop_inputs", drop_inputs, vardrop_inputs))
         self.drop_outputs = check_rate(*_either("drop_outputs", drop_outputs, vardrop_outputs))
         _, self.drop_states = _either("drop_states", drop_states, vardrop_states)
-        self.per_gate = per_gate
+        if per_gate and shared_masks:
+            raise ArgumentError("give per_gate or shared_masks, not both")
+        self.per_gate, self.shared_masks = per_gate, shared_masks
         self._rates()
 
     def route(self, x: Tensor, state: State, runner: Runner) -> tuple[Tensor, State]:
         output, state = self.base_cell.route(x, state, runner.dropping(self._rates()))
-        mask = runner.draw(self, "outputs", self.output_size, self.drop_outputs)
+        size, shared = self.output_size, self.shared_masks
+        mask = runner.draw(self, "outputs", size, self.drop_outputs, shared=shared)
         return masked(output, mask), state
 
     def _rates(self) -> dict[Runnable, Rates]:
-        layers = self.layers()
+        layers, kinds = self.layers(), (self.per_gate, self.shared_masks)
         return {
-            layer: Rates(self.drop_inputs, _state_rates(layer, given), self.per_gate)
+            layer: Rates(self.drop_inputs, _state_rates(layer, given), *kinds)
             for layer, given in zip(layers, _by_layer(self.drop_states, layers), strict=True)
         }
 

@@ -42,6 +42,7 @@ def seqlm_step(
     *,
     dropout: float = DROPOUT,
     per_gate: bool = False,
+    shared_masks: bool = False,
     zoneout: float = 0.0,
     bfloat16: bool = False,
     **cell_options: str | bool,
@@ -61,7 +62,8 @@ def seqlm_step(
     if zoneout:
         layers = [nn.ZoneoutCell(layer, zoneout_states=zoneout) for layer in layers]
     rates = dict.fromkeys(("drop_inputs", "drop_states", "drop_outputs"), dropout)
-    cell = nn.VariationalDropoutCell(nn.StackedCell(layers), **rates, per_gate=per_gate)
+    kinds = {"per_gate": per_gate, "shared_masks": shared_masks}
+    cell = nn.VariationalDropoutCell(nn.StackedCell(layers), **rates, **kinds)
     head = nn.Softmax(params, "output", shape.units, shape.vocabulary)
     words = at.lmatrix()
     cost = head.loss(nn.unroll(cell, embed(words[:-1]), training=True)[0], words[1:])

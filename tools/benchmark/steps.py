@@ -21,6 +21,7 @@ _STEPS: dict[str, Callable[[Shape], Work]] = {
     "per gate": partial(seqlm_step, per_gate=True),
     "zoneout": partial(seqlm_step, zoneout=0.1),
     "reset before": partial(seqlm_step, cell_type="GRU", reset_after=False),
+    "shared masks": partial(seqlm_step, dropout=0.5, shared_masks=True),
     "bfloat16": partial(seqlm_step, bfloat16=True),
     "torch": torch_step,
     "torch bfloat16": partial(torch_step, bfloat16=True),
@@ -42,6 +43,8 @@ COMPARISONS = {
     "steps": [
         Comparison("LSTM step, float32", "`nn.LSTM`, no dropout", "LSTM", "torch"),
         Comparison("The same step", "PyTorch, variational loop", "LSTM", "torch loop"),
+        Comparison("LSTM step, shared masks at 0.5", "`nn.LSTM`", "shared masks", "torch"),
+        Comparison("The same step", "seqlm, a mask for each row", "shared masks", "LSTM"),
         Comparison("LSTM step, bfloat16", "`nn.LSTM`, float32", "bfloat16", "torch"),
         Comparison("The same step", "`nn.LSTM`, bfloat16", "bfloat16", "torch bfloat16"),
     ],

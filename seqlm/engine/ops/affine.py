@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from seqlm.engine.ops import skipping
 from seqlm.engine.ops.base import FusedOp, fitted, tensor_type
 from seqlm.engine.variables import Tensor
 from seqlm.kernels.arrays import as_rows, expect_shape, packed, packed_either_way
@@ -55,5 +56,5 @@ class SummedOuter(FusedOp):
 
 def affine(x: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
     """`x @ weights + bias` over the last axis of `x`, in the precision of the weights."""
-    dtype = weights.dtype
+    dtype, (x, weights) = weights.dtype, skipping.factors(x, weights)
     return Affine()(x.astype(dtype), weights, None if bias is None else bias.astype(dtype))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from aesara.link.c.type import generic
 
-from seqlm.engine.ops import stepping
+from seqlm.engine.ops import skipping, stepping
 from seqlm.engine.ops.base import FusedOp, fitted, is_absent, no_gradient, pull_back, tensor_type
 from seqlm.engine.variables import Tensor
 from seqlm.kernels import buffers
@@ -114,7 +114,9 @@ class RecurrentGradient(_RecurrentOp):
                 kept = layer.forward(steps, _copies(kept), unused)
             d_some = None if d_outputs is None else packed(d_outputs[steps])
             layer.backward(steps, kept, d_state, d_some, d)
-        return [gradient for gradient in (*d, *d_state) if gradient is not None]
+        return [
+            gradient for gradient in (*layer.whole_gradients(d), *d_state) if gradient is not None
+        ]
 
     def plain(self, *inputs: Tensor) -> list[Tensor]:
         forward = Recurrent(self.cell, recompute=False).plain
@@ -134,7 +136,10 @@ def recur(
     cell: Recurrence, operands: Operands, recompute: bool = False
 ) -> tuple[Tensor, tuple[Tensor, ...]]:
     """Run a cell that has a kernel over a sequence, giving the outputs and the final state."""
-    dtype = operands.input_weights.dtype
+    dtype, mask = operands.input_weights.dtype, operands.input_mask
+    if skipping.is_shared(mask):
+        weights, x, mask = skipping.narrowed(mask, operands.input_weights, operands.x, mask)
+        operands = operands._replace(x=x, input_weights=weights, input_mask=mask)
     cast = Operands._make(None if tensor is None else tensor.astype(dtype) for tensor in operands)
     outputs, *final, _ = Recurrent(cell, recompute)(*cast._replace(mask=operands.mask))
     return outputs, tuple(final)

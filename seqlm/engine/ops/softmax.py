@@ -7,6 +7,7 @@ import numpy as np
 from aesara.compile import optdb
 from aesara.graph.rewriting.basic import in2out, node_rewriter
 
+from seqlm.engine.ops import skipping
 from seqlm.engine.ops.affine import SummedOuter, affine
 from seqlm.engine.ops.base import FusedOp, fitted, is_absent, no_gradient, tensor_type
 from seqlm.engine.variables import Tensor
@@ -180,5 +181,6 @@ def cross_entropy(
     x: Tensor, weights: Tensor, bias: Tensor, targets: Tensor, row_weights: Tensor
 ) -> Tensor:
     """`-sum(row_weights * target_logprobs(...))`. Rows of weight zero cost no time."""
+    x, weights = skipping.factors(x, weights)
     x, bias, row_weights = (tensor.astype(weights.dtype) for tensor in (x, bias, row_weights))
     return CrossEntropy()(x, weights, bias, targets, row_weights)[0]
