@@ -117,7 +117,7 @@ class Layer:
         self._input_gradient(d_input, activations.slots, d.x[steps])
 
     def whole_gradients(self, d: Operands) -> Operands:
-        """What `backward` has filled in, with zeros for the weights of the units that it skipped."""
+        """What `backward` has filled in, with zeros for the weights of skipped units."""
         if self._live is None:
             return d
         return d._replace(step_weights=columns.spread(d.step_weights.T, self._live, self.units).T)
