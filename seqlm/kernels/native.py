@@ -11,16 +11,17 @@ from seqlm.kernels.cells import Recurrence
 from seqlm.kernels.threads import allowed_threads
 
 _OBJECT_HEADER = object.__basicsize__
+_GROUPS = tuple | list
 
 
 def _word(value: Any) -> int | bytes:
     """An argument as `arguments.h` reads it. Describing an array here would take far longer."""
     if isinstance(value, np.ndarray) and 1 <= value.ndim <= 2:
         return id(value) + _OBJECT_HEADER
-    if isinstance(value, tuple | list):
-        return struct.pack(f"{len(value)}P", *map(_word, value))
     if value is None:
         return 0
+    if isinstance(value, _GROUPS):
+        return struct.pack(f"{len(value)}P", *map(_word, value))
     if isinstance(value, Recurrence):
         return _word(value.code)
     raise TypeError(f"a kernel takes arrays of one or two axes, not {value!r}")

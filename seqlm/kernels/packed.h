@@ -23,6 +23,7 @@ struct Packed {
 };
 
 // A format says how a row of the left factor is prepared, multiplied by a line, and finished.
+// Its `exp`, of numbers up to zero, is as exact as its products deserve.
 template <class Real>
 struct Floats {
   using T = Real;
@@ -37,6 +38,7 @@ struct Floats {
   static INLINE Vec<T> finish(Vec<T> sum, const T*, const Packed<T>& w, Index col) {
     return sum + load(w.bias.data + col);
   }
+  static INLINE Vec<T> exp(Vec<T> x) { return exp_of_negative<T>(x); }
 };
 
 // Each row is rounded to signed bytes at a scale of its own. The weights are stored 128 too high,
@@ -47,52 +49,61 @@ struct Bytes {
   using Ints = Vec<Word>;
 #if defined(__AVX512VNNI__) || (defined(__AVXVNNI__) && !defined(__AVX512F__))
 #define HAS_VNNI
-  using Factor = std::int8_t;
   static constexpr int kSpareRegisters = 4;
 #else
-  using Factor = std::int16_t;
-  static constexpr int kSpareRegisters = 8;
+  static constexpr int kSpareRegisters = 6;
 #endif
   struct Header {
     float scale;
     Word excess;  // what the weights' offset adds to each sum
   };
-  static constexpr int kHeader = 2, kLineWords = sizeof(Factor);
+  // Without VNNI, two products are added in 16 bits, which larger factors could saturate.
+  static constexpr int kHeader = 2, kLargest = 64;
 
-  static Index words(Index lines) { return kHeader + lines * kLineWords + kVectorBytes / 2; }
+  static Index words(Index lines) { return kHeader + lines + kVectorBytes / 2; }
 
   static void prepare(const float* row, Index depth, Word* to) {
     constexpr int lanes = kLanes<float>;
-    typedef Factor Factors __attribute__((vector_size(lanes * sizeof(Factor))));
+    typedef std::int8_t Factors __attribute__((vector_size(lanes)));
+    typedef std::int16_t Halfway __attribute__((vector_size(2 * lanes)));  // or GCC goes lane by lane
     Vec<float> largest{}, poison{};
     for (Index k = 0; k < depth; k += lanes) {
       const Vec<float> x = load(row + k, depth - k);
       largest = kLarger(kLarger(x, -x), largest);
       poison += x * 0;  // a NaN or an infinity must reach the result
     }
-    const float scale = kLarger(fold<float>(largest, kLarger) / 127, 1e-30f), inverse = 1 / scale;
+    const float scale = kLarger(fold<float>(largest, kLarger) / kLargest, 1e-30f);
+    const float inverse = 1 / scale;
     Ints total{};
     for (Index k = 0; k < depth; k += lanes) {
       constexpr float rounder = 3 << 22;  // leaves the nearest integer in the low bits
       const Ints whole = (Ints)(load(row + k, depth - k) * inverse + rounder) << 24 >> 24;
-      const Factors factors = __builtin_convertvector(in_order_of_use(whole), Factors);
-      std::memcpy(to + kHeader + k / 4 * kLineWords, &factors, sizeof factors);
+      const auto factors = __builtin_convertvector(__builtin_convertvector(whole, Halfway), Factors);
+      std::memcpy(to + kHeader + k / 4, &factors, sizeof factors);
       total += whole;
     }
     const Header header{scale + fold<float>(poison, kSum), 128 * fold<Word>(total, kSum)};
     std::memcpy(to, &header, sizeof header);
   }
 
+  // In each lane, adds the products of four weights and four factors.
   static INLINE Ints add(Ints sum, Ints weights, const Word* row, Index line) {
-    const Word* const factors = row + kHeader + line * kLineWords;
+    const Ints factors = splat(row[kHeader + line]);
 #if defined(__AVX512VNNI__)
-    return (Ints)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)weights, (__m512i)splat(factors[0]));
+    return (Ints)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)weights, (__m512i)factors);
 #elif defined(HAS_VNNI)
-    return (Ints)_mm256_dpbusd_avx_epi32((__m256i)sum, (__m256i)weights, (__m256i)splat(factors[0]));
+    return (Ints)_mm256_dpbusd_avx_epi32((__m256i)sum, (__m256i)weights, (__m256i)factors);
+#elif defined(__AVX512BW__)
+    const __m512i pairs = _mm512_maddubs_epi16((__m512i)weights, (__m512i)factors);
+    return sum + (Ints)_mm512_madd_epi16(pairs, _mm512_set1_epi16(1));
+#elif defined(__AVX2__) && !defined(__AVX512F__)
+    const __m256i pairs = _mm256_maddubs_epi16((__m256i)weights, (__m256i)factors);
+    return sum + (Ints)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
 #else
-    // In 16 bits, since the older instruction for bytes saturates.
-    return sum + multiply_halves(weights & 0xff00ff, splat(factors[0])) +
-           multiply_halves((Ints)((Vec<std::uint16_t>)weights >> 8), splat(factors[1]));
+    using Halves = Vec<std::int16_t>;
+    const Halves w = (Halves)weights, f = (Halves)factors;
+    const Ints pairs = (Ints)((w & 255) * (f << 8 >> 8) + (w >> 8 & 255) * (f >> 8));
+    return sum + (pairs << 16 >> 16) + (pairs >> 16);
 #endif
   }
 
@@ -103,26 +114,12 @@ struct Bytes {
     return product * load(w.scales.data + col) + load(w.bias.data + col);
   }
 
- private:
-  // Without VNNI, the even two of a line's four factors come first.
-  static INLINE Ints in_order_of_use(Ints factors) {
-    Ints ordered = factors;
-    for (int i = 0; kLineWords == 2 && i < kLanes<Word>; i += 4)
-      ordered[i + 1] = factors[i + 2], ordered[i + 2] = factors[i + 1];
-    return ordered;
-  }
-
-  // In each lane, the sum of the two products of its 16-bit halves.
-  static INLINE Ints multiply_halves(Ints a, Ints b) {
-#if defined(__AVX512BW__)
-    return (Ints)_mm512_madd_epi16((__m512i)a, (__m512i)b);
-#elif defined(__AVX2__) && !defined(__AVX512F__)
-    return (Ints)_mm256_madd_epi16((__m256i)a, (__m256i)b);
-#elif defined(__SSE2__) && !defined(__AVX__)
-    return (Ints)_mm_madd_epi16((__m128i)a, (__m128i)b);
-#else
-    return (a & 0xffff) * (b << 16 >> 16) + (a >> 16) * (b >> 16);
-#endif
+  // Within 4e-6, which is far less than the rounding to bytes.
+  static INLINE Vec<T> exp(Vec<T> x) {
+    constexpr float rounder = (3 << 22) + 127;  // leaves a float's exponent in the low bits
+    const Vec<T> twos = kLarger(splat(-127.f), x * 1.44269504f), rounded = twos + rounder;
+    const Vec<T> r = twos - (rounded - rounder), power = (Vec<T>)((Vec<std::uint32_t>)rounded << 23);
+    return power * (1 + r * (0.69312419f + r * (0.24024099f + r * (0.05590643f + r * 0.00958285f))));
   }
 };
 

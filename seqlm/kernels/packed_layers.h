@@ -49,8 +49,9 @@ void affine(const Packed<T> w, const Matrix<T> x, Function function, const Matri
 }
 
 // The sum of the exponentials of many numbers is `sum * exp(largest)`, in each lane.
-template <class T>
+template <class Format>
 struct Exponentials {
+  using T = typename Format::T;
   Vec<T> largest, sum;
 
   static Exponentials none() { return {splat(std::numeric_limits<T>::lowest()), Vec<T>{}}; }
@@ -58,14 +59,14 @@ struct Exponentials {
   INLINE void add(const T* values, Index count) {
     Vec<T> top = largest;
     for (Index j = 0; j < count; j += kLanes<T>) top = kLarger(load(values + j), top);
-    Vec<T> total = sum * exp_of_negative<T>(largest - top);
-    for (Index j = 0; j < count; j += kLanes<T>) total += exp_of_negative<T>(load(values + j) - top);
+    Vec<T> total = sum * Format::exp(largest - top);
+    for (Index j = 0; j < count; j += kLanes<T>) total += Format::exp(load(values + j) - top);
     largest = top, sum = total;
   }
 
   INLINE T logarithm() const {
     const T top = fold<T>(largest, kLarger);
-    return top + std::log(fold<T>(sum * exp_of_negative<T>(largest - top), kSum));
+    return top + std::log(fold<T>(sum * Format::exp(largest - top), kSum));
   }
 };
 
@@ -77,17 +78,19 @@ void normalize(const Packed<T> w, const Matrix<T> x, const Matrix<T> out) {
   const Index slabs = divide_up(w.strips.rows, slab_strips), capacity = Block<Format>::capacity(w);
   Scratch scratch;
   const auto memory = Block<Format>::memory(scratch, w, threads);
-  const auto running = scratch.take<Exponentials<T>>(threads * capacity);
+  const auto running = scratch.take<Exponentials<Format>>(threads * capacity);
   const auto by_slab = scratch.matrix<T>(slabs, std::min(x.rows, most_rows));
   in_parallel(threads, [&](Team team) {
     const Block<Format> block(w, x.cols, memory, team);
-    Exponentials<T>* const totals = running + team.rank * capacity;
+    Exponentials<Format>* const totals = running + team.rank * capacity;
     const auto total_slab = [&](Range rows, Index slab, Range strips) {
-      std::fill_n(totals, rows.size(), Exponentials<T>::none());
+      std::fill_n(totals, rows.size(), Exponentials<Format>::none());
       for (Index strip = strips.begin; strip < strips.end; strip += kPanel) {
         const Range panel{strip, std::min(strips.end, strip + kPanel)};
         block.multiply(rows.size(), panel, panel.end, [&](Index i, const T* logits) {
-          totals[i].add(logits, panel.size() * kStripWidth<T>);
+          constexpr Index whole = kPanel * kStripWidth<T>;  // a constant count is unrolled
+          if (panel.size() == kPanel) totals[i].add(logits, whole);
+          else totals[i].add(logits, panel.size() * kStripWidth<T>);
         });
       }
       for (Index i = 0; i < rows.size(); ++i) by_slab[slab][rows.begin + i] = totals[i].logarithm();
@@ -99,7 +102,7 @@ void normalize(const Packed<T> w, const Matrix<T> x, const Matrix<T> out) {
       team.wait();
       const Range mine = team.share(some.rows, kLanes<T>);
       for (Index i = mine.begin; i < mine.end; i += kLanes<T>) {
-        auto total = Exponentials<T>::none();
+        auto total = Exponentials<Format>::none();
         for (Index slab = 0; slab < slabs; ++slab) total.add(by_slab[slab] + i, 1);
         for (Index lane = 0; lane < std::min<Index>(kLanes<T>, mine.end - i); ++lane)
           out.data[first + i + lane] = total.largest[lane] + std::log(total.sum[lane]);

@@ -78,7 +78,7 @@ def _product(w: Strips, depth: int) -> Callable[[np.ndarray], np.ndarray]:
     def multiply(x: np.ndarray) -> np.ndarray:
         if w.scales is None:
             return x @ weights + w.bias
-        whole, scales = strips.rounded(x, axis=1)
+        whole, scales = strips.rounded(x, 1, strips.LARGEST_FACTOR)
         return whole @ weights * scales * w.scales + w.bias
 
     return multiply

@@ -7,7 +7,8 @@ import numpy as np
 LINE = 64
 """The bytes of a cache line, which is the width of a strip."""
 
-BYTE_ROWS, BYTE_OFFSET, BYTE_LIMIT = 4, 128, 127
+BYTE_ROWS, BYTE_OFFSET = 4, 128
+LARGEST_WEIGHT, LARGEST_FACTOR = 127, 64
 
 
 class Strips(NamedTuple):
@@ -46,7 +47,7 @@ def pack(weights: np.ndarray, bias: np.ndarray, gates: int, as_bytes: bool, fill
         if scales is None:
             lines[some].view(piece.dtype).reshape(-1, depth, width)[:] = piece.swapaxes(0, 1)
             continue
-        whole, scales[some] = rounded(piece, axis=0)
+        whole, scales[some] = rounded(piece, 0, LARGEST_WEIGHT)
         quads = np.zeros((height, BYTE_ROWS, *piece.shape[1:]), "uint8")
         with np.errstate(invalid="ignore"):  # the scale keeps a NaN
             quads.reshape(-1, *piece.shape[1:])[:depth] = whole + BYTE_OFFSET
@@ -57,9 +58,9 @@ def pack(weights: np.ndarray, bias: np.ndarray, gates: int, as_bytes: bool, fill
     return Strips(lines, bias, None if scales is None else scales.ravel())
 
 
-def rounded(values: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:
-    """Whole numbers that fit a byte, and for each line along `axis` the scale that undoes that."""
-    scales = np.maximum(np.abs(values).max(axis, keepdims=True) / BYTE_LIMIT, 1e-30)
+def rounded(values: np.ndarray, axis: int, largest: int) -> tuple[np.ndarray, np.ndarray]:
+    """Whole numbers up to `largest`, and for each line along `axis` the scale that undoes that."""
+    scales = np.maximum(np.abs(values).max(axis, keepdims=True) / largest, 1e-30)
     with np.errstate(invalid="ignore"):
         return np.rint(values * (1 / scales)), scales
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from seqlm.inference import Predictor
+from seqlm.kernels.arrays import pieces
 
 _RUNS_AT_ONCE = 8
 
@@ -22,7 +23,7 @@ def score_sharing_prefixes(predictor: Predictor, sentences: Sequence[np.ndarray]
         group = order[first : first + budget]
         tree = _PrefixTree([sentences[index] for index in group])
         logprobs = tree.score(predictor, budget)
-        scores.update(zip(group, np.split(logprobs, tree.starts[1:]), strict=True))
+        scores.update(zip(group, pieces(logprobs, tree.lengths.tolist()), strict=True))
     return np.concatenate([scores[index] for index in range(len(sentences))])
 
 

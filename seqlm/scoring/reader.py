@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from seqlm.inference import Predictor
+from seqlm.kernels.arrays import pieces
 from seqlm.scoring.adaptation import Adaptation
 from seqlm.scoring.columns import checked, score_apart
 from seqlm.scoring.documents import Document
@@ -91,18 +92,16 @@ class Reader:
         if not sentences:
             return [np.empty(0) for _ in sequences]
         targets = np.concatenate([ids[1:] for ids in sentences])
-        with np.errstate(divide="ignore"):
-            within = (
-                self.lexicon.within_class[targets] if memberships is None else np.log(memberships)
-            )
+        within = self.lexicon.within_class[targets]
+        if memberships is not None:
+            with np.errstate(divide="ignore"):
+                within = np.log(memberships)
         if document:
             logprobs = document.read(sentences, within)
         else:
             logprobs = checked(self._class_logprobs(sentences)) + within
         logprobs += self.lexicon.offsets[targets]
-        if len(sequences) == 1:
-            return [logprobs]
-        return np.split(logprobs, np.cumsum([max(len(ids) - 1, 0) for ids in sequences[:-1]]))
+        return pieces(logprobs, (max(len(ids) - 1, 0) for ids in sequences))
 
     def _class_logprobs(self, sentences: list[np.ndarray]) -> np.ndarray:
         predictor = self.predictor

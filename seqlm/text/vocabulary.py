@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import repeat
 from types import ModuleType
 
 import numpy as np
@@ -178,8 +179,7 @@ class Vocabulary:
 
     def words_to_ids(self, words: Iterable[str]) -> np.ndarray:
         """The id of each word, and that of `<unk>` for unknown ones."""
-        find, unknown = self.word_to_id.get, self.unk_id
-        return np.array([find(word, unknown) for word in words], "int64")
+        return np.fromiter(map(self.word_to_id.get, words, repeat(self.unk_id)), "int64")
 
     def to_shortlist(self, word_ids: ArrayLike) -> np.ndarray:
         """The same ids, with that of `<unk>` for words outside the shortlist."""

@@ -44,7 +44,8 @@ def as_rounded(array, axis, precision):
     """In float64, the values that int8 stands for."""
     if precision != "int8" or not array.size:
         return array.astype("float64")
-    scales = np.abs(array).max(axis, keepdims=True).astype("float64") / 127 + 1e-30
+    largest = [127, 64][axis]  # in a column of weights, and in a row of factors
+    scales = np.abs(array).max(axis, keepdims=True).astype("float64") / largest + 1e-30
     return np.rint(array / scales) * scales
 
 
