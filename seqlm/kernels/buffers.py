@@ -4,6 +4,7 @@ The allocator hands big blocks back to the system, and touching fresh pages at e
 cost a fifth of the step.
 """
 
+import ctypes
 import math
 import os
 import sys
@@ -40,13 +41,17 @@ def empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     needed = size + _ALIGNMENT
     with _lock:
         block = _take(needed) if size <= _LARGEST else np.empty(needed, "uint8")
-        return np.ndarray(shape, dtype, block, -block.ctypes.data % _ALIGNMENT)
+        return np.ndarray(shape, dtype, block, -_address(block) % _ALIGNMENT)
 
 
 def zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     array = empty(shape, dtype)
     array.fill(0)
     return array
+
+
+def _address(block: np.ndarray) -> int:
+    return ctypes.addressof(ctypes.c_char.from_buffer(block))  # `block.ctypes` is much slower
 
 
 def _take(size: int) -> np.ndarray:

@@ -9,7 +9,7 @@ from seqlm.inference import Predictor
 
 
 def checked(logprobs: np.ndarray) -> np.ndarray:
-    if not (logprobs < np.inf).all():
+    if np.count_nonzero(logprobs < np.inf) < logprobs.size:
         raise NumberError("the model gives a probability of NaN: its weights have diverged")
     return logprobs
 

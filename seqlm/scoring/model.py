@@ -1,9 +1,11 @@
 """A trained model, as a program uses it."""
 
 import errno
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import filterfalse
 from pathlib import Path
 from typing import TYPE_CHECKING, overload
 
@@ -16,12 +18,13 @@ from seqlm.scoring.scorer import TextScorer
 from seqlm.scoring.states import State
 from seqlm.scoring.totals import Totals
 from seqlm.text import Vocabulary, open_text
-from seqlm.text.files import Source
+from seqlm.text.files import Source, bare
 from seqlm.text.sentences import END, START
 
 if TYPE_CHECKING:
     from seqlm.network.network import Network
 
+_BLANK = (START, END)
 _FILE_NAME = re.compile(r"\S+|[^\n]*\S\.(txt|gz|bz2|xz)")
 _SHORT_NAMES = re.compile(r"(([^\s/\\]+ )?[^\s/\\]*[/\\])+([^\s/\\]+ )?[^\s/\\]*")
 
@@ -49,8 +52,9 @@ class LanguageModel:
     def score(self, text: str | Iterable[str]) -> float | list[float]:
         """The log-probability of a sentence, or of each of many, `</s>` included."""
         if isinstance(text, str):
-            return self.score([text])[0]
-        return [float(logprobs[~np.isnan(logprobs)].sum()) for _, logprobs in self._read(text)]
+            (((_, logprobs),),) = self.scorer.reader.read([[bare(text)]], _BLANK)
+            return _total(logprobs)
+        return [_total(logprobs) for _, logprobs in self._read(text)]
 
     @overload
     def token_scores(self, text: str) -> list[tuple[str, float]]: ...  # type: ignore[overload-overlap]
@@ -134,8 +138,13 @@ class LanguageModel:
 
     def _read(self, text: Iterable[str]) -> Iterator[tuple[list[str], np.ndarray]]:
         with open_text(text) as file:
-            for scored in self.scorer.reader.read(file.blocks(), blank=[START, END]):
+            for scored in self.scorer.reader.read(file.blocks(), _BLANK):
                 yield from scored
+
+
+def _total(logprobs: np.ndarray) -> float:
+    """Of the words that are predicted. A sentence is too short for NumPy to be quick."""
+    return math.fsum(filterfalse(math.isnan, logprobs.tolist()))
 
 
 def _is_file_name(text: str, vocabulary: Vocabulary) -> bool:

@@ -78,7 +78,7 @@ class Reader:
             scores = self.score_ids([ids for ids, _ in spelled], document)
             return [*map(self._by_word, sentences, spelled, scores)]
         sequences = [lexicon.vocabulary.words_to_ids(words) for words in sentences]
-        self.count(np.concatenate([[], *sequences]))
+        self.count(_joined(sequences))
         return [Parts(logprobs) for logprobs in self.score_ids(sequences, document)]
 
     def score_ids(
@@ -91,7 +91,7 @@ class Reader:
         sentences = [ids for ids in sequences if len(ids) > 1]
         if not sentences:
             return [np.empty(0) for _ in sequences]
-        targets = np.concatenate([ids[1:] for ids in sentences])
+        targets = _joined([ids[1:] for ids in sentences])
         within = self.lexicon.within_class[targets]
         if memberships is not None:
             with np.errstate(divide="ignore"):
@@ -126,3 +126,7 @@ class Reader:
             return Parts(logprobs)
         by_ngram = np.array(self.mix.ngram.sentence_logprobs(words))
         return Parts(*self.mix.parts(words[1:], logprobs, known[1:], by_ngram))
+
+
+def _joined(sequences: Sequence[np.ndarray]) -> np.ndarray:
+    return sequences[0] if len(sequences) == 1 else np.concatenate([np.empty(0, int), *sequences])

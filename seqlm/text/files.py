@@ -50,7 +50,7 @@ class TextFile:
         except UnicodeError as error:
             raise InputError(f"{self.name}: {self._undecodable('the text')} ({error})") from None
         self.line_number += 1
-        return line.lstrip("\ufeff").rstrip("\r\n")  # `cat` leaves marks on later lines too
+        return bare(line)
 
     @property
     def unterminated(self) -> bool:
@@ -105,6 +105,11 @@ class TextFile:
 
     def _undecodable(self, what: str) -> str:
         return f"{what} is not valid {self._encoding}; name the file's encoding with --encoding"
+
+
+def bare(line: str) -> str:
+    """Without its line end, or a byte-order mark, which `cat` leaves on later lines too."""
+    return line.lstrip("\ufeff").rstrip("\r\n")
 
 
 def _encoding(head: bytes, requested: str | None) -> str:

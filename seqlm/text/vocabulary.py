@@ -271,7 +271,8 @@ def _checked_ids(kind: str, ids: ArrayLike, count: int) -> np.ndarray:
     ids = np.asarray(ids)
     if ids.size and ids.dtype.kind not in "iu":
         raise InputError(f"{kind} ids must be integers, not {ids.dtype}")
-    if ids.size and not 0 <= ids.min() <= ids.max() < count:
+    signed = ids.astype(np.int64, copy=False)
+    if np.count_nonzero(signed.view(np.uint64) >= count):  # which catches negative ones too
         found = ids.min() if ids.min() < 0 else ids.max()
         raise InputError(f"expected {kind} ids from 0 to {count - 1}, found {found}")
-    return ids.astype("int64", copy=False)
+    return signed
