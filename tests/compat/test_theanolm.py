@@ -53,3 +53,37 @@ def test_training_with_noise_validates_resumes_and_follows_numpys_seed(script, t
         print(numpy.allclose(shares, noise.probs([0, 1, 2]).eval(), atol=0.04))
     """)
     assert run.stdout == "3 4 float64\nTrue\nTrue\n", run.stderr
+
+
+def test_a_network_of_the_callers_own_scores_and_samples(script):
+    run = script("""
+        import numpy as np, theano.tensor as T
+        from theanolm import TextSampler, TextScorer, Vocabulary
+        from theanolm.commands.score import _merge_subwords
+        from theanolm.vocabulary.wordclass import WordClass
+
+        class Bigrams:
+            vocabulary = Vocabulary(["a", "b"])  # then <s>, </s> and <unk>
+            table = T.constant(np.eye(5)[[1, 3, 0, 2, 2]] * 0.5 + 0.1)
+            input_word_ids, input_class_ids, target_class_ids, mask = T.lmatrices(4)
+            is_training = T.bscalar()
+            recurrent_state_input = recurrent_state_output = recurrent_state_size = []
+
+            def output_probs(self):
+                return self.table[self.input_word_ids]
+
+            def target_probs(self):
+                return self.table[self.input_word_ids, self.target_class_ids]
+
+        found = TextScorer(Bigrams(), use_shortlist=False).score_line("a a b")
+        assert np.isclose(found, np.log(0.6 * 0.1 * 0.6 * 0.6))
+        assert TextSampler(Bigrams(), temperature=0).generate(4) == [["<s>", "a", "b", "</s>"]]
+
+        merged = _merge_subwords(["<s>", "a+", "+b", "c"], [1, 2, None], "prefix-affix")
+        assert merged == ([["<s>"], ["a+", "+b"], ["c"]], [3, None])
+        expected = WordClass(0, 0, 1)
+        expected.add(1, 3)
+        expected.normalize_probs()
+        assert Vocabulary.from_word_counts({"a": 1, "b": 3}, 1)._word_classes[0] == expected
+    """)
+    assert (run.returncode, run.stderr) == (0, "")

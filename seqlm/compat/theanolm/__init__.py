@@ -2,7 +2,7 @@
 
 import os
 
-from seqlm.compat.facades import Contents, FacadeFinder
+from seqlm.compat.facades import Contents, FacadeFinder, picked
 
 _OURS = "seqlm.compat.theanolm"
 __version__ = "1.3.2"
@@ -10,8 +10,7 @@ __version__ = "1.3.2"
 # Each package's modules, which all offer what the package does, and where its names are.
 _PACKAGES = {
     "backend": (
-        "classdistribution exceptions filetypes gpu matrixfunctions operations parameters "
-        "probfunctions",
+        "classdistribution exceptions filetypes gpu matrixfunctions operations parameters",
         [f"{_OURS}.backend", f"{_OURS}.operations"],
     ),
     "network": ("architecture network recurrentstate", [f"{_OURS}.network"]),
@@ -21,29 +20,38 @@ _PACKAGES = {
     ),
     "scoring": (
         "kaldilattice lattice latticebatch latticedecoder rescoredlattice slflattice textscorer",
-        [f"{_OURS}.lattices", f"{_OURS}.decoder", "seqlm.scoring"],
+        [f"{_OURS}.lattices", f"{_OURS}.decoder", f"{_OURS}.scoring", "seqlm.scoring"],
     ),
-    "textsampler": ("", ["seqlm.scoring"]),
+    "textsampler": ("", [f"{_OURS}.scoring"]),
     "training": (
         "adadeltaoptimizer adagradoptimizer adamoptimizer basicoptimizer cost nesterovoptimizer "
         "rmspropnesterovoptimizer rmspropsgdoptimizer sgdoptimizer trainer",
         [f"{_OURS}.optimizers", f"{_OURS}.trainer"],
     ),
-    "vocabulary": ("statistics vocabulary", [f"{_OURS}.text"]),
+    "vocabulary": ("statistics vocabulary wordclass", [f"{_OURS}.vocabulary", f"{_OURS}.text"]),
 }
 _VERSION = {"__version__": f"{_OURS}:__version__"}
 _TOP_LEVEL = {
     "Architecture": f"{_OURS}.network:Architecture",
     "Network": f"{_OURS}.network:Network",
     "RecurrentState": f"{_OURS}.network:RecurrentState",
-    "TextSampler": "seqlm.scoring:TextSampler",
-    "TextScorer": "seqlm.scoring:TextScorer",
-    "Vocabulary": "seqlm.text:Vocabulary",
+    "TextSampler": f"{_OURS}.scoring:TextSampler",
+    "TextScorer": f"{_OURS}.scoring:TextScorer",
+    "Vocabulary": f"{_OURS}.vocabulary:Vocabulary",
     "__file__": f"{_OURS}:__file__",
+}
+# Scripts import * from this module, and so get its own imports too.
+_PROBABILITIES = {
+    **picked(f"{_OURS}.backend", "interpolate_linear interpolate_loglinear logprob_type"),
+    "numpy": "numpy",
+    "theano": "theano",
 }
 
 MODULES = {
     "theanolm": Contents(picks=_TOP_LEVEL | _VERSION),
+    "theanolm.backend.probfunctions": Contents(picks=_PROBABILITIES),
+    "theanolm.commands": Contents(),
+    "theanolm.commands.score": Contents(picks=picked(f"{_OURS}.scoring", "_merge_subwords")),
     "theanolm.version": Contents(picks=_VERSION),
     **{
         f"theanolm.{package}.{module}".rstrip("."): Contents(sources)
@@ -61,8 +69,6 @@ def _advice(name: str) -> str:
         return "describe layers in an architecture file, or build a model from seqlm.nn"
     if "stopper" in name:
         return "give Trainer the option 'stopping_criterion'"
-    if "wordclass" in name:
-        return "use Vocabulary.word_id_to_class_id and Vocabulary.get_word_prob"
     return "it is not part of TheanoLM's interface; check the spelling, or use seqlm's own classes"
 
 

@@ -69,13 +69,17 @@ class UniformDistribution:
         return at.extra_ops.searchsorted(bounds, draws, "right")
 
     def probs(self, class_ids: Any) -> Any:
-        return self._noise.probs(at.as_tensor_variable(class_ids), aesara.config.floatX)
+        """One number, which broadcasts."""
+        return np.dtype(aesara.config.floatX).type(self._noise.probabilities[0])
 
 
 class LogUniformDistribution(UniformDistribution):
     """The same with Zipf's law."""
 
     _name = "log-uniform"
+
+    def probs(self, class_ids: Any) -> Any:
+        return self._noise.probs(at.as_tensor_variable(class_ids), aesara.config.floatX)
 
 
 class MultinomialDistribution:

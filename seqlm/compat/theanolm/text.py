@@ -1,4 +1,4 @@
-"""`theanolm.vocabulary` and `theanolm.parsing`."""
+"""`theanolm.parsing`, and the counts of `theanolm.vocabulary`."""
 
 import re
 from typing import Any
@@ -17,7 +17,6 @@ __all__ = [
     "LinearBatchIterator",
     "ScoringBatchIterator",
     "ShufflingBatchIterator",
-    "Vocabulary",
     "compute_word_counts",
     "find_sentence_starts",
     "utterance_from_line",
