@@ -63,3 +63,15 @@ def test_roll(shape, shift, axis):
     with np.errstate(all="raise"):
         found = seqlm.function([x], at.roll(x, shift, axis))(values)
     np.testing.assert_array_equal(found, np.roll(values, shift, axis))
+
+
+def test_the_length_of_a_reversed_vector():
+    sizes = at.specify_shape(at.lvector(), 3)
+    assert [at.get_vector_length(sizes[::step]) for step in (-1, 2)] == [3, 2]
+
+
+def test_a_loop_is_rebuilt_with_an_argument_of_length_one():
+    rows, scale = at.dvector(), at.dvector()
+    node = aesara.scan(lambda x, s: x * s, rows, non_sequences=scale)[0].owner
+    rebuilt = node.op(*node.inputs[:-1], at.constant([2.0], dtype="float64"))
+    assert seqlm.function([rows], rebuilt)([1, 2]).tolist() == [[2], [4]]

@@ -167,3 +167,14 @@ def _keep_inverse_flat(extra_ops: Any) -> None:
 def _copy_generators_whole(op: Any) -> None:
     """A shallow copy of a generator now shares its state."""
     op.copy = deepcopy
+
+
+@_on_load_with_numpy_2("aesara.sandbox.multinomial")
+def _widen_number_of_draws(multinomial: Any) -> None:
+    """A small constant is an int8, which no longer widens when it meets the number of rows."""
+
+    def perform(original: Original, op: Any, node: Any, inputs: Any, outputs: Any) -> None:
+        original(op, node, [*inputs[:2], *map(int, inputs[2:])], outputs)
+
+    for kind in (multinomial.MultinomialFromUniform, multinomial.ChoiceFromUniform):
+        around(kind, "perform")(perform)

@@ -30,3 +30,17 @@ def _declared_like(old: Any, new: Any) -> Any:
     if not is_comparable or new.broadcastable == old.broadcastable:
         return new
     return specify_shape(unbroadcast(new, *range(new.ndim)), tuple(old.shape))
+
+
+@around(Scan, "make_node")
+def _pass_as_declared(make_node: Original, op: Scan, *inputs: Any) -> Any:
+    """A rewrite may find that an argument has an axis of length 1, and then rebuild the loop."""
+    inner = op.inner_non_seqs(op.inner_inputs)
+    first = len(inputs) - len(inner)
+    return make_node(op, *inputs[:first], *map(_no_more_specific, inner, inputs[first:]))
+
+
+def _no_more_specific(inner: Any, outer: Any) -> Any:
+    if not isinstance(inner.type, TensorType) or getattr(outer, "ndim", None) != inner.ndim:
+        return outer
+    return unbroadcast(outer, *(axis for axis, one in enumerate(inner.broadcastable) if not one))

@@ -5,7 +5,7 @@ from typing import Any
 import aesara.scalar as aes
 import aesara.tensor as at
 import numpy as np
-from aesara.graph import Apply, Constant
+from aesara.graph import Apply, Constant, Variable
 from aesara.tensor import subtensor
 from aesara.tensor.elemwise import Elemwise
 from aesara.tensor.type_other import SliceConstant
@@ -88,3 +88,18 @@ def _doubt_backward_slices(make_node: Original, op: Any, x: Any, *bounds: Any) -
     if tuple(shape) == node.out.type.shape:
         return node
     return Apply(op, node.inputs, [node.out.type.clone(shape=shape)()])
+
+
+_measure_slice = at._get_vector_length.dispatch(subtensor.Subtensor)
+
+
+@at._get_vector_length.register(subtensor.Subtensor)
+def _measure_unbounded_slice(op: Any, vector: Any) -> int:
+    """Aesara holds that `shape[::-1]` is empty, as its start equals its stop."""
+    whole = vector.owner.inputs[0]
+    part = subtensor.get_constant_idx(op.idx_list, vector.owner.inputs, allow_partial=True)[0]
+    if whole.ndim > 1:
+        raise ValueError(f"Length of {vector} cannot be determined")
+    if part.start is None and part.stop is None and not isinstance(part.step, Variable):
+        return len(range(at.get_vector_length(whole))[part])
+    return _measure_slice(op, vector)
