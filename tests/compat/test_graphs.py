@@ -24,6 +24,58 @@ def test_a_draw_without_its_update_leaves_the_state_alone(script):
     assert run.stdout == "True\n", run.stderr
 
 
+def test_types_say_only_what_broadcasts(script):
+    run = script("""
+        import numpy as np, theano, theano.tensor as T
+        from theano.ifelse import ifelse
+
+        three = T.zeros((3,)) + 1
+        assert three.type == T.vector().type
+        assert theano.clone(2 * three, {three: T.ones((5,))}).eval().tolist() == [2] * 5
+        fixed = T.constant(np.ones(3))
+        assert theano.clone(fixed.sum(), {fixed: T.constant(np.ones(4))}).eval() == 4
+        like = fixed.type()
+        assert theano.function([like], like.shape[0])([1, 2]) == 2
+        assert len(ifelse(T.constant(0), three, T.zeros((4,))).eval()) == 4
+
+        mean = theano.shared(np.zeros(3))
+        running = theano.clone(mean, share_inputs=False)
+        running.default_update = running + T.ones((2, 3)).mean(0)
+        theano.function([], 0 * running)()
+        theano.function([], updates=[(mean, fixed + mean)])()
+        assert mean.get_value().tolist() == [2] * 3
+
+        x = T.matrix()
+        assert x.reshape(x.shape[::-1] * 1).ndim == 2
+        assert T.specify_shape(x, (2, 3)).type.shape == (2, 3)
+
+        column = T.col()
+        assert column[:, None].broadcastable == (False, True)
+        assert column[:, None, :].ndim == column[..., None].ndim == x[:, None].ndim == 3
+    """)
+    assert (run.returncode, run.stderr) == (0, "")
+
+
+def test_what_libraries_read_from_graphs(script):
+    run = script("""
+        import theano, theano.tensor as T
+        from theano import gpuarray
+        from theano.sandbox import cuda, rng_mrg
+        assert not gpuarray.dnn.dnn_present() and not cuda.dnn.dnn_available()
+        assert theano.Variable("a type").owner is None
+
+        x = T.vector()
+        x.tag.test_value = [[1]]
+        assert theano.function([x], -x, name="minus").name == "minus"
+        loop = theano.scan(lambda item: -item, x)[0].owner.op
+        assert loop.outputs[0].owner.inputs == loop.inputs
+
+        draws = rng_mrg.MRG_RandomStreams(1).choice(2, replace=False, p=T.ones((200, 2)) / 2)
+        assert (draws.eval().sum(1) == 1).all()
+    """)
+    assert (run.returncode, run.stderr) == (0, "")
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("g++"), reason="there is no compiler")
 def test_an_op_with_c_code_alone(script):

@@ -8,11 +8,16 @@ from typing import Any
 
 import aesara.tensor as at
 import numpy as np
+from aesara import config
 from aesara.compile.function.types import Function
 from aesara.graph import Apply, Variable
 from aesara.graph import op as graph_op
-from aesara.graph.utils import MetaType, MethodNotDefined
+from aesara.graph.utils import MetaType, MethodNotDefined, ValidatingScratchpad
 from aesara.link.c.op import COp
+from aesara.link.c.type import generic
+from aesara.scan.op import Scan
+
+from seqlm.engine.mends.patching import Original, around
 
 __all__ = ["Op", "TensorType"]
 
@@ -130,11 +135,33 @@ def _set_node_state(node: Any, state: dict[str, Any]) -> None:
             op.__init__(**{name: value for name, value in vars(op).items() if name in parameters})
 
 
+def _take_any_type(
+    init: Original, variable: Any, type: Any, owner: Any = None, index: Any = None, name: Any = None
+) -> None:
+    """Tests make placeholders whose type is a mere label."""
+    init(variable, type if hasattr(type, "filter") else generic, owner, index, name)
+    variable.type = type
+
+
+def _check_only_used_test_values(assign: Original, tag: Any, name: str, value: Any) -> None:
+    """Scripts keep test values that no longer fit, as Theano never looked while they were off."""
+    try:
+        assign(tag, name, value)
+    except TypeError:
+        if config.compute_test_value != "off":
+            raise
+        vars(tag)[name] = value
+
+
 def mend_classes() -> None:
     """Give Aesara's own classes what Theano's had."""
     Apply.__setstate__ = _set_node_state
     Variable.__setstate__ = _set_variable_state
+    at.TensorVariable.__init__.__defaults__ = (None, None, None)  # `owner` too
+    around(Variable, "__init__")(_take_any_type)
+    around(ValidatingScratchpad, "__setattr__")(_check_only_used_test_values)
     Function.fn = property(lambda self: self.vm)
+    Scan.inputs, Scan.outputs = Scan.inner_inputs, Scan.inner_outputs
     at.TensorType.value_zeros = lambda self, shape: np.zeros(shape, self.dtype)
     at.TensorType.Variable = at.TensorVariable
     at.TensorType.Constant = at.TensorConstant

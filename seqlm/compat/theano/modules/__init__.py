@@ -81,7 +81,7 @@ _MODULES = {
 _NO_GPU = {
     **picked(f"{OURS}.classes", CudaNdarrayType="TensorType", GpuArrayType="TensorType"),
     **picked(f"{OURS}.constants", "cuda_available cuda_enabled dnn_available use"),
-    **picked(f"{OURS}.constants", "pygpu pygpu_activated"),
+    **picked(f"{OURS}.constants", "pygpu pygpu_activated", dnn_present="dnn_available"),
     **picked(f"{OURS}.pickles", CudaNdarray_unpickler="unpickle_gpu_array"),
     **picked(f"{OURS}.pickles", GpuArray_unpickler="unpickle_gpu_array"),
     **picked("aesara.tensor.sharedvar", CudaNdarraySharedVariable="TensorSharedVariable"),
