@@ -16,6 +16,13 @@ def test_numpy(script):
         assert (np.ones(2, "float32") * np.sqrt(2)).dtype == "float32"
         assert (np.float32(1) + 0.0).dtype == "float64" and max(1, 2) == 2
         assert np.array([1], copy=False) == 1 and np.zeros(2.0).tostring() == bytes(16)
+
+        import math
+        cost = np.array([4.0])
+        square[0, 0] = cost
+        assert float(cost) == int(cost) == square[0, 0] == 2 * math.sqrt(cost)
+        assert "%.1f %d" % (cost, 1) == "4.0 1" and "%s" % cost == "[4.]"
+        assert square != [] and not square == []
     """)
     assert (run.returncode, run.stderr) == (0, "")
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from seqlm.compat.libraries.pickling import binary
+from seqlm.compat.libraries.scalars import single
 
 _VIEWS = (KeysView, ValuesView, ItemsView)
 _RENAMED = {
@@ -197,7 +198,8 @@ class Indexed:
         return self._array[index]
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        self._array[_as_axes(index) if type(index) is list else whole(index)] = value
+        index = _as_axes(index) if type(index) is list else whole(index)
+        self._array[index] = value if self._array.dtype.hasobject else single(value)
 
 
 def _as_axes(index: list[Any]) -> Any:

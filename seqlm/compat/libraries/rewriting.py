@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TypeVar
 
 from seqlm.compat.helpers import call
-from seqlm.compat.libraries import access
+from seqlm.compat.libraries import access, scalars
 from seqlm.compat.libraries.promotion import ARITHMETIC, PROMOTION_HAS_CHANGED, Operator
 
 Tree = TypeVar("Tree", ast.Module, ast.Expression)
@@ -40,6 +40,8 @@ class OldLibraries(ast.NodeTransformer):
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)
+        if isinstance(node.op, ast.Mod) and is_text(node.left):
+            return ast.copy_location(call(scalars.interpolate, node.left, node.right), node)
         operators = self.operators(node.op)
         if operators is None or is_text(node.left) or is_text(node.right):
             return node
@@ -66,6 +68,20 @@ class OldLibraries(ast.NodeTransformer):
         if names:
             steps.append(ast.Delete([ast.Name(name, ast.Del()) for name in names]))
         return [ast.copy_location(step, node) for step in steps]
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        self.generic_visit(node)
+        match node:
+            case ast.Call(ast.Name("float" | "int"), [value]) if not isinstance(value, ast.Starred):
+                node.args = [call(scalars.single, value)]
+        return node
+
+    def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        self.generic_visit(node)
+        match node:
+            case ast.Compare(value, [ast.Eq() | ast.NotEq()], [ast.List([])]):
+                node.left = call(scalars.beside_empty_list, value)
+        return node
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
         self.generic_visit(node)

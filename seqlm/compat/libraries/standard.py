@@ -2,16 +2,19 @@
 
 import builtins
 import collections.abc
+import fractions
 import functools
-import importlib.metadata
+import importlib
 import inspect
 import io
 import itertools
+import math
 import multiprocessing
 import os
 import pickle
 import string
 import sys
+import threading
 import time
 import types
 import unittest
@@ -22,12 +25,15 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from seqlm.compat.libraries import pickling
+from seqlm.compat.libraries import packaging, pickling
 
 _RENAMED_MODULES = {
+    "BaseHTTPServer": "http.server",
     "ConfigParser": "configparser",
+    "HTMLParser": "html.parser",
     "Queue": "queue",
     "SocketServer": "socketserver",
+    "UserList": "collections",
     "__builtin__": "builtins",
     "commands": "subprocess",
     "copy_reg": "copyreg",
@@ -69,7 +75,7 @@ def restore(run_file: Callable[[str, dict[str, Any]], None]) -> None:
         "cPickle": {name: getattr(pickle, name) for name in pickle.__all__} | pickling.NAMES,
         "cStringIO": {"StringIO": io.StringIO},
         "imp": {"load_source": load_source, "new_module": ModuleType, "reload": importlib.reload},
-        "pkg_resources": {"get_distribution": importlib.metadata.distribution},
+        "pkg_resources": packaging.NAMES,
         "sets": {"Set": set, "ImmutableSet": frozenset},
     }
     for name, names in contents.items():
@@ -96,6 +102,7 @@ def _restore_attributes() -> None:
         xrange=range,
     )
     _supply(collections, **{name: vars(collections.abc)[name] for name in collections.abc.__all__})
+    _supply(fractions, gcd=math.gcd)
     _supply(inspect, getargspec=lambda function: _ArgSpec(*inspect.getfullargspec(function)[:4]))
     _supply(
         itertools,
@@ -117,6 +124,8 @@ def _restore_attributes() -> None:
     kinds = bool, dict, float, int, list, tuple
     _supply(types, **{f"{kind.__name__.title()}Type": kind for kind in kinds})
     _supply(types, BooleanType=bool, LongType=int, StringType=str, StringTypes=(str,))
+    _supply(types, ClassType=type, ObjectType=object, TypeType=type, UnicodeType=str)
+    threading.Thread.isAlive = threading.Thread.is_alive  # type: ignore[attr-defined]
     for old, new in _RENAMED_ASSERTIONS.items():
         setattr(unittest.TestCase, old, getattr(unittest.TestCase, new))
 

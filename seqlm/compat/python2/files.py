@@ -4,14 +4,7 @@ import builtins
 from collections.abc import Iterable
 from typing import IO, Any
 
-
-def as_text(data: Any) -> Any:
-    """Bytes that are not UTF-8 are kept, and come back unchanged from `as_bytes`."""
-    return data.decode("utf-8", "surrogateescape") if isinstance(data, bytes) else data
-
-
-def as_bytes(data: Any) -> Any:
-    return data.encode("utf-8", "surrogateescape") if isinstance(data, str) else data
+from seqlm.compat.python2.strings import Bytes, as_bytes, as_text
 
 
 class File:
@@ -31,6 +24,11 @@ class File:
     def read(self, size: int = -1) -> bytes | str:
         data = self.buffer.read(size)
         return data if "b" in self.mode else self._text(data)
+
+    def read_string(self, size: int = -1) -> Bytes | str:
+        """What Python 2 code gets for `read`."""
+        data = self.read(size)
+        return Bytes(data) if isinstance(data, bytes) else data
 
     def read_text_line(self, size: int = -1) -> str:
         return self._text(self.buffer.readline(size))
@@ -56,7 +54,9 @@ class File:
         return self
 
     def __next__(self) -> str:
-        return self._text(next(self.buffer))
+        if line := self.read_text_line():
+            return line
+        raise StopIteration
 
     def __enter__(self) -> "File":
         return self

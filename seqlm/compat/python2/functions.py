@@ -11,8 +11,10 @@ from math import isfinite
 from types import CodeType, FrameType
 from typing import Any
 
+import numpy as np
+
 from seqlm.compat.helpers import name_of
-from seqlm.compat.python2 import files, methods, operators, printing
+from seqlm.compat.python2 import files, methods, operators, printing, strings
 from seqlm.compat.python2.rewriting import Python2
 
 _EXACT = Context(prec=1000, rounding=ROUND_HALF_UP)
@@ -76,6 +78,15 @@ def hasattr(owner: object, name: str) -> bool:
     return True
 
 
+def isinstance_(value: object, kinds: Any) -> bool:
+    """NumPy's default integer was an `int`, and what a binary file gave was a `str`."""
+    if isinstance(value, kinds):
+        return True
+    if type(value) is np.int64:
+        return isinstance(0, kinds)
+    return type(value) is strings.Bytes and isinstance("", kinds)
+
+
 @lru_cache
 def _compiled(text: str, mode: str, true_division: bool) -> CodeType:
     from seqlm.compat.python2.syntax import parse_as_python2
@@ -95,7 +106,7 @@ def _run(caller: FrameType, mode: str, code: Any, outer: Any = None, inner: Any 
     # Translated code needs its helpers, which built-ins of the script's own making would lack.
     has_helpers = isinstance(namespace, dict) and name_of(operators.divide) in namespace
     if has_helpers and isinstance(code, str | bytes):
-        code = _compiled(files.as_text(code), mode, "division" in caller.f_globals)
+        code = _compiled(strings.as_text(code), mode, "division" in caller.f_globals)
     return (
         builtins.eval(code, outer, inner) if mode == "eval" else builtins.exec(code, outer, inner)
     )
@@ -113,6 +124,7 @@ BUILTINS: dict[str, object] = {
     "exec": lambda *arguments: _run(sys._getframe(1), "exec", *arguments),
     "file": files.File,
     "input": lambda *prompt: _run(sys._getframe(1), "eval", input(*prompt)),
+    "isinstance": isinstance_,
     "max": _extreme(max),
     "min": _extreme(min),
     "open": files.open,

@@ -8,7 +8,8 @@ from typing import Any
 
 from seqlm.compat.helpers import helper
 from seqlm.compat.python2 import operators, printing
-from seqlm.compat.python2.files import File, as_bytes, as_text
+from seqlm.compat.python2.files import File
+from seqlm.compat.python2.strings import as_bytes, as_text, join
 
 Method = Callable[..., Any]
 _BETWEEN_BYTES = {"base64", "hex", "zlib"}
@@ -66,6 +67,8 @@ _CHANGED: dict[str, tuple[Any, Method]] = {
     "decode": (str | bytes, _decode),
     "encode": (str, _encode),
     "format": (str, _format),
+    "join": (str, join),
+    "read": (File, File.read_string),
     "readline": (File, File.read_text_line),
     "sort": (list, sort),
     "translate": (str, _translate),

@@ -2,16 +2,18 @@
 
 import io
 import math
+import operator
 import random
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from types import ModuleType
-from typing import IO, Any
+from typing import Any
 
-from seqlm.compat.libraries import pickling
-from seqlm.compat.python2.files import File, as_bytes
+from seqlm.compat.libraries import pickling, scalars
+from seqlm.compat.python2 import operators, streams
+from seqlm.compat.python2.strings import Bytes, as_bytes
 from seqlm.compat.views import Changes
 
 _STRING_METHODS = "count find lower lstrip replace rfind rstrip split strip upper zfill"
@@ -39,8 +41,24 @@ def _random(module: ModuleType) -> dict[str, object]:
     return {"Random": Random, **{name: getattr(shared, name) for name in names}}
 
 
-def _as_float(function: Callable[[float], int]) -> Callable[[float], float]:
-    return lambda x: math.copysign(function(x), x) if math.isfinite(x) else float(x)
+def _math(module: ModuleType) -> dict[str, object]:
+    def as_float(function: Callable[[float], int], x: Any) -> float:
+        x = scalars.single(x)
+        return math.copysign(function(x), x) if math.isfinite(x) else float(x)
+
+    rounding = {f.__name__: partial(as_float, f) for f in (math.ceil, math.floor)}
+    return {**scalars.changes_of_math(module), **rounding}
+
+
+def _json(module: ModuleType) -> dict[str, object]:
+    """Text is Unicode already, and NumPy's default integer was an `int`."""
+
+    def adapted(name: str, *arguments: Any, encoding: object = None, **options: Any) -> Any:
+        if name.startswith("dump") and "cls" not in options:
+            options.setdefault("default", operator.index)
+        return getattr(module, name)(*arguments, **options)
+
+    return {name: partial(adapted, name) for name in ("dump", "dumps", "load", "loads")}
 
 
 def _load(file: Any, **options: Any) -> Any:
@@ -71,20 +89,6 @@ def _pickle(module: ModuleType) -> dict[str, object]:
     return pickling.NAMES | {"load": _load, "loads": lambda s: _load(io.BytesIO(as_bytes(s)))}
 
 
-def _compressed(name: str, module: ModuleType) -> dict[str, object]:
-    class CompressedFile(File):
-        def __init__(
-            self, filename: Any = None, mode: str = "rb", *level: int, **named: Any
-        ) -> None:
-            self._opener = lambda mode: getattr(module, name)(filename, mode, *level, **named)
-            super().__init__(filename, mode if "t" in mode else f"{mode}b")
-
-        def _open(self, name: Any, mode: str) -> IO[bytes]:
-            return self._opener(mode)
-
-    return {name: CompressedFile, "open": CompressedFile}
-
-
 def _string(module: ModuleType) -> dict[str, object]:
     return {
         **{name: getattr(str, name) for name in _STRING_METHODS.split()},
@@ -103,20 +107,23 @@ def _urllib(module: ModuleType) -> dict[str, object]:
 
 def _taking_text(names: str, module: ModuleType) -> dict[str, object]:
     def adapted(name: str, *arguments: Any) -> Any:
-        return getattr(module, name)(*map(as_bytes, arguments))
+        result = getattr(module, name)(*map(as_bytes, arguments))
+        return Bytes(result) if isinstance(result, bytes) else result
 
     return {name: partial(adapted, name) for name in names.split()}
 
 
 CHANGES: dict[str, Changes] = {
-    "bz2": partial(_compressed, "BZ2File"),
+    **streams.CHANGES,
     "cPickle": _pickle,
-    "gzip": partial(_compressed, "GzipFile"),
     "hashlib": partial(_taking_text, "md5 sha1 sha224 sha256 sha384 sha512"),
-    "math": lambda _: {"ceil": _as_float(math.ceil), "floor": _as_float(math.floor)},
+    "json": _json,
+    "math": _math,
+    "operator": lambda _: {"div": operators.divide, "idiv": operators.idivide},
     "pickle": _pickle,
     "random": _random,
     "string": _string,
     "struct": partial(_taking_text, "pack unpack"),
     "urllib": _urllib,
+    "zlib": partial(_taking_text, "adler32 compress crc32 decompress"),
 }

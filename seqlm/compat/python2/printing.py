@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from seqlm.compat.helpers import helper
-from seqlm.compat.python2.files import as_bytes, as_text
+from seqlm.compat.python2.strings import as_bytes, as_text
 
 
 class _Float(float):

@@ -63,9 +63,9 @@ class Python2(InDoubt):
         return node
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
-        self.generic_visit(node)
         if len(node.ops) > 1 or type(node.ops[0]) not in _ORDERINGS:
-            return node
+            return super().visit_Compare(node)
+        self.generic_visit(node)
         ordering = ast.Constant(_ORDERINGS[type(node.ops[0])])
         return ast.copy_location(
             call(operators.compare, node.left, *node.comparators, ordering), node
@@ -77,7 +77,7 @@ class Python2(InDoubt):
         return super().visit_BinOp(node)
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
-        self.generic_visit(node)
+        super().visit_Call(node)
         if isinstance(node.func, ast.Name) and node.func.id in ("str", "unicode"):
             node.func = call(printing.as_called, node.func)
         return node

@@ -1,0 +1,42 @@
+"""An array of one element used to pass for a number, whatever its number of axes."""
+
+from collections.abc import Callable
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from seqlm.compat.helpers import helper
+
+_OF_ONE_NUMBER = "ceil exp fabs floor isinf isnan log log10 log1p pow sqrt tanh"
+
+
+@helper
+def single(value: Any) -> Any:
+    """The element of such an array. Anything else comes back as it is."""
+    return value.reshape(())[()] if isinstance(value, np.ndarray) and value.size == 1 else value
+
+
+@helper
+def interpolate(template: str, values: Any) -> str:
+    """`template % values`."""
+    try:
+        return template % values
+    except TypeError:
+        values = tuple(map(single, values)) if isinstance(values, tuple) else single(values)
+    return template % values
+
+
+@helper
+def beside_empty_list(value: Any) -> Any:
+    """In `value == []`, an array of another shape was simply unequal."""
+    return value.tolist() if isinstance(value, np.ndarray) else value
+
+
+def changes_of_math(math: ModuleType) -> dict[str, Callable[..., Any]]:
+    return {name: partial(_of_singles, getattr(math, name)) for name in _OF_ONE_NUMBER.split()}
+
+
+def _of_singles(function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*map(single, arguments))
