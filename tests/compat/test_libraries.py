@@ -23,6 +23,7 @@ def test_numpy(script):
         assert float(cost) == int(cost) == square[0, 0] == 2 * math.sqrt(cost)
         assert "%.1f %d" % (cost, 1) == "4.0 1" and "%s" % cost == "[4.]"
         assert square != [] and not square == []
+        assert [1 if cost and not cost[:0] else 0] == [1]
     """)
     assert (run.returncode, run.stderr) == (0, "")
 
@@ -55,3 +56,17 @@ def test_current_libraries_see_no_change(script):
             assert file.mode == "r"
     """)
     assert (run.returncode, run.stderr) == (0, "")
+
+
+def test_scipys_images(script):
+    """The expected values are SciPy 1.2's."""
+    run = script("""
+        import numpy as np, scipy
+        from scipy.misc import imread, imresize, imsave
+        imsave("grey.png", np.array([[-1.0, 0.0], [0.5, 3.0]]))
+        assert imread("grey.png").tolist() == [[0, 64], [96, 255]]
+        assert imresize(imread("grey.png"), (1, 4)).tolist() == [[48, 76, 132, 160]]
+        assert imresize(np.ones((4, 6, 3)), 50).shape == (2, 3, 3)
+        assert scipy.misc.logsumexp(scipy.ones(1)) == 1
+    """)
+    assert run.returncode == 0, run.stderr

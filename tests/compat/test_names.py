@@ -84,7 +84,7 @@ def test_every_listed_name_is_found_and_every_other_gets_advice(script):
             for name in import_module(path).__all__:
                 getattr(import_module(path), name)
         for line in [
-            "from theano.sandbox.cuda.dnn import dnn_conv",
+            "from theano.tensor.nnet import Conv3D",
             "import theano.sandbox.scan",
             "import theano.tensor as T; T.Tile",
             "from theanolm.network.lstmlayer import LSTMLayer",

@@ -23,9 +23,8 @@ def test_removed_names_are_supplied(script):
         print(pkg_resources.get_distribution("numpy").version == numpy.__version__)
 
         from pkg_resources import DistributionNotFound, parse_version
-        from scipy.misc import logsumexp
         assert parse_version("0.9.0rc1") < parse_version("0.12") == parse_version("0.12.0")
-        assert issubclass(DistributionNotFound, ImportError) and logsumexp([1]) == 1
+        assert issubclass(DistributionNotFound, ImportError)
     """)
     assert run.stdout == "[(0, 'a'), (1, 'b')] 2 1.0\nTrue k\nTrue\n", run.stderr
 

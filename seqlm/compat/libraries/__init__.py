@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from seqlm.compat.libraries import h5py2, numpy1, others, pickling, scalars
+from seqlm.compat.libraries import h5py2, numpy1, pickling, scalars, scipy0
 from seqlm.compat.views import Changes
 
 CHANGES: dict[str, Changes] = {
@@ -13,10 +13,12 @@ CHANGES: dict[str, Changes] = {
     "numpy.lib": lambda _: {"pad": numpy1.np.pad},
     "numpy.random": numpy1.changes_of_random,
     "pickle": lambda _: pickling.NAMES,
-    "scipy.misc": others.changes_of_scipy_misc,
-    "yaml": others.changes_of_yaml,
+    "scipy": scipy0.changes,
+    "scipy.misc": scipy0.changes_of_misc,
+    "scipy.signal": scipy0.changes_of_signal,
+    # Unlike the old default, this loader calls nothing that a file names.
+    "yaml": lambda m: {"load": lambda stream, Loader=m.FullLoader: m.load(stream, Loader)},
     # These lead to other modules.
-    "scipy": lambda _: {},
     "six": lambda _: {},
     "six.moves": lambda _: {},
     "theanolm.backend.probfunctions": lambda _: {},

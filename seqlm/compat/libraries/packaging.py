@@ -25,5 +25,6 @@ NAMES: dict[str, object] = {
     "DistributionNotFound": metadata.PackageNotFoundError,
     "get_distribution": get_distribution,
     "parse_version": parse_version,
+    "require": lambda *names: [*map(get_distribution, names)],
     "resource_filename": resource_filename,
 }

@@ -26,6 +26,17 @@ def is_text(node: ast.expr) -> bool:
     return isinstance(node, ast.Constant) and isinstance(node.value, str | bytes)
 
 
+def _as_condition(node: ast.expr) -> ast.expr:
+    match node:
+        case ast.BoolOp():
+            node.values = [*map(_as_condition, node.values)]
+        case ast.UnaryOp(ast.Not()):
+            node.operand = _as_condition(node.operand)
+        case ast.Attribute() | ast.Name() | ast.Subscript():
+            return ast.copy_location(call(scalars.as_condition, node), node)
+    return node
+
+
 class OldLibraries(ast.NodeTransformer):
     """What old code needs in either Python."""
 
@@ -82,6 +93,12 @@ class OldLibraries(ast.NodeTransformer):
             case ast.Compare(value, [ast.Eq() | ast.NotEq()], [ast.List([])]):
                 node.left = call(scalars.beside_empty_list, value)
         return node
+
+    def visit_If(self, node: ast.If | ast.IfExp | ast.While) -> ast.AST:
+        node.test = _as_condition(node.test)
+        return self.generic_visit(node)
+
+    visit_IfExp = visit_While = visit_If
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
         self.generic_visit(node)

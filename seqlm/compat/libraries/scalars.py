@@ -1,4 +1,4 @@
-"""An array of one element used to pass for a number, whatever its number of axes."""
+"""Arrays where a number or a truth value is due, which NumPy has come to refuse."""
 
 from collections.abc import Callable
 from functools import partial
@@ -14,7 +14,7 @@ _OF_ONE_NUMBER = "ceil exp fabs floor isinf isnan log log10 log1p pow sqrt tanh"
 
 @helper
 def single(value: Any) -> Any:
-    """The element of such an array. Anything else comes back as it is."""
+    """The element of an array that has only one. Anything else comes back as it is."""
     return value.reshape(())[()] if isinstance(value, np.ndarray) and value.size == 1 else value
 
 
@@ -32,6 +32,12 @@ def interpolate(template: str, values: Any) -> str:
 def beside_empty_list(value: Any) -> Any:
     """In `value == []`, an array of another shape was simply unequal."""
     return value.tolist() if isinstance(value, np.ndarray) else value
+
+
+@helper
+def as_condition(value: Any) -> Any:
+    """An empty array was false."""
+    return False if isinstance(value, np.ndarray) and not value.size else value
 
 
 def changes_of_math(math: ModuleType) -> dict[str, Callable[..., Any]]:

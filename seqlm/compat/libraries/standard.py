@@ -8,6 +8,7 @@ import importlib
 import inspect
 import io
 import itertools
+import locale
 import math
 import multiprocessing
 import os
@@ -31,6 +32,7 @@ _RENAMED_MODULES = {
     "BaseHTTPServer": "http.server",
     "ConfigParser": "configparser",
     "HTMLParser": "html.parser",
+    "Image": "PIL.Image",
     "Queue": "queue",
     "SocketServer": "socketserver",
     "UserList": "collections",
@@ -39,6 +41,7 @@ _RENAMED_MODULES = {
     "copy_reg": "copyreg",
     "exceptions": "builtins",
     "httplib": "http.client",
+    "sklearn.externals.joblib": "joblib",
     "thread": "_thread",
     "urllib2": "urllib.request",
     "urlparse": "urllib.parse",
@@ -68,7 +71,9 @@ def restore(run_file: Callable[[str, dict[str, Any]], None]) -> None:
 
     _supply(builtins, execfile=execfile)
     _restore_attributes()
-    modules = {old: functools.partial(import_module, new) for old, new in _RENAMED_MODULES.items()}
+    modules: dict[str, Callable[[], ModuleType]] = {
+        old: functools.partial(import_module, new) for old, new in _RENAMED_MODULES.items()
+    }
     contents: dict[str, dict[str, object]] = {
         "StringIO": {"StringIO": io.StringIO},
         "UserDict": {"DictMixin": collections.abc.MutableMapping, "UserDict": collections.UserDict},
@@ -80,9 +85,17 @@ def restore(run_file: Callable[[str, dict[str, Any]], None]) -> None:
     }
     for name, names in contents.items():
         modules[name] = functools.partial(_new_module, name, names)
+    modules["sklearn.cross_validation"] = _cross_validation
     sys.meta_path.append(_LastResort(modules))
     if sys.platform == "linux" and sys.version_info >= (3, 14):
         multiprocessing.set_start_method("fork")  # a new interpreter would lack all of this
+
+
+def _cross_validation() -> ModuleType:
+    """Only its functions, as the classes that replaced its own take other arguments."""
+    successor = vars(import_module("sklearn.model_selection"))
+    names = {name: successor[name] for name in ("cross_val_score", "train_test_split")}
+    return _new_module("sklearn.cross_validation", names)
 
 
 def _restore_attributes() -> None:
@@ -112,6 +125,7 @@ def _restore_attributes() -> None:
         izip=zip,
         izip_longest=itertools.zip_longest,
     )
+    _supply(locale, format=locale.format_string)
     _supply(os, getcwdu=os.getcwd)
     _supply(
         string,

@@ -100,7 +100,10 @@ def _string(module: ModuleType) -> dict[str, object]:
 
 
 def _urllib(module: ModuleType) -> dict[str, object]:
-    moved = {"request": "urlopen urlretrieve", "parse": "quote quote_plus unquote urlencode"}
+    moved = {
+        "request": "urlopen urlretrieve",
+        "parse": "quote quote_plus unquote unquote_plus urlencode",
+    }
     homes = {name: f"urllib.{home}" for home, names in moved.items() for name in names.split()}
     return {name: getattr(import_module(home), name) for name, home in homes.items()}
 

@@ -7,12 +7,10 @@ _GPU = "this runs on the CPU, where plain theano.tensor variables and functions 
 
 # The first pattern that matches the dotted name is used.
 _ADVICE = {
-    "*.dnn_conv* *.GpuCorr* *.conv3D *.Conv3D *.ConvGrad3D *.ConvTransp3D *.fftconv": _CONVOLUTION,
-    "theano.sandbox.conv": _CONVOLUTION,
-    "*.dnn_pool": "use theano.tensor.signal.pool.pool_2d",
+    "*.dnn_conv3d *.dnn_grad* *.GpuDnnConv* *.GpuCorr* *.fftconv": _CONVOLUTION,
+    "*.conv3D *.Conv3D *.ConvGrad3D *.ConvTransp3D theano.sandbox.conv": _CONVOLUTION,
     "*.dnn_batch_normalization*": "use theano.tensor.nnet.bn",
-    "*.gpu_contiguous": "use theano.tensor.extra_ops.cpu_contiguous",
-    "*.rng_curand": "use theano.sandbox.rng_mrg.MRG_RandomStreams",
+    "*.CURAND*": "use theano.sandbox.rng_mrg.MRG_RandomStreams",
     "*[Gg]pu* *[Cc]uda* *.f_compute": _GPU,
     "*.ProfileMode *.profilemode": "use theano.function(..., profile=True)",
     "*.Module *.Method *.Member": "use shared variables and theano.function",
@@ -24,10 +22,9 @@ _ADVICE = {
     "*.psd *.hint* *.Hint*": "hints are gone; use theano.tensor.slinalg.cholesky and solve",
     "*.Raise": "use theano.tensor.opt.Assert",
     "*.map_variables": "use theano.clone(output, replace=...)",
-    "*.object2 *.hashtype": "use `object`, with `__props__` in an Op",
+    "*.object2": "use `object`, with `__props__` in an Op",
     "*.has_handlers": "use logging.Logger.hasHandlers",
     "*.decode*": "use bytes.decode",
-    "*.six": "install six and import it directly",
     "theano.sandbox.scan*": "use theano.scan",
     "theano.configparser.*": "use theano.config, or aesara.configparser",
     "theano.gof.*": "Aesara reworked its internals; use aesara.graph and aesara.link",

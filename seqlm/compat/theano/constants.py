@@ -1,5 +1,6 @@
 """The version, and the answers that scripts get when they ask for a GPU."""
 
+import struct
 from typing import Any
 
 from seqlm.compat.theano.flags import warn_of_gpu
@@ -18,3 +19,7 @@ def use(device: str, *args: Any, **kwargs: Any) -> None:
 
 def dnn_available(*context: Any) -> bool:
     return False
+
+
+def local_bitwidth() -> int:
+    return 8 * struct.calcsize("P")

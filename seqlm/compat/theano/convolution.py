@@ -4,6 +4,7 @@ Its C version in two dimensions fails on a typing slip, and its Python version l
 image and pair of channels. Here that one is a matrix product, which needs no compiler.
 """
 
+from math import prod
 from typing import Any
 
 import aesara.tensor as at
@@ -16,7 +17,8 @@ from seqlm.compat.facades import import_quietly
 REWRITES_TO_C = ("conv_opts", "AbstractConvCheck")
 _ELEMENTS_AT_ONCE = 1 << 22
 
-_Convolution = import_quietly("aesara.tensor.nnet.abstract_conv").BaseAbstractConv
+_abstract = import_quietly("aesara.tensor.nnet.abstract_conv")
+_Convolution = _abstract.BaseAbstractConv
 _convolve_in_loops = _Convolution.conv
 
 
@@ -37,26 +39,64 @@ def _convolve(
 ) -> np.ndarray:
     if unshared or img.shape[1] != kern.shape[1] * num_groups:  # the loops word the error
         return _convolve_in_loops(op, img, kern, mode, dilation, num_groups, unshared, direction)
-    space = tuple(range(2, img.ndim))
-    steps = np.broadcast_to(dilation, len(space))
-    spans = (np.array(kern.shape[2:]) - 1) * steps + 1
+    steps = np.broadcast_to(dilation, img.ndim - 2).tolist()
+    product = _spread if mode == "full" else _gather
+    groups = zip(np.split(img, num_groups, axis=1), np.split(kern, num_groups), strict=True)
+    images = max(1, _ELEMENTS_AT_ONCE // max(1, _elements_per_image(img, kern, mode)))
+    starts = range(0, max(len(img), 1), images)
+    outputs = [
+        np.concatenate([product(inputs[i : i + images], filters, steps) for i in starts])
+        for inputs, filters in groups
+    ]
+    return np.concatenate(outputs, axis=1, dtype=img.dtype)
+
+
+def _elements_per_image(img: np.ndarray, kern: np.ndarray, mode: str) -> int:
+    """Those of the product's large intermediate array."""
     if mode == "full":
-        img = np.pad(img, [(0, 0), (0, 0), *((span - 1, span - 1) for span in spans)])
+        return prod(img.shape[2:]) * kern[:, 0].size
+    positions = np.subtract(img.shape[2:], kern.shape[2:]) + 1
+    return int(positions.prod()) * prod(kern.shape[1:])
+
+
+def _gather(img: np.ndarray, kern: np.ndarray, steps: list[int]) -> np.ndarray:
+    """A valid convolution: each window of the image times the filters."""
+    space = tuple(range(2, img.ndim))
+    spans = (np.array(kern.shape[2:]) - 1) * steps + 1
     windows: Any = sliding_window_view(img, tuple(spans), space)
     windows = windows[(..., *(slice(None, None, step) for step in steps))]
-    output = np.empty((len(img), len(kern), *windows.shape[2 : img.ndim]), img.dtype)
     summed = (1, *range(img.ndim, windows.ndim)), (1, *space)
-    images = max(1, _ELEMENTS_AT_ONCE // max(1, windows[:1].size))
-    for inputs, filters, outputs in zip(
-        np.split(windows, num_groups, axis=1),
-        np.split(np.flip(kern, space), num_groups),
-        np.split(output, num_groups, axis=1),
-        strict=True,
-    ):
-        for start in range(0, len(img), images):
-            part = slice(start, start + images)
-            outputs[part] = np.moveaxis(np.tensordot(inputs[part], filters, summed), -1, 1)
-    return output
+    return np.moveaxis(np.tensordot(windows, np.flip(kern, space), summed), -1, 1)
+
+
+def _spread(img: np.ndarray, kern: np.ndarray, steps: list[int]) -> np.ndarray:
+    """A full convolution: each tap of the filters adds a shifted image, so nothing is padded."""
+    sizes = np.array(img.shape[2:])
+    output = np.zeros(
+        (len(kern), len(img), *sizes + (np.array(kern.shape[2:]) - 1) * steps), img.dtype
+    )
+    by_tap = np.tensordot(np.moveaxis(kern, (0, 1), (-2, -1)), img, (-1, 1))
+    for tap in np.ndindex(kern.shape[2:]):
+        starts = np.multiply(tap, steps)
+        shifted: Any = (..., *map(slice, starts, starts + sizes))
+        output[shifted] += by_tap[tap]
+    return output.swapaxes(0, 1)
+
+
+def conv2d(
+    input: Any,
+    filters: Any,
+    image_shape: Any = None,
+    filter_shape: Any = None,
+    border_mode: str = "valid",
+    subsample: tuple[int, int] = (1, 1),
+    **kargs: Any,
+) -> Any:
+    """`nnet.conv.conv2d`. Its own Op, which is slow, serves only for options that it alone has."""
+    arguments = input, filters, image_shape, filter_shape, border_mode, subsample
+    if kargs:
+        return import_quietly("aesara.tensor.nnet.conv").conv2d(*arguments, **kargs)
+    return _abstract.abstract_conv2d(*arguments)
 
 
 def _make_correlation_node(op: Any, img: Any, kern: Any) -> Apply:

@@ -20,6 +20,7 @@ __all__ = [
     "div_proxy",
     "dot",
     "flatten",
+    "hashtype",
     "load",
     "patternbroadcast",
     "tensor",
@@ -106,3 +107,8 @@ def unravel_index(indices: Any, dims: Any, order: str = "C", ndim: int | None = 
 def load(path: Any, dtype: str, broadcastable: Sequence[Any], mmap_mode: str | None = None) -> Any:
     """The array in the `.npy` file that a variable names."""
     return io.load(path, dtype, TensorType(dtype, broadcastable).shape, mmap_mode)
+
+
+def hashtype(self: object) -> int:
+    """The hash of an Op that has no parameters."""
+    return hash(type(self))

@@ -1,7 +1,7 @@
 """Where each of Theano's modules finds its names."""
 
 from seqlm.compat.facades import Contents, picked
-from seqlm.compat.theano.modules import machinery, tensors
+from seqlm.compat.theano.modules import gpu, machinery, tensors
 from seqlm.compat.theano.modules.common import CLONE, CONFIG, OLD_TYPE, OURS, in_aesara
 
 # Modules that Aesara has under the same name.
@@ -10,7 +10,7 @@ _UNMOVED = """
     compile.nanguardmode compile.profiling d3viz.formatting gradient ifelse misc
     misc.frozendict misc.may_share_memory misc.ordered_set misc.safe_asarray raise_op sandbox
     sandbox.fourier sparse.sandbox sparse.sandbox.sp sparse.sandbox.sp2 tensor.blas tensor.blas_c
-    tensor.blas_headers tensor.fft tensor.fourier tensor.nnet.blocksparse tensor.nnet.conv
+    tensor.blas_headers tensor.fft tensor.fourier tensor.nnet.blocksparse
     tensor.nnet.conv3d2d tensor.nnet.corr tensor.nnet.corr3d tensor.nnet.ctc
     tensor.nnet.neighbours tensor.signal tensor.signal.conv tensor.signal.pool tensor.sort
     tensor.type_other tensor.utils tensor.xlogx typed_list typed_list.basic typed_list.type updates
@@ -73,28 +73,12 @@ _ROOT = {
 _MODULES = {
     **{name: Contents(in_aesara(name)) for name in _UNMOVED.split()},
     **{name: Contents(in_aesara(*sources.split())) for name, sources in _MOVED.items()},
+    **gpu.MODULES,
     **machinery.MODULES,
     **tensors.MODULES,
 }
 
-# The GPU back ends hold only what scripts ask before they use one, and what pickles name.
-_NO_GPU = {
-    **picked(f"{OURS}.classes", CudaNdarrayType="TensorType", GpuArrayType="TensorType"),
-    **picked(f"{OURS}.constants", "cuda_available cuda_enabled dnn_available use"),
-    **picked(f"{OURS}.constants", "pygpu pygpu_activated", dnn_present="dnn_available"),
-    **picked(f"{OURS}.pickles", CudaNdarray_unpickler="unpickle_gpu_array"),
-    **picked(f"{OURS}.pickles", GpuArray_unpickler="unpickle_gpu_array"),
-    **picked("aesara.tensor.sharedvar", CudaNdarraySharedVariable="TensorSharedVariable"),
-    **picked("aesara.tensor.sharedvar", GpuArraySharedVariable="TensorSharedVariable"),
-}
-_GPU_MODULES = [
-    f"{package}{module}"
-    for package in ("gpuarray", "sandbox.cuda", "sandbox.gpuarray")
-    for module in ("", ".basic_ops", ".blas", ".dnn", ".type", ".var")
-]
-
 MODULES = {
     "theano": Contents([f"{OURS}.compiling", f"{OURS}.loops", "aesara"], _ROOT),
     **{f"theano.{name}": contents for name, contents in _MODULES.items()},
-    **{f"theano.{name}": Contents(picks=_NO_GPU) for name in _GPU_MODULES},
 }

@@ -39,6 +39,8 @@ MODULES = {
         },
     ),
     "compat.python2x": Contents(["collections", "itertools", "functools", "builtins"]),
+    "compat.six": Contents(["six"]),
+    "compat.six.moves": Contents(["six.moves"]),
     "compile": Contents(
         [f"{OURS}.compiling", *in_aesara("compile", "compile.debugmode", "compile.builders")],
         {
@@ -58,7 +60,9 @@ MODULES = {
         [f"{OURS}.compiling", *in_aesara("compile.ops", "tensor.shape")], _SHAPE_OPS
     ),
     "compile.sharedvalue": Contents([f"{OURS}.compiling", "aesara.compile.sharedvalue"]),
-    "configdefaults": Contents(in_aesara("configdefaults"), CONFIG),
+    "configdefaults": Contents(
+        in_aesara("configdefaults"), CONFIG | picked(f"{OURS}.constants", "local_bitwidth")
+    ),
     "configparser": Contents([f"{OURS}.settings", "aesara.configparser"]),
     "d3viz": Contents(in_aesara("d3viz"), picked("aesara.d3viz", "d3viz")),
     "gof": Contents(
@@ -83,6 +87,7 @@ MODULES = {
         {
             **OP,
             **picked("aesara.graph.op", get_debug_values="get_test_values"),
+            **picked("aesara.graph.op", debug_error_message="missing_test_message"),
             **picked("aesara.link.c.op", COp="ExternalCOp"),
         },
     ),

@@ -101,6 +101,9 @@ MODULES = {
         in_aesara("tensor.nnet.abstract_conv"),
         picked("aesara.tensor.nnet.abstract_conv", conv2d="abstract_conv2d"),
     ),
+    "tensor.nnet.conv": Contents(
+        in_aesara("tensor.nnet.conv"), picked(f"{OURS}.convolution", "conv2d")
+    ),
     "tensor.nnet.nnet": _NNET,
     "tensor.nnet.sigm": Contents([*_NNET.sources, "aesara.tensor.rewriting.math"], _NNET.picks),
     "tensor.raw_random": Contents(

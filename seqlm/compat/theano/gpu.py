@@ -1,0 +1,46 @@
+"""The names that scripts import from the GPU back ends, whether or not they go on to use one.
+
+Those with a plain meaning work on the CPU. The others can be imported, subclassed and unpickled.
+"""
+
+from importlib import import_module
+from typing import Any
+
+import aesara.tensor as at
+
+from seqlm.compat.theano.absent import advice
+from seqlm.compat.theano.modules.gpu import ABSENT_NAMES
+from seqlm.compat.theano.pickles import Remnant
+from seqlm.core.errors import DeviceError
+
+
+class _Absent(Remnant):
+    def __init__(self, *arguments: object, **options: object) -> None:
+        name = type(self).__name__
+        raise DeviceError(f"{name} needs a GPU back end: {advice(f'theano.gpuarray.{name}')}")
+
+
+globals().update({name: type(name, (_Absent,), {}) for name in ABSENT_NAMES.split()})
+
+
+def stay_on_the_cpu(x: Any, context_name: str | None = None) -> Any:
+    return at.as_tensor_variable(x)
+
+
+def dnn_conv(
+    img: Any,
+    kerns: Any,
+    border_mode: Any = "valid",
+    subsample: tuple[int, int] = (1, 1),
+    conv_mode: str = "conv",
+    *,
+    dilation: tuple[int, int] = (1, 1),
+) -> Any:
+    options = {"filter_flip": conv_mode == "conv", "filter_dilation": dilation}
+    convolve = import_module("theano.tensor.nnet").conv2d
+    return convolve(img, kerns, None, None, border_mode, subsample, **options)
+
+
+def dnn_pool(img: Any, ws: Any, stride: Any = (1, 1), mode: str = "max", pad: Any = (0, 0)) -> Any:
+    pool = import_module("theano.tensor.signal.pool").pool_2d
+    return pool(img, ws, True, stride, pad, "average_inc_pad" if mode == "average" else mode)
