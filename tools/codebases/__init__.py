@@ -1,0 +1,1 @@
+"""Run public Theano code bases through `seqlm.compat`, and under the real Theano."""
