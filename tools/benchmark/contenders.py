@@ -61,9 +61,14 @@ def seqlm_step(
     ]
     if zoneout:
         layers = [nn.ZoneoutCell(layer, zoneout_states=zoneout) for layer in layers]
-    rates = dict.fromkeys(("drop_inputs", "drop_states", "drop_outputs"), dropout)
-    kinds = {"per_gate": per_gate, "shared_masks": shared_masks}
-    cell = nn.VariationalDropoutCell(nn.StackedCell(layers), **rates, **kinds)
+    cell = nn.VariationalDropoutCell(
+        nn.StackedCell(layers),
+        drop_inputs=dropout,
+        drop_states=dropout,
+        drop_outputs=dropout,
+        per_gate=per_gate,
+        shared_masks=shared_masks,
+    )
     head = nn.Softmax(params, "output", shape.units, shape.vocabulary)
     words = at.lmatrix()
     cost = head.loss(nn.unroll(cell, embed(words[:-1]), training=True)[0], words[1:])
