@@ -3,16 +3,19 @@
 Aesara's own Python version visits one element at a time if an Op is fused or has three inputs.
 """
 
+import copy
 import math
 import pkgutil
 from collections.abc import Callable
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 import aesara.scalar as aes
 import numpy as np
 from aesara.graph import Apply, Constant
 from aesara.graph.basic import io_toposort
+from aesara.tensor.elemwise import DimShuffle, Elemwise
+from aesara.tensor.type import discrete_dtypes
 
 from seqlm.engine.mends.values import power
 
@@ -20,6 +23,7 @@ ArrayFunction = Callable[..., Any]
 
 # A fused expression is evaluated on pieces of this many elements, so its temporaries stay cached.
 _PIECE = 1 << 15
+_REMEMBERED = 256  # results of a node that computes a size
 
 
 def _sigmoid(x: Any) -> Any:
@@ -40,6 +44,33 @@ _FUNCTIONS: dict[type, ArrayFunction] = {
     aes.Sigmoid: _sigmoid,
     aes.Softplus: lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
 }
+
+
+def numpy_function(node: Apply) -> ArrayFunction | None:
+    """A quicker way than its Op's own Python code to compute a node's one result."""
+    op = node.op
+    if isinstance(op, Elemwise):
+        function = array_function(op.scalar_op, node)
+        is_on_sizes = all(x.ndim == 0 and x.dtype in discrete_dtypes for x in node.inputs)
+        return _remembering(function, node) if function and is_on_sizes else function
+    if isinstance(op, DimShuffle):
+        dropped = [axis for axis in range(node.inputs[0].ndim) if axis not in op.shuffle]
+        order = (*op.shuffle, *dropped)
+        index = (*(None if a == "x" else slice(None) for a in op.new_order), *[0] * len(dropped))
+        view = lambda x: np.asarray(x).transpose(order)[(*index, ...)]  # noqa: E731
+        return view if op.inplace else lambda x: copy.copy(view(x))
+    return None
+
+
+def _remembering(function: ArrayFunction, node: Apply) -> ArrayFunction:
+    """A graph with a loop has a hundred such nodes, and meets the same few sizes many times."""
+    dtypes = [x.dtype for x in node.inputs]
+
+    @lru_cache(_REMEMBERED)
+    def result(*numbers: int) -> Any:
+        return function(*map(np.array, numbers, dtypes))[()]
+
+    return lambda *arrays: np.array(result(*map(int, arrays)))
 
 
 def array_function(op: aes.ScalarOp, node: Apply) -> ArrayFunction | None:

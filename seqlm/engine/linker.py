@@ -4,23 +4,28 @@ Aesara compiles each Op on its own, at a second or more apiece. Most Ops in a gr
 shapes and scalars about, or do what one NumPy call does as quickly.
 """
 
-import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import chain
 from typing import Any
 
 import aesara.scalar as aes
 import numpy as np
 from aesara import config
 from aesara.compile.ops import DeepCopyOp, ViewOp
-from aesara.graph import Apply
+from aesara.graph import Apply, FunctionGraph, Variable
 from aesara.link.vm import VMLinker
 from aesara.raise_op import CheckAndRaise
 from aesara.scan.op import Scan
 from aesara.tensor import basic, blas, extra_ops, math, special, subtensor
-from aesara.tensor.elemwise import CAReduce, DimShuffle, Elemwise
+from aesara.tensor.elemwise import CAReduce
 from aesara.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape, Unbroadcast
 
-from seqlm.engine.elementwise import array_function
+from seqlm.engine.elementwise import numpy_function
+from seqlm.engine.mends.threads import COMPILING
+from seqlm.engine.plans.fusion import grouped
+from seqlm.engine.plans.sizes import remembering, size_nodes
+from seqlm.engine.plans.thunks import Thunk, donors, offer_for, offering
 
 _QUICK_IN_PYTHON = (
     CAReduce,
@@ -40,6 +45,7 @@ _QUICK_IN_PYTHON = (
     extra_ops.CumOp,
     extra_ops.SearchsortedOp,
     math.Argmax,
+    math.Dot,
     math.MaxAndArgmax,
     Reshape,
     Shape,
@@ -56,7 +62,7 @@ _QUICK_IN_PYTHON = (
 
 
 class NumpyLinker(VMLinker):
-    """Runs an Op through NumPy where that is quick, and through its C code otherwise."""
+    """Runs an Op on the kernels or through NumPy where that is quick, and else as its C code."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**{**options, "use_cloop": False, "c_thunks": False})
@@ -76,37 +82,77 @@ class NumpyLinker(VMLinker):
         compute_map: Any,
         updated_vars: Any,
     ) -> Any:
-        for index, (node, python) in enumerate(zip(nodes, thunks, strict=True)):
-            thunk: Any = python
-            if function := _numpy_function(node):
-                thunk = _thunk(function, python.inputs, python.outputs[0], compute_map[node.out])
-            elif not _is_quick_in_python(node.op):
-                thunk = node.op.make_thunk(node, storage_map, compute_map, [])
-            thunk.inputs, thunk.outputs, thunk.lazy = python.inputs, python.outputs, python.lazy
-            thunks[index] = thunk
+        fgraph, python = self.fgraph, dict(zip(nodes, thunks, strict=True))
+        sizes: list[Apply] = []
+        groups: list[tuple[Apply, ...]] = [(node,) for node in nodes]
+        spent: dict[Apply, list[Variable]] = {}
+        if self._runs_in_turn(thunks):
+            sizes = size_nodes(nodes)
+            groups = grouped(fgraph, nodes, done=set(sizes))
+            nodes[:] = chain(sizes, *groups)
+            if self.allow_gc:  # otherwise an Op may write to its last result again
+                spent = _last_uses(fgraph, nodes)
+                post_thunk_clear = [[storage_map[x] for x in spent[n] if x.owner] for n in nodes]
+
+        def plain(group: Sequence[Apply], is_needed: bool = True) -> list[Thunk]:
+            return [_plain_thunk(n, python[n], storage_map, compute_map, is_needed) for n in group]
+
+        made = remembering(fgraph, sizes, plain(sizes), storage_map)
+        for group in groups:
+            if offer := offer_for(fgraph, group):
+                spare = donors(offer, [x for n in group for x in spent.get(n, ())], updated_vars)
+                made += offering(offer, plain(group, False), spare, storage_map, compute_map)
+            else:
+                made += plain(group)
+        thunks[:] = map(_described_as, made, map(python.get, nodes))
         storage = input_storage, output_storage, storage_map, post_thunk_clear
         with config.change_flags(cxx=""):  # or Aesara compiles a C loop that is not used
             vm = super().make_vm(nodes, thunks, *storage, computed, compute_map, updated_vars)
         return _without_float_warnings(vm)
+
+    def _runs_in_turn(self, thunks: list[Any]) -> bool:
+        """Otherwise nodes run when they are needed, or someone looks at each result."""
+        is_watched = self.callback or self.callback_input or config.profile_memory
+        is_lazy = self.lazy or config.vm__lazy or any(thunk.lazy for thunk in thunks)
+        return not (is_watched or is_lazy or self.allow_partial_eval)
+
+
+def _last_uses(fgraph: FunctionGraph, nodes: list[Apply]) -> dict[Apply, list[Variable]]:
+    """For each node, the inputs that nothing needs after it."""
+    spent: dict[Apply, list[Variable]] = {node: [] for node in nodes}
+    results = set(fgraph.outputs)
+    for variable, user in {x: node for node in nodes for x in node.inputs}.items():
+        if variable not in results:
+            spent[user].append(variable)
+    return spent
+
+
+def _plain_thunk(
+    node: Apply, python: Any, storage_map: Any, compute_map: Any, is_needed: bool
+) -> Thunk:
+    """Unless it `is_needed`, C code is compiled only if the thunk is ever called."""
+    if function := numpy_function(node):
+        return _thunk(function, python.inputs, python.outputs[0], compute_map[node.out])
+    if _is_quick_in_python(node.op):
+        return python
+
+    @cache
+    def compiled() -> Thunk:
+        with COMPILING:
+            return node.op.make_thunk(node, storage_map, compute_map, [])
+
+    return compiled() if is_needed else lambda: compiled()()
+
+
+def _described_as(thunk: Any, python: Any) -> Thunk:
+    thunk.inputs, thunk.outputs, thunk.lazy = python.inputs, python.outputs, python.lazy
+    return thunk
 
 
 def _is_quick_in_python(op: Any) -> bool:
     if isinstance(op, Scan):
         return isinstance(op.mode_instance.linker, NumpyLinker)
     return isinstance(op, _QUICK_IN_PYTHON)
-
-
-def _numpy_function(node: Apply) -> Callable[..., Any] | None:
-    op = node.op
-    if isinstance(op, Elemwise):
-        return array_function(op.scalar_op, node)
-    if isinstance(op, DimShuffle):
-        dropped = [axis for axis in range(node.inputs[0].ndim) if axis not in op.shuffle]
-        order = (*op.shuffle, *dropped)
-        index = (*(None if a == "x" else slice(None) for a in op.new_order), *[0] * len(dropped))
-        view = lambda x: np.asarray(x).transpose(order)[(*index, ...)]  # noqa: E731
-        return view if op.inplace else lambda x: copy.copy(view(x))
-    return None
 
 
 def _thunk(

@@ -54,6 +54,21 @@ def _address(block: np.ndarray) -> int:
     return ctypes.addressof(ctypes.c_char.from_buffer(block))  # `block.ctypes` is much slower
 
 
+def is_unshared(cell: list[Any]) -> bool:
+    """Whether only `cell` leads to the memory of the large array in it."""
+    is_large = type(cell[0]) is np.ndarray and cell[0].nbytes >= _SMALLEST
+    if not is_large or _references(cell, 0) > _IDLE:
+        return False
+    flags, owner = cell[0].flags, [cell[0].base]
+    if not (flags.c_contiguous and flags.writeable and flags.aligned):
+        return False
+    if type(owner[0]) is not np.ndarray or not owner[0].flags.owndata:
+        return flags.owndata
+    with _lock:
+        is_pooled = any(block is owner[0] for block in _blocks)
+        return _references(owner, 0) == _IDLE + 1 + is_pooled
+
+
 def _take(size: int) -> np.ndarray:
     first = bisect_left(_blocks, size, key=len)
     for index in range(first, bisect_left(_blocks, 3 * size, key=len)):

@@ -13,7 +13,8 @@ pytestmark = pytest.mark.slow
 
 def run_kernel_tests(flags, cache, **environment):
     tests = Path(__file__).parents[1]
-    chosen = [tests / name for name in ("kernels", "engine/ops", "optim/test_optimizers.py")]
+    names = "kernels", "engine/ops", "engine/plans", "optim/test_optimizers.py"
+    chosen = [tests / name for name in names]
     options = ["-q", "-x", "-k", "not numpy-", *chosen]
     variables = os.environ | {"SEQLM_CXXFLAGS": flags, "SEQLM_CACHE": str(cache)} | environment
     done = subprocess.run(

@@ -12,7 +12,10 @@ from aesara.compile.mode import Mode
 from aesara.graph.basic import ancestors
 
 import seqlm
+from seqlm.compat.facades import import_quietly
 from tests.engine.differential.generator import random_program
+from tests.engine.differential.looping import random_loop
+from tests.engine.plans.watching import on_the_kernels
 
 UNREWRITTEN = Mode("py", None)
 STEP = 1e-6
@@ -33,6 +36,12 @@ def _theano(*arguments, **options):
     return function(*arguments, **options)
 
 
+def _kernels(*arguments, **options):
+    """Even arrays as small as these go to the kernels, and `nnet` adds its Ops."""
+    import_quietly("aesara.tensor.nnet")
+    return on_the_kernels()(seqlm.function(*arguments, **options).__call__)
+
+
 @cache
 def _xla_mode():
     from seqlm.engine.xla.linker import xla_mode
@@ -42,6 +51,7 @@ def _xla_mode():
 
 WAYS = {
     "seqlm": seqlm.function,
+    "kernels": _kernels,
     "aesara": aesara.function,
     "aesara-without-c": _without_c,
     "theano": _theano,
@@ -119,11 +129,19 @@ def compare_undeclared(program, value, cost, way):
         compare(program, value, cost, way)
 
 
-KINDS = {"plain": compare, "curvature": compare_curvature, "undeclared": compare_undeclared}
+KINDS = {
+    "plain": compare,
+    "looped": compare,
+    "curvature": compare_curvature,
+    "undeclared": compare_undeclared,
+}
 
 
 def check(seed, way, kind="plain"):
-    program, value, cost = random_program(seed, declares=kind != "undeclared")
+    if kind == "looped":
+        program, value, cost = random_loop(seed)
+    else:
+        program, value, cost = random_program(seed, declares=kind != "undeclared")
     try:
         KINDS[kind](program, value, cost, way)
     except Exception as error:
