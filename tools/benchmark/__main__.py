@@ -15,6 +15,7 @@ from pathlib import Path
 from tools.benchmark.commands import start_up_row, theanolm_rows, train_model
 from tools.benchmark.contenders import SHAPES, Shape
 from tools.benchmark.growth import growth_rows
+from tools.benchmark.old_scripts import theano_rows
 from tools.benchmark.scoring import scoring_rows
 from tools.benchmark.steps import COMPARISONS, step_rows
 from tools.benchmark.table import HEADER, Row
@@ -37,7 +38,7 @@ def parse_arguments() -> argparse.Namespace:
     add(
         "--only",
         nargs="+",
-        choices=[*COMPARISONS, "growth", *_ON_A_CORPUS],
+        choices=[*COMPARISONS, "growth", "theano", *_ON_A_CORPUS],
         default=["steps", "scoring"],
         help="the parts to run (default: steps scoring)",
     )
@@ -59,6 +60,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--baseline", type=Path, metavar="CHECKOUT", help="another seqlm, for the whole `score`")
     add("--baseline-python", default=sys.executable, metavar="PYTHON", help="to run both checkouts")
     add("--theanolm", metavar="PYTHON", help="the interpreter of an environment with TheanoLM")
+    add("--theano", metavar="PYTHON", help="that of one with Theano and Lasagne, for old scripts")
     add("--rounds", type=int, default=5, help="turns for each contender (default: 5)")
     add("--runs", type=int, default=1, help="timed runs of each long command (default: 1)")
     return parser.parse_args()
@@ -82,6 +84,8 @@ def measure(arguments: argparse.Namespace) -> Iterator[Row]:
         yield from step_rows(comparisons, dict(arguments.shapes), arguments.rounds)
     if "growth" in arguments.only:
         yield from growth_rows(arguments.rounds)
+    if "theano" in arguments.only:
+        yield from theano_rows(arguments.theano, arguments.rounds)
     if set(arguments.only) & set(_ON_A_CORPUS):
         with tempfile.TemporaryDirectory() as scratch:
             yield from measure_on_a_corpus(arguments, Path(scratch))

@@ -3,6 +3,7 @@
 A shared host's speed drifts within minutes, so only times from the same round are compared.
 """
 
+import math
 import multiprocessing
 import os
 import resource
@@ -16,15 +17,15 @@ from typing import Any, NamedTuple
 Work = Callable[[], Any]
 Contenders = Mapping[str, Callable[[], Work]]
 
-_TURN_SECONDS = 0.5
-_PAUSE_SECONDS = 0.1  # for the last contender's threads to stop spinning
+TURN_SECONDS = 0.5
+PAUSE_SECONDS = 0.1  # for the last contender's threads to stop spinning
 
 
 class Result(NamedTuple):
     """`rounds` has the time of the work in each round, and `answer` is what the work gave."""
 
     rounds: list[float]
-    peak_megabytes: float
+    peak_megabytes: float = math.nan
     answer: Any = None
 
     @property
@@ -47,7 +48,7 @@ def race(contenders: Contenders, rounds: int) -> dict[str, Result]:
     times, peaks = {name: list[float]() for name in contenders}, {}
     for _ in range(rounds):
         for name, connection in connections.items():
-            time.sleep(_PAUSE_SECONDS)
+            time.sleep(PAUSE_SECONDS)
             connection.send(True)
             seconds, peaks[name] = connection.recv()
             times[name].append(seconds)
@@ -70,7 +71,7 @@ def _serve(prepare: Callable[[], Work], connection: Connection) -> None:
     connection.send(work())
     while connection.recv():
         marks = [time.perf_counter()]
-        while marks[-1] - marks[0] < _TURN_SECONDS:
+        while marks[-1] - marks[0] < TURN_SECONDS:
             work()
             marks.append(time.perf_counter())
         turn = [end - start for start, end in pairwise(marks)]
