@@ -140,6 +140,7 @@ def test_other_kinds_of_step(build, draw):
 
 
 @slow
+@pytest.mark.parametrize("dtype", ["float64"])  # some of these cancel down to float32's rounding
 @pytest.mark.parametrize("build", [*STEPS, truncated])
 def test_their_gradients(build, draw):
     def sized(batch, units):

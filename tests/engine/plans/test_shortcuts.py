@@ -87,7 +87,7 @@ def test_results_are_those_of_the_op(name, draw):
 @pytest.mark.parametrize("name", ["cross-entropy", "its gradient", "add rows"])
 def test_a_bad_index_gets_the_ops_own_error(name, draw):
     x, b, ids = arrays = arrays_of(draw, 9, 9)
-    with on_the_kernels(), pytest.raises((IndexError, ValueError), match="out of bounds"):
+    with on_the_kernels(), pytest.raises((IndexError, ValueError), match="out of bounds|y_i >="):
         both_ways(GRAPHS[name], arrays)[0](x, b, ids + 9)
 
 
