@@ -4,6 +4,8 @@ import aesara
 import aesara.tensor as at
 import numpy as np
 import pytest
+from aesara.graph import FunctionGraph
+from aesara.tensor.rewriting.shape import ShapeFeature, local_shape_to_shape_i
 
 import seqlm
 
@@ -75,3 +77,12 @@ def test_a_loop_is_rebuilt_with_an_argument_of_length_one():
     node = aesara.scan(lambda x, s: x * s, rows, non_sequences=scale)[0].owner
     rebuilt = node.op(*node.inputs[:-1], at.constant([2.0], dtype="float64"))
     assert seqlm.function([rows], rebuilt)([1, 2]).tolist() == [[2], [4]]
+
+
+def test_a_shape_is_not_worked_out_from_itself():
+    x = at.dmatrix()
+    shape = x.shape
+    graph = FunctionGraph([x], [shape], clone=False, features=[ShapeFeature()])
+    assert local_shape_to_shape_i.transform(graph, shape.owner)
+    graph.shape_feature.shape_of[x] = shape[0], shape.prod() // shape[0]
+    assert not local_shape_to_shape_i.transform(graph, shape.owner)

@@ -18,6 +18,7 @@ from seqlm.engine.mends.threads import COMPILING
 
 _MOST_ELEMENTS_IN_PYTHON = 100_000  # Aesara may visit them one at a time
 _LARGEST_GRAPH_TO_REWRITE = 30  # variables
+_ONE, _TRUTH = at.constant(1), at.TensorType("bool", ())
 
 
 @around(constant_folding, "fn")
@@ -59,4 +60,7 @@ def _broadcast_shapes_briefly(
 
 
 def _joint_size(size: Any, other: Any) -> Any:
-    return at.switch(at.eq(size, 1), other, size)
+    """`switch(eq(size, 1), other, size)`. Checking the types would take most of the time."""
+    size, other = (at.cast(x, "int64") for x in (size, other))
+    is_one = Apply(at.eq, [size, _ONE], [_TRUTH()]).out
+    return Apply(at.switch, [is_one, other, size], [at.lscalar()]).out

@@ -1,3 +1,3 @@
 """Rewrites that change a result, or fail."""
 
-from seqlm.engine.mends.rewrites import algebra, guard, indexing, loops, softmax  # noqa: F401
+from seqlm.engine.mends.rewrites import algebra, guard, indexing, loops, shapes, softmax  # noqa: F401
