@@ -12,6 +12,7 @@ def test_numpy(script):
         assert rows.dtype == object and np.load("rows.npy").tolist() == [[1, 2], [3]]
         square = np.arange(9).reshape(3, 3)
         assert square[[slice(1), slice(2)]].tolist() == [[0, 1]] and square[1.0, 2] == 5
+        assert square.reshape(9.0, order=(1, 0))[1] == square.flatten(1)[1] == 3
         assert np.product([2, 3]) == 6 and np.Inf > 0 and np.cast["int32"](2.5) == 2
         assert (np.ones(2, "float32") * np.sqrt(2)).dtype == "float32"
         assert (np.float32(1) + 0.0).dtype == "float64" and max(1, 2) == 2

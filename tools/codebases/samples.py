@@ -17,6 +17,7 @@ _TRANSLATIONS = {
     "green": "grüne",
     "café": "Kneipe",
     "and": "und",
+    "<unk>": "<unk>",
 }
 _OLD_PROTOCOL = 2
 

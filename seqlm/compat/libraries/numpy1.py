@@ -146,7 +146,16 @@ def linspace(start: Any, stop: Any, num: float = 50, *arguments: Any, **options:
 
 
 def reshape(a: Any, newshape: Any, order: Any = "C") -> np.ndarray:
-    return np.reshape(a, whole(newshape), order=order)
+    return np.reshape(a, whole(newshape), order=_as_order(order))
+
+
+def _reshaped(array: np.ndarray, *shape: Any, order: Any = "C", **options: Any) -> np.ndarray:
+    return array.reshape(*whole(shape), order=_as_order(order), **options)
+
+
+def _as_order(order: Any) -> Any:
+    """Anything true but a string asked for Fortran's."""
+    return order if isinstance(order, str | bytes) else "F" if order else "C"
 
 
 def fromstring(string: Any, dtype: Any = float, count: int = -1, sep: str = "") -> np.ndarray:
@@ -221,6 +230,8 @@ def _set_item(array: np.ndarray, *arguments: Any) -> None:
 METHODS: dict[str, Callable[..., Any]] = {
     "itemset": _set_item,
     "newbyteorder": lambda a, order="S": a.view(a.dtype.newbyteorder(order)),
+    "flatten": lambda a, order="C": a.flatten(_as_order(order)),
     "ptp": np.ptp,
+    "reshape": _reshaped,
     "tostring": lambda a, *order: a.tobytes(*order),
 }
