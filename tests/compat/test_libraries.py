@@ -41,6 +41,7 @@ def test_h5py(script, python2):
             assert file.attrs.get("config").decode("utf-8") == "café"
             assert [name.decode("utf-8") for name in file.attrs["names"]] == ["a", "b"]
             assert list(file["weights"].value) == [1, 2] and file.mode == "r+"
+            assert file.fid == file.id
         {"print 1" * python2}
     """)
     assert (run.returncode, run.stderr) == (0, "")

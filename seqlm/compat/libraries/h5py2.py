@@ -12,6 +12,8 @@ def changes(h5py: Any) -> dict[str, object]:
     class File(h5py.File):
         """Without a mode, a file is opened for writing where that is allowed, or created."""
 
+        fid = h5py.File.id
+
         def __init__(self, name: Any, mode: str | None = None, *args: Any, **kwargs: Any) -> None:
             if mode is None and not isinstance(name, h5py.h5f.FileID):
                 on_disk = isinstance(name, str | bytes | os.PathLike)
