@@ -31,14 +31,14 @@ layer type=softmax name=output input=lstm tied_to=embedding
 def recommended_architecture(corpus: Corpus, vocabulary: Vocabulary) -> Architecture:
     """More text feeds more units, and needs less dropout."""
     size = _relative_size(corpus)
-    dropout = min(size**-0.3, 1) * (0.5 if _is_spelled(corpus) else 1)
+    scarcity, share = size**-0.3, 0.5 if _is_spelled(corpus) else 1
     has_classes = vocabulary.num_classes() < vocabulary.num_shortlist_words()
     description = _ARCHITECTURE.format(
         input="class" if has_classes else "word",
         units=_within(32, 16 * round(32 * size**0.25), 1024),
-        words=0 if _is_spelled(corpus) else round(0.1 * dropout, 2),
-        edges=round(0.45 * dropout, 2),
-        states=round(0.25 * dropout, 2),
+        words=0 if _is_spelled(corpus) else round(min(0.1 * scarcity, 0.1), 2),
+        edges=round(share * min(0.35 * scarcity, 0.45), 2),
+        states=round(share * min(0.2 * scarcity, 0.25), 2),
     )
     return Architecture.from_description(description.splitlines())
 
@@ -59,7 +59,7 @@ def recommended_options(options: Options, corpus: Corpus, network: Network) -> O
     if options.stream:
         options = options.with_defaults(sequence_length=100 if _is_spelled(corpus) else 35)
     updates = len(batches(options, corpus, vocabulary, seed=0))
-    epochs = max(round(32 * min(size**-0.3, 1)), 2, -(-_LEAST_UPDATES // updates))
+    epochs = max(_within(2, round(26 * size**-0.3), 32), -(-_LEAST_UPDATES // updates))
     options, rate = options.with_defaults(max_epochs=epochs), DEFAULT_LEARNING_RATE
     if options.optimization_method == "adam":
         rate = round(0.004 * min(size**-0.15, 2.5), 4)
