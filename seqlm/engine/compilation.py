@@ -19,8 +19,10 @@ _C_ONLY_REWRITES = ("BlasOpt", "c_blas", "inplace_elemwise_optimizer", "local_ca
 def fast_mode() -> Mode:
     """Aesara's usual rewrites with `NumpyLinker`, unless the user has configured a mode."""
     mode = get_default_mode()
-    if aesara.config.mode not in ("Mode", "FAST_RUN"):
-        return mode
+    return with_fast_linker(mode) if aesara.config.mode in ("Mode", "FAST_RUN") else mode
+
+
+def with_fast_linker(mode: Mode) -> Mode:
     return Mode(NumpyLinker(), mode.excluding(*_C_ONLY_REWRITES).provided_optimizer)
 
 

@@ -76,6 +76,17 @@ def test_what_libraries_read_from_graphs(script):
     assert (run.returncode, run.stderr) == (0, "")
 
 
+def test_theanos_default_linker_by_name_is_the_fast_one(script):
+    run = script("""
+        import theano, theano.tensor as T
+        x = T.dscalar()
+        for linker in "cvm", "py":
+            twice = theano.function([x], 2 * x, theano.Mode(linker))
+            print(twice(3), type(twice.maker.linker).__name__)
+    """)
+    assert run.stdout == "6.0 NumpyLinker\n6.0 PerformLinker\n", run.stderr
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("g++"), reason="there is no compiler")
 def test_an_op_with_c_code_alone(script):

@@ -35,6 +35,8 @@ def function(inputs: Any, outputs: Any = None, mode: Any = None, *args: Any, **k
         mode = modes.get_default_mode() if _linker_is_configured() else None
     elif mode == "FAST_COMPILE":
         mode = modes.get_mode(mode).excluding(*REWRITES_TO_C)
+    elif type(mode) is modes.Mode and mode.provided_linker == "cvm":  # it was Theano's default
+        mode = compilation.with_fast_linker(mode).excluding(*REWRITES_TO_C)
     return compilation.function(inputs, outputs, mode, *args, **kwargs)
 
 
