@@ -52,6 +52,18 @@ def test_pauses_change_nothing_across_annealing(project, options):
     assert_same_run(project.model, unbroken)
 
 
+def test_shared_masks_resume_exactly(project):
+    shared = DROPOUT.replace("drop_states", "shared_masks=true drop_states")
+    options = "--architecture", write(project.folder / "shared.arch", [shared])
+    unbroken, plain = project.folder / "unbroken.h5", project.folder / "plain.h5"
+    project.train(*options, "--max-updates", 6, model=unbroken)
+    for updates in (3, 6):
+        project.train(*options, "--max-updates", updates)
+    assert_same_run(project.model, unbroken)
+    project.train("--max-updates", 6, model=plain)
+    assert not np.array_equal(*(arrays(path)["p/W"] for path in (unbroken, plain)))
+
+
 def test_a_learning_rate_is_kept_unless_another_is_given(project):
     project.train("--learning-rate", 0.7, "--max-updates", 1)
     project.train("--max-updates", 2)

@@ -16,6 +16,7 @@ from seqlm.engine.ops.grouped import GroupedProduct, StackedProduct
 from seqlm.engine.ops.lookup import AddRows
 from seqlm.engine.ops.penalty import squared_norm
 from seqlm.engine.ops.sampled import SampledLosses
+from seqlm.engine.ops.skipping import KeptColumns
 from seqlm.engine.streams import RandomStreams
 from tests.engine.xla.support import compilations, strict
 
@@ -99,8 +100,8 @@ def test_every_fused_op_has_a_lowering():
         kinds += kind.__subclasses__()
     concrete = [k for k in kinds if not k.__subclasses__() and not hasattr(k, "runs_on_host")]
     assert len(concrete) > 10
-    # On a device, a cost builds the plain form of its sampled losses.
-    assert [k for k in concrete if k not in tracing._lowerings] == [SampledLosses]
+    # On a device, a graph is built with the plain forms of these.
+    assert {k for k in concrete if k not in tracing._lowerings} == {KeptColumns, SampledLosses}
 
 
 SLOW = [pytest.param(g, marks=pytest.mark.slow) for g in (reductions, indexing, loops, fused)]
