@@ -81,8 +81,9 @@ class Store:
             raise IncompatibleStateError(f"{where}: expected dtype {wanted}, found {stored.dtype}")
         try:
             with np.errstate(over="raise"):
-                copy = not isinstance(stored, h5py.Dataset)
-                return (np.array if copy else np.asarray)(stored[()], wanted, order="C")
+                if isinstance(stored, h5py.Dataset):
+                    return np.asarray(stored[()], wanted, order="C")
+                return np.array(stored[()], wanted, order="C")
         except FloatingPointError:
             raise IncompatibleStateError(f"{where} has values too large for {wanted}") from None
         except OSError as error:
