@@ -262,7 +262,8 @@ class ShufflingBatchIterator(LinearBatchIterator):
         if unnamed < 0:
             raise ArgumentError("sampling has more fractions than there are files")
         random, samples = np.random.default_rng([self.seed, self.epoch]), []
-        files = zip(pairwise(self.corpus.first_lines), self.sampling + [1] * unnamed, strict=True)
+        bounds = pairwise(self.corpus.first_lines.tolist())
+        files = zip(bounds, self.sampling + [1] * unnamed, strict=True)
         for (start, stop), fraction in files:
             lines = self._line_numbers(start, stop)
             size = round(fraction * len(lines))

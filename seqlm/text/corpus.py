@@ -104,7 +104,7 @@ class Corpus:
 
     def tokenized(self, tokenizer: Tokenizer) -> "Corpus":
         """The same text in other tokens, without reading the files, which may be pipes, again."""
-        files = zip(self.names, pairwise(self.first_lines), strict=True)
+        files = zip(self.names, pairwise(self.first_lines.tolist()), strict=True)
         texts = [TextFile(name, self._lines(*bounds), None) for name, bounds in files]
         return Corpus(texts, tokenizer=tokenizer)
 
