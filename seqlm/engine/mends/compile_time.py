@@ -9,7 +9,9 @@ import numpy as np
 from aesara import config
 from aesara.graph import Apply, Constant, FunctionGraph
 from aesara.graph.basic import ancestors
+from aesara.graph.utils import MethodNotDefined
 from aesara.tensor import basic
+from aesara.tensor.blas import BatchedDot
 from aesara.tensor.elemwise import Elemwise
 from aesara.tensor.rewriting.basic import constant_folding
 
@@ -35,6 +37,14 @@ def _fold_constants_in_python(fold: Original, fgraph: FunctionGraph, node: Apply
             return fold(fgraph, node)
     except Exception:  # an Op may have C code only
         return fold(fgraph, node)
+
+
+@around(BatchedDot, "c_code")
+def _multiply_batches_in_numpy(c_code: Original, *arguments: Any) -> str:
+    """Without a BLAS to link with, the C version compiles and then cannot be loaded."""
+    if not config.blas__ldflags:
+        raise MethodNotDefined
+    return c_code(*arguments)
 
 
 @around(basic, "infer_static_shape")
