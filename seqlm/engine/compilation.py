@@ -45,6 +45,14 @@ def mode_for(*graph: Any) -> Mode:
     return fast_mode()
 
 
+def _callers_line() -> str:
+    """The name that errors and profiles give a function. Aesara would take a line of this file."""
+    frame = sys._getframe(2)
+    if frame.f_globals.get("__name__") == "seqlm.compat.theano.compiling" and frame.f_back:
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
 def function(
     inputs: Any,
     outputs: Any = None,
@@ -71,7 +79,7 @@ def function(
         givens,
         no_default_updates,
         accept_inplace,
-        name,
+        _callers_line() if name is None else name,
         rebuild_strict,
         allow_input_downcast,
         profile,

@@ -8,10 +8,9 @@ import aesara.tensor as at
 import numpy as np
 from aesara import config
 from aesara.graph import Apply, Constant, FunctionGraph
-from aesara.graph.basic import ancestors
-from aesara.graph.utils import MethodNotDefined
+from aesara.graph import basic as graphs
+from aesara.scan import op as loops
 from aesara.tensor import basic
-from aesara.tensor.blas import BatchedDot
 from aesara.tensor.elemwise import Elemwise
 from aesara.tensor.rewriting.basic import constant_folding
 
@@ -20,6 +19,7 @@ from seqlm.engine.mends.threads import COMPILING
 
 _MOST_ELEMENTS_IN_PYTHON = 100_000  # Aesara may visit them one at a time
 _LARGEST_GRAPH_TO_REWRITE = 30  # variables
+_LARGEST_STEP_TO_INFER = 200  # variables
 _ONE, _TRUTH = at.constant(1), at.TensorType("bool", ())
 
 
@@ -39,19 +39,28 @@ def _fold_constants_in_python(fold: Original, fgraph: FunctionGraph, node: Apply
         return fold(fgraph, node)
 
 
-@around(BatchedDot, "c_code")
-def _multiply_batches_in_numpy(c_code: Original, *arguments: Any) -> str:
-    """Without a BLAS to link with, the C version compiles and then cannot be loaded."""
-    if not config.blas__ldflags:
-        raise MethodNotDefined
-    return c_code(*arguments)
+@around(graphs, "ancestors")
+def _look_blockers_up(walk: Original, variables: Any, blockers: Any = None) -> Any:
+    """Aesara would compare each variable of a loop with each of its inputs."""
+    return walk(variables, blockers and set(blockers))
+
+
+@around(loops, "infer_shape")
+def _measure_large_steps(infer: Original, outs: Any, inputs: Any, input_shapes: Any) -> Any:
+    """Every rewrite of a loop makes a new one, whose step Aesara would work through again.
+
+    A shape in terms of the step's own results makes it measure the loop's result instead.
+    """
+    if next(islice(graphs.ancestors(outs), _LARGEST_STEP_TO_INFER, None), None) is None:
+        return infer(outs, inputs, input_shapes)
+    return [tuple(out.shape) if isinstance(out.type, at.TensorType) else None for out in outs]
 
 
 @around(basic, "infer_static_shape")
 def _infer_static_shapes_locally(infer: Original, shape: Any) -> Any:
     """Each `zeros` would copy and rewrite the whole graph above it, which is slow after a scan."""
     sizes = [at.as_tensor_variable(size, ndim=0) for size in shape]
-    above = islice(ancestors(sizes), _LARGEST_GRAPH_TO_REWRITE, None)
+    above = islice(graphs.ancestors(sizes), _LARGEST_GRAPH_TO_REWRITE, None)
     if next(above, None) is None or any("int" not in size.dtype for size in sizes):
         return infer(sizes)
     return sizes, tuple(int(s.data) if isinstance(s, Constant) else None for s in sizes)

@@ -1,12 +1,15 @@
-"""Ops whose values, or whose shapes as Aesara works them out, are wrong."""
+"""Ops that cannot run, or whose values or shapes as Aesara works them out are wrong."""
 
 from typing import Any
 
 import aesara.scalar as aes
 import aesara.tensor as at
 import numpy as np
+from aesara import config
 from aesara.graph import Apply, Constant, Variable
+from aesara.graph.utils import MethodNotDefined
 from aesara.tensor import subtensor
+from aesara.tensor.blas import BatchedDot
 from aesara.tensor.elemwise import Elemwise
 from aesara.tensor.type_other import SliceConstant
 
@@ -97,9 +100,17 @@ _measure_slice = at._get_vector_length.dispatch(subtensor.Subtensor)
 def _measure_unbounded_slice(op: Any, vector: Any) -> int:
     """Aesara holds that `shape[::-1]` is empty, as its start equals its stop."""
     whole = vector.owner.inputs[0]
-    part = subtensor.get_constant_idx(op.idx_list, vector.owner.inputs, allow_partial=True)[0]
     if whole.ndim > 1:
         raise ValueError(f"Length of {vector} cannot be determined")
+    part = subtensor.get_constant_idx(op.idx_list, vector.owner.inputs, allow_partial=True)[0]
     if part.start is None and part.stop is None and not isinstance(part.step, Variable):
         return len(range(at.get_vector_length(whole))[part])
     return _measure_slice(op, vector)
+
+
+@around(BatchedDot, "c_code")
+def _multiply_batches_in_numpy(c_code: Original, *arguments: Any) -> str:
+    """Without a BLAS to link with, the C version compiles and then cannot be loaded."""
+    if not config.blas__ldflags:
+        raise MethodNotDefined
+    return c_code(*arguments)

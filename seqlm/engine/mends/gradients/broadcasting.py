@@ -66,6 +66,12 @@ def _checked(found: Any, x: Any) -> Any:
     return checked
 
 
+@around(CheckAndRaise, "R_op")
+def _pass_directions_on(_: Original, op: CheckAndRaise, inputs: Any, directions: Any) -> list[Any]:
+    """Or a checked gradient would have no product with the Hessian."""
+    return [None if directions[0] is None else op(directions[0], *inputs[1:])]
+
+
 def _is_doubtful(found: Any) -> bool:
     def sources(variable: Any) -> list[Any]:
         node = variable.owner
