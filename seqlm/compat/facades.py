@@ -16,11 +16,13 @@ _ABSENT = object()
 class Contents:
     """What an old module holds.
 
-    `picks` gives single names as "module:name". Any other name is sought in `sources`, in order.
+    `picks` gives single names as "module:name". Any other name is sought in `sources`, in order,
+    and then as an attribute of the module `last_resort`.
     """
 
     sources: Sequence[str] = ()
     picks: Mapping[str, str] = field(default_factory=dict)
+    last_resort: str = ""
 
 
 def picked(module: str, names: str = "", **renamed: str) -> dict[str, str]:
@@ -102,7 +104,10 @@ def _find(facade: _Facade, name: str) -> Any:
     if name.startswith("__"):
         return _ABSENT
     found = (_attribute(source, name) for source in contents.sources if _offers(source, name))
-    return next(found, _ABSENT)
+    value = next(found, _ABSENT)
+    if value is _ABSENT and contents.last_resort:
+        return _attribute(contents.last_resort, name)
+    return value
 
 
 def _public_names(facade: _Facade) -> Iterator[str]:

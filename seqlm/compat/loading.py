@@ -13,6 +13,7 @@ from typing import Any
 from seqlm.compat import libraries, python2
 from seqlm.compat.helpers import HELPERS
 from seqlm.compat.origins import PROJECT, Origins
+from seqlm.compat.python2.dialect import version_of_project
 from seqlm.compat.translation import translate
 from seqlm.compat.views import Views
 
@@ -42,6 +43,8 @@ class OldCodeFinder(MetaPathFinder):
 
     def run(self, path: str, namespace: dict[str, Any], owner: str = PROJECT) -> None:
         """Execute a file. Once one of its owner's files is Python 2, so are those in doubt."""
+        if owner == PROJECT and self._versions[owner] is None and Path(path).stem == "__init__":
+            self._versions[owner] = 2 if version_of_project(Path(path)) == 2 else None
         chosen, default = self._chosen if owner == PROJECT else None, self._versions.get(owner, 3)
         code, version = translate(Path(path).read_bytes(), path, chosen, default)
         if version == 2 and self._versions.get(owner) is None:
@@ -72,7 +75,7 @@ def _builtins(version: int, implicitly_relative: bool) -> dict[str, Any]:
         return _VIEWS[version].of(module)
 
     older = python2.BUILTINS if version == 2 else {}
-    return {**vars(builtins), **HELPERS, **older, "__import__": import_}
+    return {**vars(builtins), **HELPERS, **libraries.BUILTINS, **older, "__import__": import_}
 
 
 def _is_sibling(name: str, importer: dict[str, Any]) -> bool:

@@ -69,11 +69,47 @@ def test_what_libraries_read_from_graphs(script):
         assert theano.function([x], -x, name="minus").name == "minus"
         loop = theano.scan(lambda item: -item, x)[0].owner.op
         assert loop.outputs[0].owner.inputs == loop.inputs
+        assert (loop.n_seqs, loop.n_nit_sot, loop.n_sit_sot) == (1, 1, 0)
+        assert theano.function([x], x).name.endswith("old.py:14")
 
         draws = rng_mrg.MRG_RandomStreams(1).choice(2, replace=False, p=T.ones((200, 2)) / 2)
         assert (draws.eval().sum(1) == 1).all()
     """)
     assert (run.returncode, run.stderr) == (0, "")
+
+
+def test_what_is_imported_before_the_cpu_is_chosen(script):
+    run = script("""
+        import theano
+        from theano import ProfileMode
+        from theano.gof import compilelock
+        from theano.gpuarray.opt import op_lifter
+        from theano.gpuarray.subtensor import GpuAdvancedSubtensor1
+        from theano.misc.pycuda_init import pycuda_available
+
+        class Faster(GpuAdvancedSubtensor1):
+            pass
+
+        assert op_lifter([Faster])(len) is len and not pycuda_available
+        assert not hasattr(theano.sandbox.cuda, "cuda_ndarray")
+        compilelock.get_lock("cache.lock"), compilelock.release_lock()
+        for absent in Faster, ProfileMode:
+            try:
+                absent()
+            except Exception as error:
+                print(str(error)[:20])
+    """)
+    assert run.stdout == "Faster needs a GPU b\nProfileMode is gone;\n", run.stderr
+
+
+def test_a_gradient_has_a_product_with_the_hessian(script):
+    run = script("""
+        import theano.tensor as T
+        x, y, direction = T.dvectors(3)
+        product = T.Rop(T.grad((x**3 * y).sum(), x), x, direction)
+        print(product.eval({x: [1, 2], y: [3, 4], direction: [1, -1]}))
+    """)
+    assert run.stdout == "[ 18. -48.]\n", run.stderr
 
 
 def test_theanos_default_linker_by_name_is_the_fast_one(script):

@@ -25,6 +25,13 @@ def test_numpy(script):
         assert "%.1f %d" % (cost, 1) == "4.0 1" and "%s" % cost == "[4.]"
         assert square != [] and not square == []
         assert [1 if cost and not cost[:0] else 0] == [1]
+        assert square != None and not square == "auto" and (square != None).shape == (3, 3)
+        assert np.asarray({1: 2}.values()) == [2] and np.issubdtype("float32", float)
+        assert len(np.concatenate([rows, [[1], [2, 3]]])) == 4 and np.argsort([[1, 2], [0]])[0] == 1
+        assert np.histogram([1, 2], 1, normed=True)[0] == 1
+
+        import scipy.sparse, scipy.stats
+        assert scipy.sparse.eye(2).A.sum() == 2 and scipy.stats.mode([1, 3, 3])[0][0] == 3
     """)
     assert (run.returncode, run.stderr) == (0, "")
 
@@ -72,3 +79,42 @@ def test_scipys_images(script):
         assert scipy.misc.logsumexp(scipy.ones(1)) == 1
     """)
     assert run.returncode == 0, run.stderr
+
+
+def test_the_standard_library_of_python_36(script):
+    """The expected values are Python 3.6's."""
+    run = script(r"""
+        import argparse, codecs, random, re, numpy
+        assert re.split(r"(\W+)?", "ab cd. e") == ["ab", " ", "cd", ". ", "e"]
+        assert re.compile(r"\s*").split("a b c", 1) == ["a", "b c"]
+        assert re.sub("x*", "-", "axb") == "-a-b-" and re.sub("a", r"\s\n", "a") == "\\s\n"
+        assert re.match("a(?i)", "A") and re.findall("a", "aA", re.I) == ["a", "A"]
+        assert isinstance(re.compile("a"), type(re.compile("")))
+
+        random.seed(numpy.int64(3))
+        order = list(range(5))
+        random.shuffle(order)
+        assert (order, random.randint(0, 1e3), random.sample({7}, 1)) == ([0, 2, 3, 4, 1], 640, [7])
+        random.shuffle(order, lambda: 0.1)
+        assert order == [2, 3, 4, 1, 0]
+
+        argparse.ArgumentParser().add_argument("--rate", help="10% or so")
+        assert open(__file__, "rU").read() == codecs.open(__file__, "rU", "utf-8").read()
+
+        def imported():
+            exec("import math")
+            return eval("math.pi")
+        assert imported() > 3
+    """)
+    assert (run.returncode, run.stderr) == (0, "")
+
+
+def test_scikit_learns_splits(script):
+    """The expected values are scikit-learn 0.19's."""
+    pytest.importorskip("sklearn")
+    run = script("""
+        from sklearn.cross_validation import KFold, StratifiedKFold
+        assert [list(test) for _, test in KFold(4, 2, True, 1)] == [[2, 3], [0, 1]]
+        assert [list(test) for _, test in StratifiedKFold([0, 0, 1, 1], 2)] == [[0, 2], [1, 3]]
+    """)
+    assert (run.returncode, run.stderr) == (0, "")

@@ -2,10 +2,29 @@
 
 from functools import partial
 
-from seqlm.compat.libraries import h5py2, numpy1, pickling, scalars, scipy0
+from seqlm.compat.libraries import (
+    draws,
+    h5py2,
+    numpy1,
+    patterns,
+    pickling,
+    scalars,
+    scipy0,
+    scopes,
+    text,
+)
 from seqlm.compat.views import Changes
 
+BUILTINS: dict[str, object] = {**scopes.BUILTINS, "open": text.ignoring_u(open)}
+
 CHANGES: dict[str, Changes] = {
+    "PIL.Image": lambda m: {"ANTIALIAS": m.LANCZOS},
+    "codecs": text.changes,
+    "io": text.changes,
+    "random": draws.changes,
+    "re": patterns.changes,
+    "scipy.linalg": lambda m: {"pinv2": m.pinv},
+    "scipy.stats": lambda m: {"mode": partial(m.mode, keepdims=True)},
     "h5py": h5py2.changes,
     "math": scalars.changes_of_math,
     "multiprocessing": lambda m: {"set_start_method": partial(m.set_start_method, force=True)},
@@ -19,6 +38,7 @@ CHANGES: dict[str, Changes] = {
     # Unlike the old default, this loader calls nothing that a file names.
     "yaml": lambda m: {"load": lambda stream, Loader=m.FullLoader: m.load(stream, Loader)},
     # These lead to other modules.
+    "PIL": lambda _: {},
     "six": lambda _: {},
     "six.moves": lambda _: {},
     "theanolm.backend.probfunctions": lambda _: {},

@@ -1,6 +1,6 @@
 """Indexing and attributes of arrays and HDF5 objects, whose classes a view cannot replace."""
 
-from functools import partial
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -8,26 +8,32 @@ import numpy as np
 from seqlm.compat.helpers import helper
 from seqlm.compat.libraries import h5py2, numpy1
 
-ATTRIBUTES = {"attrs", "value", *numpy1.METHODS}
+ATTRIBUTES = {"A", "attrs", "value", *numpy1.METHODS}
 _PLAIN = {bytes, dict, list, str, tuple}
 
 
 @helper
-def indexed(container: Any, as_text: bool = False) -> Any:
+def indexed(container: Any, bytes_are_text: bool = False) -> Any:
     """What takes the place of `container` in `container[index]`."""
     if type(container) in _PLAIN:
         return container
     if isinstance(container, np.ndarray):
         return numpy1.Indexed(container)
-    return h5py2.Strings(container, as_text) if h5py2.is_a(container, "Dataset") else container
+    return (
+        h5py2.Strings(container, bytes_are_text) if h5py2.is_a(container, "Dataset") else container
+    )
 
 
 @helper
-def attribute(owner: Any, name: str, as_text: bool = False) -> Any:
+def attribute(owner: Any, name: str, bytes_are_text: bool = False) -> Any:
     """`owner.name`, for one of `ATTRIBUTES`."""
     if name == "value" and h5py2.is_a(owner, "Dataset"):
-        return h5py2.Strings(owner, as_text)[()]
+        return h5py2.Strings(owner, bytes_are_text)[()]
     if name in numpy1.METHODS and isinstance(owner, np.ndarray | np.generic):
-        return partial(numpy1.METHODS[name], owner)
+        return MethodType(numpy1.METHODS[name], owner)
+    if name == "A" and type(owner).__module__.startswith("scipy.sparse"):
+        return owner.toarray()
     value = getattr(owner, name)
-    return h5py2.Attributes(value, as_text) if h5py2.is_a(value, "AttributeManager") else value
+    return (
+        h5py2.Attributes(value, bytes_are_text) if h5py2.is_a(value, "AttributeManager") else value
+    )

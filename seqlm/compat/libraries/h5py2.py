@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from seqlm.compat.libraries.text import as_bytes, as_text
+
 
 def changes(h5py: Any) -> dict[str, object]:
     class File(h5py.File):
@@ -36,19 +38,12 @@ def is_a(value: object, kind: str) -> bool:
     return "h5py" in sys.modules and isinstance(value, getattr(sys.modules["h5py"], kind, ()))
 
 
-def _as_stored(value: Any, dtype: np.dtype, as_text: bool) -> Any:
+def _as_stored(value: Any, dtype: np.dtype, bytes_are_text: bool) -> Any:
     """Strings are `str` if they were written as such, and otherwise bytes."""
     kind = sys.modules["h5py"].check_string_dtype(dtype)
-    if kind is None or (kind.length is not None and not as_text):
+    if kind is None or (kind.length is not None and not bytes_are_text):
         return value
-    wanted = str if as_text or kind.encoding == "utf-8" else bytes
-
-    def convert(string: Any) -> Any:
-        if not isinstance(string, bytes if wanted is str else str):
-            return string
-        recode = string.decode if isinstance(string, bytes) else string.encode
-        return recode("utf-8", "surrogateescape")
-
+    convert = as_text if bytes_are_text or kind.encoding == "utf-8" else as_bytes
     if not isinstance(value, np.ndarray):
         return convert(value)
     converted = np.vectorize(convert, [object])(value)
@@ -56,13 +51,13 @@ def _as_stored(value: Any, dtype: np.dtype, as_text: bool) -> Any:
 
 
 class Strings:
-    """A dataset that is being indexed. `as_text` is for Python 2, whose bytes were `str`."""
+    """A dataset that is being indexed. `bytes_are_text` is for Python 2, whose bytes were `str`."""
 
-    def __init__(self, dataset: Any, as_text: bool) -> None:
-        self._dataset, self._as_text = dataset, as_text
+    def __init__(self, dataset: Any, bytes_are_text: bool) -> None:
+        self._dataset, self._bytes_are_text = dataset, bytes_are_text
 
     def __getitem__(self, index: Any) -> Any:
-        return _as_stored(self._dataset[index], self._dataset.dtype, self._as_text)
+        return _as_stored(self._dataset[index], self._dataset.dtype, self._bytes_are_text)
 
     def __setitem__(self, index: Any, value: Any) -> None:
         self._dataset[index] = value
@@ -71,17 +66,17 @@ class Strings:
 class Attributes(MutableMapping[str, Any]):
     """The `attrs` of a group or a dataset."""
 
-    def __init__(self, attributes: Any, as_text: bool) -> None:
-        self._attributes, self._as_text = attributes, as_text
+    def __init__(self, attributes: Any, bytes_are_text: bool) -> None:
+        self._attributes, self._bytes_are_text = attributes, bytes_are_text
 
     def __getitem__(self, name: str) -> Any:
         value = self._attributes[name]
-        return _as_stored(value, self._attributes.get_id(name).dtype, self._as_text)
+        return _as_stored(value, self._attributes.get_id(name).dtype, self._bytes_are_text)
 
     def __setitem__(self, name: str, value: Any) -> None:
         # A list of bytes became an array of a fixed width, and so did Python 2's list of strings.
         array: Any = np.asarray(value) if isinstance(value, list | tuple) else value
-        if self._as_text and isinstance(array, np.ndarray) and array.dtype.kind == "U":
+        if self._bytes_are_text and isinstance(array, np.ndarray) and array.dtype.kind == "U":
             array = np.char.encode(array.astype(np.str_), "utf-8", "surrogateescape")
         is_bytes = isinstance(array, np.ndarray) and array.dtype.kind == "S"
         self._attributes[name] = array if is_bytes else value

@@ -13,8 +13,10 @@ import numpy as np
 
 from seqlm.compat.libraries.pickling import binary
 from seqlm.compat.libraries.scalars import single
+from seqlm.compat.libraries.text import as_bytes
 
 _VIEWS = (KeysView, ValuesView, ItemsView)
+_ONLY_IF_NEEDED = None if np.lib.NumpyVersion(np.__version__) >= "2.0.0" else False
 _RENAMED = {
     "all": "alltrue",
     "any": "sometrue",
@@ -37,7 +39,10 @@ _RENAMED = {
 }
 _EXCEPTIONS = "AxisError", "ComplexWarning", "VisibleDeprecationWarning"
 # These took rows of several lengths, floats for sizes, and iterators for sequences.
-_RAGGED = "append", "asanyarray", "asarray", "delete", "ndim", "shape", "size", "take"
+_RAGGED = """
+    append argsort array_split copy delete insert ndim repeat roll save savez savez_compressed shape
+    size sort split take tile unique
+"""
 _SIZED = "empty", "eye", "identity", "ones", "zeros"
 _JOINING = "column_stack", "dstack", "hstack", "stack", "sum", "vstack"
 # `from numpy import *` left the built-ins of these names alone.
@@ -48,22 +53,22 @@ def changes(numpy: ModuleType) -> dict[str, object]:
     names: dict[str, object] = {
         **{old: getattr(np, new) for new, olds in _RENAMED.items() for old in olds.split()},
         **{name: getattr(np.exceptions, name) for name in _EXCEPTIONS},
-        **{name: _Ragged(getattr(np, name)) for name in _RAGGED},
+        **{name: _Ragged(getattr(np, name)) for name in _RAGGED.split()},
         **{name: partial(_with_whole_sizes, getattr(np, name)) for name in _SIZED},
         **{name: partial(_with_a_sequence, getattr(np, name)) for name in _JOINING},
-        **{f.__name__: f for f in (array, fromstring, linspace, load, reshape, set_printoptions)},
+        **{f.__name__: f for f in (array, concatenate, fromstring, histogram, issubdtype)},
+        **{f.__name__: f for f in (linspace, load, reshape, set_printoptions)},
         "NINF": -math.inf,
         "NZERO": -0.0,
         "PZERO": 0.0,
         "alen": len,
+        "asanyarray": partial(_as_array, subok=True),
+        "asarray": _as_array,
         "asfarray": _as_floats,
         "asscalar": lambda a: a.item(),
         "cast": _Casts(),
         "in1d": lambda a, *rest, **options: np.isin(a, *rest, **options).ravel(),
         "msort": partial(np.sort, axis=0),
-        "save": _Ragged(np.save),
-        "savez": _Ragged(np.savez),
-        "savez_compressed": _Ragged(np.savez_compressed),
         "trapz": vars(np).get("trapezoid") or vars(np)["trapz"],
     }
     exported = sorted({*numpy.__all__, *names} - _BUILT_IN)
@@ -88,8 +93,7 @@ def _objects(rows: Any) -> np.ndarray:
 
 
 def array(object: Any, *arguments: Any, copy: bool | None = True, **options: Any) -> np.ndarray:
-    if not copy and np.lib.NumpyVersion(np.__version__) >= "2.0.0":
-        copy = None  # False meant "only if needed"
+    copy = copy or _ONLY_IF_NEEDED
     if isinstance(object, _VIEWS):
         object = list(object)
     try:
@@ -98,6 +102,24 @@ def array(object: Any, *arguments: Any, copy: bool | None = True, **options: Any
         if not _is_raggedness(error) or arguments or options.get("dtype"):
             raise
     return _objects(object)
+
+
+def _as_array(a: Any, dtype: Any = None, order: Any = None, **options: Any) -> np.ndarray:
+    return array(a, dtype=dtype, order=order or "K", **{"copy": False, **options})
+
+
+def concatenate(arrays: Any, *arguments: Any, **options: Any) -> np.ndarray:
+    return np.concatenate([*map(_if_ragged, arrays)], *arguments, **options)
+
+
+def histogram(*arguments: Any, normed: bool | None = None, **options: Any) -> Any:
+    return np.histogram(*arguments, **{"density": normed, **options})
+
+
+def issubdtype(dtype: Any, kind: Any) -> bool:
+    """Python's own types stood for all the widths of their kind."""
+    kinds = {int: np.signedinteger, float: np.floating, complex: np.complexfloating}
+    return np.issubdtype(dtype, kinds.get(kind, kind) if isinstance(kind, type) else kind)
 
 
 class _Ragged:
@@ -161,8 +183,7 @@ def _as_order(order: Any) -> Any:
 def fromstring(string: Any, dtype: Any = float, count: int = -1, sep: str = "") -> np.ndarray:
     if sep:
         return np.fromstring(string, dtype, count, sep=sep)
-    data = string.encode("utf-8", "surrogateescape") if isinstance(string, str) else string
-    return np.frombuffer(data, dtype, count).copy()
+    return np.frombuffer(as_bytes(string), dtype, count).copy()
 
 
 def load(

@@ -29,4 +29,7 @@ class Unpickler(CompatUnpickler):
         super().__init__(binary(file), **options)
 
 
-NAMES: dict[str, object] = {"dump": dump, "load": load, "Pickler": Pickler, "Unpickler": Unpickler}
+NAMES: dict[str, object] = {
+    **{value.__name__: value for value in (dump, load, Pickler, Unpickler)},
+    "BadPickleGet": pickle.UnpicklingError,
+}

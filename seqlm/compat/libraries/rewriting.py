@@ -32,6 +32,8 @@ def _as_condition(node: ast.expr) -> ast.expr:
             node.values = [*map(_as_condition, node.values)]
         case ast.UnaryOp(ast.Not()):
             node.operand = _as_condition(node.operand)
+        case ast.Compare(value, [ast.Eq() | ast.NotEq()], [ast.Constant(None | str())]):
+            node.left = call(scalars.beside_none_or_text, value)
         case ast.Attribute() | ast.Name() | ast.Subscript():
             return ast.copy_location(call(scalars.as_condition, node), node)
     return node
@@ -94,11 +96,11 @@ class OldLibraries(ast.NodeTransformer):
                 node.left = call(scalars.beside_empty_list, value)
         return node
 
-    def visit_If(self, node: ast.If | ast.IfExp | ast.While) -> ast.AST:
+    def visit_If(self, node: ast.Assert | ast.If | ast.IfExp | ast.While) -> ast.AST:
         node.test = _as_condition(node.test)
         return self.generic_visit(node)
 
-    visit_IfExp = visit_While = visit_If
+    visit_Assert = visit_IfExp = visit_While = visit_If
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
         self.generic_visit(node)

@@ -35,6 +35,13 @@ def beside_empty_list(value: Any) -> Any:
 
 
 @helper
+def beside_none_or_text(value: Any) -> Any:
+    """In `if value == None` or `== "auto"`, an array of numbers was simply unequal."""
+    is_numeric = isinstance(value, np.ndarray) and value.dtype.kind in "biufc"
+    return 0 if is_numeric else value
+
+
+@helper
 def as_condition(value: Any) -> Any:
     """An empty array was false."""
     return False if isinstance(value, np.ndarray) and not value.size else value

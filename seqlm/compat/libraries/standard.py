@@ -1,9 +1,13 @@
 """Names that Python and setuptools have removed. They are put back where they are missing."""
 
+import argparse
 import builtins
 import collections.abc
+import errno
 import fractions
 import functools
+import hashlib
+import heapq
 import importlib
 import inspect
 import io
@@ -13,6 +17,7 @@ import math
 import multiprocessing
 import os
 import pickle
+import queue
 import string
 import sys
 import threading
@@ -26,7 +31,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from seqlm.compat.libraries import packaging, pickling
+from seqlm.compat.libraries import packaging, pickling, sklearn0
 
 _RENAMED_MODULES = {
     "BaseHTTPServer": "http.server",
@@ -42,6 +47,8 @@ _RENAMED_MODULES = {
     "exceptions": "builtins",
     "httplib": "http.client",
     "sklearn.externals.joblib": "joblib",
+    "sklearn.grid_search": "sklearn.model_selection",
+    "sklearn.preprocessing.label": "sklearn.preprocessing",
     "thread": "_thread",
     "urllib2": "urllib.request",
     "urlparse": "urllib.parse",
@@ -79,23 +86,19 @@ def restore(run_file: Callable[[str, dict[str, Any]], None]) -> None:
         "UserDict": {"DictMixin": collections.abc.MutableMapping, "UserDict": collections.UserDict},
         "cPickle": {name: getattr(pickle, name) for name in pickle.__all__} | pickling.NAMES,
         "cStringIO": {"StringIO": io.StringIO},
+        "md5": {"md5": hashlib.md5, "new": hashlib.md5},
         "imp": {"load_source": load_source, "new_module": ModuleType, "reload": importlib.reload},
         "pkg_resources": packaging.NAMES,
         "sets": {"Set": set, "ImmutableSet": frozenset},
     }
     for name, names in contents.items():
         modules[name] = functools.partial(_new_module, name, names)
-    modules["sklearn.cross_validation"] = _cross_validation
+    modules["sklearn.cross_validation"] = lambda: _new_module(
+        "sklearn.cross_validation", sklearn0.cross_validation()
+    )
     sys.meta_path.append(_LastResort(modules))
     if sys.platform == "linux" and sys.version_info >= (3, 14):
         multiprocessing.set_start_method("fork")  # a new interpreter would lack all of this
-
-
-def _cross_validation() -> ModuleType:
-    """Only its functions, as the classes that replaced its own take other arguments."""
-    successor = vars(import_module("sklearn.model_selection"))
-    names = {name: successor[name] for name in ("cross_val_score", "train_test_split")}
-    return _new_module("sklearn.cross_validation", names)
 
 
 def _restore_attributes() -> None:
@@ -126,19 +129,24 @@ def _restore_attributes() -> None:
         izip_longest=itertools.zip_longest,
     )
     _supply(locale, format=locale.format_string)
-    _supply(os, getcwdu=os.getcwd)
+    _supply(os, errno=errno, getcwdu=os.getcwd)
+    _supply(queue, deque=collections.deque, heapq=heapq)
     _supply(
         string,
         letters=string.ascii_letters,
         lowercase=string.ascii_lowercase,
         uppercase=string.ascii_uppercase,
     )
-    _supply(sys, maxint=sys.maxsize, setdefaultencoding=lambda encoding: None)
+    _supply(
+        sys, maxint=sys.maxsize, exc_clear=lambda: None, setdefaultencoding=lambda encoding: None
+    )
     _supply(time, clock=time.process_time)
     kinds = bool, dict, float, int, list, tuple
     _supply(types, **{f"{kind.__name__.title()}Type": kind for kind in kinds})
     _supply(types, BooleanType=bool, LongType=int, StringType=str, StringTypes=(str,))
     _supply(types, ClassType=type, ObjectType=object, TypeType=type, UnicodeType=str)
+    if hasattr(argparse.ArgumentParser, "_check_help"):  # a stray % once spoilt only --help
+        setattr(argparse._ActionsContainer, "_check_help", lambda *_: None)  # noqa: B010
     threading.Thread.isAlive = threading.Thread.is_alive  # type: ignore[attr-defined]
     for old, new in _RENAMED_ASSERTIONS.items():
         setattr(unittest.TestCase, old, getattr(unittest.TestCase, new))

@@ -1,6 +1,7 @@
-"""Python 2's `str`, which was both text and bytes."""
+"""Text as old code knew it, and above all Python 2's `str`, which was bytes too."""
 
 from collections.abc import Callable, Iterator
+from types import ModuleType
 from typing import Any
 
 _TEXT_METHODS = "count endswith find index lstrip replace rfind rstrip split startswith strip"
@@ -71,3 +72,17 @@ def join(separator: str, parts: Any) -> str:
         return separator.join(parts)
     except TypeError:
         return as_text(as_bytes(separator).join(map(as_bytes, parts)))
+
+
+def ignoring_u(open: Callable[..., Any]) -> Callable[..., Any]:
+    """An `open` that takes the mode "U", which asked for what text files now always do."""
+
+    def opening(*arguments: Any, **options: Any) -> Any:
+        file, mode, rest = arguments[:1], arguments[1:2], arguments[2:]
+        return open(*file, *(m.replace("U", "") or "r" for m in mode), *rest, **options)
+
+    return opening
+
+
+def changes(module: ModuleType) -> dict[str, object]:
+    return {"open": ignoring_u(module.open)}

@@ -4,7 +4,7 @@ import builtins
 from collections.abc import Iterable
 from typing import IO, Any
 
-from seqlm.compat.python2.strings import Bytes, as_bytes, as_text
+from seqlm.compat.libraries.text import Bytes, as_bytes, as_text
 
 
 class File:

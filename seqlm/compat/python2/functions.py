@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from seqlm.compat.helpers import name_of
-from seqlm.compat.python2 import files, methods, operators, printing, strings
+from seqlm.compat.libraries.text import Bytes, as_text
+from seqlm.compat.python2 import files, methods, operators, printing
 from seqlm.compat.python2.rewriting import Python2
 
 _EXACT = Context(prec=1000, rounding=ROUND_HALF_UP)
@@ -84,7 +85,7 @@ def isinstance_(value: object, kinds: Any) -> bool:
         return True
     if type(value) is np.int64:
         return isinstance(0, kinds)
-    return type(value) is strings.Bytes and isinstance("", kinds)
+    return type(value) is Bytes and isinstance("", kinds)
 
 
 @lru_cache
@@ -106,7 +107,7 @@ def _run(caller: FrameType, mode: str, code: Any, outer: Any = None, inner: Any 
     # Translated code needs its helpers, which built-ins of the script's own making would lack.
     has_helpers = isinstance(namespace, dict) and name_of(operators.divide) in namespace
     if has_helpers and isinstance(code, str | bytes):
-        code = _compiled(strings.as_text(code), mode, "division" in caller.f_globals)
+        code = _compiled(as_text(code), mode, "division" in caller.f_globals)
     return (
         builtins.eval(code, outer, inner) if mode == "eval" else builtins.exec(code, outer, inner)
     )
@@ -129,4 +130,5 @@ BUILTINS: dict[str, object] = {
     "min": _extreme(min),
     "open": files.open,
     "print": printing.print_function,
+    "repr": printing.representation,
 }

@@ -1,15 +1,18 @@
 """The methods and attributes that Python 3 removed from its own types, or changed."""
 
 import codecs
+import hashlib
 import io
 from collections.abc import Callable, ItemsView, Iterator, KeysView, Mapping, ValuesView
-from functools import cmp_to_key, partial
+from functools import cmp_to_key
+from types import MethodType
 from typing import Any
+from xml.etree.ElementTree import Element
 
 from seqlm.compat.helpers import helper
+from seqlm.compat.libraries.text import as_bytes, as_text, join
 from seqlm.compat.python2 import operators, printing
 from seqlm.compat.python2.files import File
-from seqlm.compat.python2.strings import as_bytes, as_text, join
 
 Method = Callable[..., Any]
 _BETWEEN_BYTES = {"base64", "hex", "zlib"}
@@ -72,12 +75,15 @@ _CHANGED: dict[str, tuple[Any, Method]] = {
     "readline": (File, File.read_text_line),
     "sort": (list, sort),
     "translate": (str, _translate),
+    "update": (type(hashlib.md5()), lambda digest, data: digest.update(as_bytes(data))),
     "write": (io.IOBase | File, printing.write),
 }
 # These serve where there is no attribute of the name.
 _REMOVED: dict[str, tuple[Any, Method]] = {
     **{f"iter{name}": (Mapping, _iterating(name)) for name in _VIEWS},
     **{f"view{name}": (Mapping, lambda m, name=name: getattr(m, name)()) for name in _VIEWS},
+    "getchildren": (Element, list),
+    "getiterator": (Element, lambda element, tag=None: list(element.iter(tag))),
     "has_key": (Mapping, lambda mapping, key: key in mapping),
     "next": (Iterator, next),
     "xreadlines": (Iterator, iter),
@@ -97,14 +103,14 @@ def old_attribute(owner: Any, name: str) -> Any:
         kind, method = _CHANGED[name]
         # A class of the script's own that defines the method knows best.
         if isinstance(owner, kind) and not _is_redefined(owner, name):
-            return partial(method, owner)
+            return MethodType(method, owner)
     elif not hasattr(owner, name):
         if name in _RENAMED:
             return getattr(owner, _RENAMED[name])
         if name == "message" and isinstance(owner, BaseException):
             return owner.args[0] if len(owner.args) == 1 else ""
         if name in _REMOVED and isinstance(owner, _REMOVED[name][0]):
-            return partial(_REMOVED[name][1], owner)
+            return MethodType(_REMOVED[name][1], owner)
     return getattr(owner, name)
 
 

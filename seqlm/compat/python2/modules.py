@@ -3,42 +3,22 @@
 import io
 import math
 import operator
-import random
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import partial, partialmethod
 from importlib import import_module
-from types import ModuleType
+from types import MethodType, ModuleType
 from typing import Any
 
-from seqlm.compat.libraries import pickling, scalars
-from seqlm.compat.python2 import operators, streams
-from seqlm.compat.python2.strings import Bytes, as_bytes
+from seqlm.compat.libraries import draws, pickling, scalars
+from seqlm.compat.libraries.text import Bytes, as_bytes
+from seqlm.compat.python2 import heaps, operators, streams
 from seqlm.compat.views import Changes
 
-_STRING_METHODS = "count find lower lstrip replace rfind rstrip split strip upper zfill"
-
-
-class Random(random.Random):
-    """The same seed shuffles and chooses as it did."""
-
-    def _randbelow(self, n: int) -> int:
-        return int(self.random() * n)
-
-    def randrange(self, *limits: Any) -> int:
-        return super().randrange(
-            *(int(limit) if limit == int(limit) else limit for limit in limits)
-        )
-
-    def sample(self, population: Any, k: int) -> list[Any]:  # type: ignore[override]
-        return super().sample(population if isinstance(population, range) else list(population), k)
-
-
-def _random(module: ModuleType) -> dict[str, object]:
-    shared: Any = Random()
-    shared.random = module.random
-    names = "choice", "randint", "randrange", "sample", "shuffle"
-    return {"Random": Random, **{name: getattr(shared, name) for name in names}}
+_STRING_METHODS = """
+    capitalize center count find index ljust lower lstrip replace rfind rindex rjust rsplit rstrip
+    split strip swapcase translate upper zfill
+"""
 
 
 def _math(module: ModuleType) -> dict[str, object]:
@@ -101,11 +81,37 @@ def _string(module: ModuleType) -> dict[str, object]:
 
 def _urllib(module: ModuleType) -> dict[str, object]:
     moved = {
-        "request": "urlopen urlretrieve",
+        "request": "pathname2url urlretrieve",
         "parse": "quote quote_plus unquote unquote_plus urlencode",
     }
     homes = {name: f"urllib.{home}" for home, names in moved.items() for name in names.split()}
-    return {name: getattr(import_module(home), name) for name, home in homes.items()}
+    found = {name: getattr(import_module(home), name) for name, home in homes.items()}
+    return {**found, "urlopen": streams.urlopen}
+
+
+def _configparser(module: Any) -> dict[str, object]:
+    """A later value replaced an earlier one, and a semicolon began a comment."""
+    lenient = {"strict": False, "inline_comment_prefixes": ";"}
+
+    def old(parser: Any) -> type:
+        methods = {
+            "__init__": partialmethod(parser.__init__, **lenient),
+            "readfp": parser.read_file,
+        }
+        return type(parser.__name__, (parser,), methods)
+
+    usual, raw = old(module.ConfigParser), old(module.RawConfigParser)
+    return {"ConfigParser": usual, "SafeConfigParser": usual, "RawConfigParser": raw}
+
+
+class _MethodType(type):
+    """It took the class as a third argument."""
+
+    def __call__(cls, function: Any, instance: Any, owner: Any = None) -> Any:
+        return function if instance is None else MethodType(function, instance)
+
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, MethodType)
 
 
 def _taking_text(names: str, module: ModuleType) -> dict[str, object]:
@@ -118,15 +124,20 @@ def _taking_text(names: str, module: ModuleType) -> dict[str, object]:
 
 CHANGES: dict[str, Changes] = {
     **streams.CHANGES,
+    **heaps.CHANGES,
+    "base64": partial(_taking_text, "b64decode b64encode urlsafe_b64decode urlsafe_b64encode"),
     "cPickle": _pickle,
+    "configparser": _configparser,
     "hashlib": partial(_taking_text, "md5 sha1 sha224 sha256 sha384 sha512"),
     "json": _json,
     "math": _math,
+    "md5": partial(_taking_text, "md5 new"),
     "operator": lambda _: {"div": operators.divide, "idiv": operators.idivide},
     "pickle": _pickle,
-    "random": _random,
+    "random": draws.changes_of_python2,
     "string": _string,
     "struct": partial(_taking_text, "pack unpack"),
+    "types": lambda _: {"MethodType": _MethodType("MethodType", (), {})},
     "urllib": _urllib,
     "zlib": partial(_taking_text, "adler32 compress crc32 decompress"),
 }

@@ -4,13 +4,14 @@ import atexit
 import builtins
 import io
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from seqlm.compat.helpers import helper
-from seqlm.compat.python2.strings import as_bytes, as_text
+from seqlm.compat.libraries.text import as_bytes, as_text
 
 
 class _Float(float):
@@ -29,13 +30,17 @@ def formatted(value: Any) -> Any:
     return _Float(value) if type(value) is float else value
 
 
+def representation(value: object, show: Callable[[object], str] = repr) -> str:
+    with np.printoptions(legacy="1.21"):  # or a number would show as np.float32(1.0)
+        return show(value)
+
+
 def text(value: object = "", *coding: str, **named: str) -> str:
     """Python 2's `str` and `unicode`."""
     if isinstance(value, str | bytes) and (coding or named):
         return as_bytes(value).decode(*coding, **named)
     if isinstance(value, list | tuple | dict):
-        with np.printoptions(legacy="1.21"):  # or a number would show as np.float32(1.0)
-            return str(value)
+        return representation(value, str)
     return as_text(value) if isinstance(value, bytes) else str(formatted(value))
 
 
@@ -87,6 +92,9 @@ class Printer:
 
 
 @atexit.register
-def _end_the_last_line() -> None:
+def _finish_printing() -> None:
     if getattr(sys.stdout, "softspace", False):
         Printer().end()
+    for name in ("stdout", "stderr"):  # a script's own log file needed no `flush`
+        if not hasattr(getattr(sys, name), "flush"):
+            setattr(sys, name, getattr(sys, f"__{name}__"))

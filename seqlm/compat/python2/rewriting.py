@@ -1,16 +1,14 @@
 """Give Python 2's meaning to the statements that both Pythons spell alike."""
 
 import ast
-from typing import Any
 
 from seqlm.compat.helpers import call, name_of
 from seqlm.compat.libraries.promotion import Operator
-from seqlm.compat.libraries.rewriting import OldLibraries, Tree, is_text, within_scope
-from seqlm.compat.python2 import methods, operators, printing
+from seqlm.compat.libraries.rewriting import OldLibraries, Tree, is_text
+from seqlm.compat.python2 import methods, operators, printing, scopes
 from seqlm.compat.python2.dialect import futures
 
 _ORDERINGS = {ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
-_OWN_SCOPES = ast.ClassDef, ast.DictComp, ast.GeneratorExp, ast.Lambda, ast.ListComp, ast.SetComp
 
 
 class InDoubt(OldLibraries):
@@ -34,7 +32,7 @@ class Python2(InDoubt):
 
     def rewrite(self, tree: Tree, true_division: bool = False) -> Tree:
         if isinstance(tree, ast.Module):
-            _mend_scope(tree)
+            scopes.mend(tree)
         tree = super().rewrite(tree, true_division)
         for node in ast.walk(tree):  # lines have grown, so a traceback must not point into them
             if hasattr(node, "col_offset"):
@@ -42,10 +40,11 @@ class Python2(InDoubt):
         return tree
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.stmt:
-        _mend_scope(node)
+        scopes.mend(node)
         return super().visit_FunctionDef(node)
 
     def visit_ClassDef(self, node: ast.ClassDef) -> ast.stmt:
+        scopes.mend_class(node)
         self.generic_visit(node)
         for statement in node.body:
             match statement:
@@ -87,45 +86,3 @@ class Python2(InDoubt):
             return super().visit_Attribute(node)
         found = call(methods.old_attribute, self.visit(node.value), ast.Constant(node.attr))
         return ast.copy_location(found, node)
-
-
-def _mend_scope(scope: ast.Module | ast.FunctionDef) -> None:
-    for statement in scope.body:
-        _leak_loop_variables(statement)
-    if isinstance(scope, ast.FunctionDef):
-        _mend_declarations(scope)
-
-
-def _mend_declarations(function: ast.FunctionDef) -> None:
-    """A function could say `global` after it had used the name, and could `import *`."""
-    declared = []
-    for node in list(within_scope(function)):
-        if isinstance(node, ast.Global):
-            declared += node.names
-            _turn_into(node, ast.Pass())
-        elif isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
-            run = ast.parse(f"exec({ast.unparse(node)!r}, globals())").body[0]
-            _turn_into(node, ast.increment_lineno(run, node.lineno - 1))
-    if declared:
-        function.body.insert(ast.get_docstring(function) is not None, ast.Global(declared))
-
-
-def _turn_into(node: Any, other: ast.AST) -> None:
-    node.__class__ = type(other)
-    vars(node).update(vars(other))
-
-
-def _leak_loop_variables(node: ast.AST) -> None:
-    """The variables of a list comprehension belonged to the function around it."""
-    if isinstance(node, ast.ListComp):
-        for number, loop in enumerate(node.generators):
-            leaks: list[ast.expr] = []
-            for name in ast.walk(loop.target):
-                if isinstance(name, ast.Name) and isinstance(name.ctx, ast.Store):
-                    leaked, name.id = name.id, f"__seqlm_{name.id}{number}__"
-                    value = ast.Name(name.id, ast.Load())
-                    leaks.append(ast.NamedExpr(ast.Name(leaked, ast.Store()), value))
-            loop.ifs.insert(0, ast.Tuple([*leaks, ast.Constant(None)], ast.Load()))
-    elif not isinstance(node, (*_OWN_SCOPES, ast.FunctionDef)):
-        for child in ast.iter_child_nodes(node):
-            _leak_loop_variables(child)

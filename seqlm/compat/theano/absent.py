@@ -12,7 +12,6 @@ _ADVICE = {
     "*.dnn_batch_normalization*": "use theano.tensor.nnet.bn",
     "*.CURAND*": "use theano.sandbox.rng_mrg.MRG_RandomStreams",
     "*[Gg]pu* *[Cc]uda* *.f_compute": _GPU,
-    "*.ProfileMode *.profilemode": "use theano.function(..., profile=True)",
     "*.Module *.Method *.Member": "use shared variables and theano.function",
     "*.test theano.tests.*": "Theano's tests are not included; use pytest and numpy.testing",
     "*.Tile": "use theano.tensor.tile",

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import wraps
+from operator import attrgetter
 from typing import Any
 
 import aesara.tensor as at
@@ -33,6 +34,10 @@ _GIVEN_THE_COMPILER = (
     "c_no_compile_args",
     "c_support_code",
 )
+_OF_A_SCAN = """
+    as_while mit_mot_out_slices n_mit_mot n_mit_mot_outs n_mit_sot n_nit_sot n_seqs n_shared_outs
+    n_sit_sot tap_array
+"""
 
 
 class _StandIn(MetaType):
@@ -73,6 +78,7 @@ class Op(COp, metaclass=_StandIn):
     """The base of a script's own Ops, which may have Python code, C code or both."""
 
     stands_for = graph_op.Op
+    _get_test_value = staticmethod(graph_op.get_test_value)
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -162,6 +168,8 @@ def mend_classes() -> None:
     around(ValidatingScratchpad, "__setattr__")(_check_only_used_test_values)
     Function.fn = property(lambda self: self.vm)
     Scan.inputs, Scan.outputs = Scan.inner_inputs, Scan.inner_outputs
+    for name in _OF_A_SCAN.split():
+        setattr(Scan, name, property(attrgetter(f"info.{name}")))
     at.TensorType.value_zeros = lambda self, shape: np.zeros(shape, self.dtype)
     at.TensorType.Variable = at.TensorVariable
     at.TensorType.Constant = at.TensorConstant

@@ -11,9 +11,10 @@ from aesara.printing import debugprint as print_graph
 
 from seqlm.compat.theano import flags
 from seqlm.compat.theano.convolution import REWRITES_TO_C
+from seqlm.core.errors import SeqlmError
 from seqlm.engine import compilation
 
-__all__ = ["Param", "as_op", "clone", "debugprint", "function", "shared"]
+__all__ = ["Param", "ProfileMode", "as_op", "clone", "debugprint", "function", "shared"]
 
 
 def choose_default_mode() -> None:
@@ -74,6 +75,13 @@ class Param(aesara.In):
         options = {"allow_downcast": allow_downcast, "implicit": implicit, "borrow": borrow}
         super().__init__(variable, name, default, mutable=mutable, strict=strict, **options)
         self.default = default
+
+
+class ProfileMode:
+    """Scripts import this whether or not they go on to use it."""
+
+    def __init__(self, *arguments: object, **options: object) -> None:
+        raise SeqlmError("ProfileMode is gone; use theano.function(..., profile=True)")
 
 
 def clone(

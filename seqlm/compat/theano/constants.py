@@ -6,7 +6,7 @@ from typing import Any
 from seqlm.compat.theano.flags import warn_of_gpu
 
 version = short_version = full_version = "1.0.5"
-PY3 = True
+PY3 = enable_sparse = True
 cuda_available = cuda_enabled = pygpu_activated = False
 pygpu = None
 

@@ -3,15 +3,24 @@
 Those with a plain meaning work on the CPU. The others can be imported, subclassed and unpickled.
 """
 
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from functools import cache
 from importlib import import_module
 from typing import Any
 
 import aesara.tensor as at
 
 from seqlm.compat.theano.absent import advice
-from seqlm.compat.theano.modules.gpu import ABSENT_NAMES
 from seqlm.compat.theano.pickles import Remnant
 from seqlm.core.errors import DeviceError
+
+__all__ = ["dnn_conv", "dnn_pool", "register_opt"]
+
+_OF_THE_BACK_ENDS = """
+    *Gpu* CURAND* CudaNdarray* Dnn* HideC Kernel NVCC* active_device_* dnn_* get_context gpu_*
+    gpuarray_* infer_context_name load_w local_* mem_info work_dtype write_w
+"""
 
 
 class _Absent(Remnant):
@@ -20,7 +29,16 @@ class _Absent(Remnant):
         raise DeviceError(f"{name} needs a GPU back end: {advice(f'theano.gpuarray.{name}')}")
 
 
-globals().update({name: type(name, (_Absent,), {}) for name in ABSENT_NAMES.split()})
+@cache
+def __getattr__(name: str) -> type[_Absent]:
+    if not any(fnmatchcase(name, pattern) for pattern in _OF_THE_BACK_ENDS.split()):
+        raise AttributeError(name)
+    return type(name, (_Absent,), {})
+
+
+def register_opt(*tags: object, **options: object) -> Callable[[Any], Any]:
+    """A rewrite that moves a graph to the GPU has nothing to do."""
+    return lambda rewrite: rewrite
 
 
 def stay_on_the_cpu(x: Any, context_name: str | None = None) -> Any:

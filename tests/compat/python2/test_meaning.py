@@ -59,6 +59,18 @@ def test_a_syntax_error_is_found_in_either_python(project, source):
     assert 'main.py", line 2' in run.stderr and "SyntaxError" in run.stderr
 
 
+def test_a_package_shows_its_python_through_its_modules(project, python):
+    files = {"old/__init__.py": "from part import HALF", "old/part.py": "HALF = 7 / 2; print HALF"}
+    project({**files, "old/__main__.py": "", "main.py": ""})
+    assert python("-m", "seqlm.compat", "-m", "old").stdout == "3\n"
+
+
+def test_a_log_in_the_place_of_stdout_needs_only_write(project):
+    log = "import sys\nclass Log: write = sys.stdout.write\nsys.stdout = Log()\nprint 1"
+    run = project({"main.py": log})
+    assert (run.returncode, run.stdout, run.stderr) == (0, "1\n", "")
+
+
 def test_a_module_on_the_python_path_is_translated(project, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "library"), prepend=":")
     assert project({"main.py": "import old", "library/old.py": "print 7 / 2"}).stdout == "3\n"

@@ -1,35 +1,42 @@
 """The GPU back ends, all of whose modules hold the same names."""
 
 from seqlm.compat.facades import Contents, picked
-from seqlm.compat.theano.modules.common import OURS
+from seqlm.compat.theano.modules.common import CONFIG, OURS
 
-ABSENT_NAMES = """
-    CURAND_RandomStreams CudaNdarray CudaNdarrayVariable GpuAlloc GpuArrayVariable GpuContiguous
-    GpuCorr3dMM GpuCorrMM GpuCorrMM_gradInputs GpuCorrMM_gradWeights GpuDimShuffle GpuDnnConv
-    GpuDnnConvDesc GpuDnnConvGradI GpuDnnConvGradW GpuDnnPool GpuDnnSoftmax GpuElemwise GpuFromHost
-    GpuKernelBase GpuOp HostFromGpu dnn_batch_normalization_test dnn_batch_normalization_train
-    dnn_conv3d dnn_gradinput dnn_gradweight get_context gpu_alloc gpu_alloc_empty
-    infer_context_name mem_info
+_PACKAGES = "gpuarray", "sandbox.cuda", "sandbox.gpuarray"
+_PARTS = """
+    basic_ops blas blocksparse dnn elemwise extra_ops fft fftconv fp16_help linalg multinomial
+    neighbours nnet nvcc_compiler opt opt_util pool reduction rng_curand rng_mrg sort subtensor
+    type var
 """
 _TRANSFERS = """
     as_cuda_ndarray_variable as_gpuarray_variable gpu_contiguous gpu_from_host host_from_gpu
 """
 
-_NO_GPU = {
-    **picked(f"{OURS}.classes", CudaNdarrayType="TensorType", GpuArrayType="TensorType"),
-    **picked(f"{OURS}.constants", "cuda_available cuda_enabled dnn_available use"),
-    **picked(f"{OURS}.constants", "pygpu pygpu_activated", dnn_present="dnn_available"),
-    **picked(f"{OURS}.pickles", CudaNdarray_unpickler="unpickle_gpu_array"),
-    **picked(f"{OURS}.pickles", GpuArray_unpickler="unpickle_gpu_array"),
-    **picked("aesara.tensor.sharedvar", CudaNdarraySharedVariable="TensorSharedVariable"),
-    **picked("aesara.tensor.sharedvar", GpuArraySharedVariable="TensorSharedVariable"),
-    **picked(f"{OURS}.compiling", float32_shared_constructor="shared"),
-    **picked(f"{OURS}.gpu", f"dnn_conv dnn_pool {ABSENT_NAMES}"),
-    **picked(f"{OURS}.gpu", **dict.fromkeys(_TRANSFERS.split(), "stay_on_the_cpu")),
-}
+_NO_GPU = Contents(
+    [f"{OURS}.gpu"],
+    {
+        **CONFIG,
+        **picked(f"{OURS}.classes", CudaNdarrayType="TensorType", GpuArrayType="TensorType"),
+        **picked(f"{OURS}.constants", "cuda_available cuda_enabled dnn_available use"),
+        **picked(f"{OURS}.constants", "pygpu pygpu_activated", dnn_present="dnn_available"),
+        **picked(f"{OURS}.constants", pycuda_available="cuda_available"),
+        **picked(f"{OURS}.constants", is_nvcc_available="dnn_available"),
+        **picked(f"{OURS}.pickles", CudaNdarray_unpickler="unpickle_gpu_array"),
+        **picked(f"{OURS}.pickles", GpuArray_unpickler="unpickle_gpu_array"),
+        **picked("aesara.tensor", "fcol fmatrix frow fscalar ftensor3 ftensor4 fvector"),
+        **picked("aesara.tensor.sharedvar", CudaNdarraySharedVariable="TensorSharedVariable"),
+        **picked("aesara.tensor.sharedvar", GpuArraySharedVariable="TensorSharedVariable"),
+        **picked("builtins", list_contexts="list"),
+        **picked(f"{OURS}.compiling", float32_shared_constructor="shared"),
+        **picked(f"{OURS}.compiling", shared_constructor="shared"),
+        **picked(f"{OURS}.gpu", op_lifter="register_opt", register_opt2="register_opt"),
+        **picked(f"{OURS}.gpu", **dict.fromkeys(_TRANSFERS.split(), "stay_on_the_cpu")),
+    },
+    last_resort=f"{OURS}.gpu",
+)
 
 MODULES = {
-    f"{package}{module}": Contents(picks=_NO_GPU)
-    for package in ("gpuarray", "sandbox.cuda", "sandbox.gpuarray")
-    for module in ("", ".basic_ops", ".blas", ".dnn", ".rng_curand", ".type", ".var")
+    **dict.fromkeys([*_PACKAGES, "misc.pycuda_init"], _NO_GPU),
+    **{f"{package}.{part}": _NO_GPU for package in _PACKAGES for part in _PARTS.split()},
 }

@@ -57,8 +57,10 @@ MODULES = {
     ),
     "compile.function": Contents([f"{OURS}.compiling", "aesara.compile.function"]),
     "compile.ops": Contents(
-        [f"{OURS}.compiling", *in_aesara("compile.ops", "tensor.shape")], _SHAPE_OPS
+        [f"{OURS}.compiling", *in_aesara("compile.ops", "tensor.shape")],
+        _SHAPE_OPS | picked("aesara.tensor", expandable_types="TensorType"),
     ),
+    "compile.profilemode": Contents(picks=picked(f"{OURS}.compiling", "ProfileMode")),
     "compile.sharedvalue": Contents([f"{OURS}.compiling", "aesara.compile.sharedvalue"]),
     "configdefaults": Contents(
         in_aesara("configdefaults"), CONFIG | picked(f"{OURS}.constants", "local_bitwidth")
@@ -81,11 +83,15 @@ MODULES = {
             **picked("aesara.link.c.op", COp="ExternalCOp"),
         },
     ),
+    "gof.compilelock": Contents(
+        in_aesara("compile.compilelock"), picked(f"{OURS}.utilities", "get_lock release_lock")
+    ),
     "gof.graph": Contents([f"{OURS}.graph", *in_aesara("graph.basic", "graph.rewriting.utils")]),
     "gof.op": Contents(
         in_aesara("graph.op", "link.c.op", "link.c.interface"),
         {
             **OP,
+            **picked(f"{OURS}.utilities", "debug_assert"),
             **picked("aesara.graph.op", get_debug_values="get_test_values"),
             **picked("aesara.graph.op", debug_error_message="missing_test_message"),
             **picked("aesara.link.c.op", COp="ExternalCOp"),
@@ -98,6 +104,7 @@ MODULES = {
         in_aesara("graph.utils", "utils"), picked("aesara.graph.utils", scratchpad="Scratchpad")
     ),
     "misc.pkl_utils": Contents([f"{OURS}.pickles", "aesara.misc.pkl_utils"]),
+    "misc.strutil": Contents(picks=picked(f"{OURS}.utilities", "render_string")),
     "printing": Contents(in_aesara("printing"), picked(f"{OURS}.compiling", "debugprint")),
     "scan_module": Contents(
         [f"{OURS}.loops"],

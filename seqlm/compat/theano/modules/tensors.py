@@ -51,7 +51,8 @@ _SCALAR = Contents(
 
 _SPARSE = Contents(
     in_aesara("sparse", "sparse.basic", "sparse.type", "sparse.sharedvar"),
-    picked("aesara.sparse", SparseType="SparseTensorType", sqr="square"),
+    picked("aesara.sparse", SparseType="SparseTensorType", sqr="square")
+    | picked(f"{OURS}.constants", "enable_sparse"),
 )
 _LINALG = Contents(
     [f"{OURS}.linalg", *in_aesara("tensor.nlinalg", "tensor.slinalg", "sandbox.linalg")],
