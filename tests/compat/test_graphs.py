@@ -71,6 +71,7 @@ def test_what_libraries_read_from_graphs(script):
         assert loop.outputs[0].owner.inputs == loop.inputs
         assert (loop.n_seqs, loop.n_nit_sot, loop.n_sit_sot) == (1, 1, 0)
         assert theano.function([x], x).name.endswith("old.py:14")
+        assert isinstance(T.nnet.softmax(x).owner.op, T.nnet.Softmax)
 
         draws = rng_mrg.MRG_RandomStreams(1).choice(2, replace=False, p=T.ones((200, 2)) / 2)
         assert (draws.eval().sum(1) == 1).all()
@@ -92,6 +93,10 @@ def test_what_is_imported_before_the_cpu_is_chosen(script):
 
         assert op_lifter([Faster])(len) is len and not pycuda_available
         assert not hasattr(theano.sandbox.cuda, "cuda_ndarray")
+        weights = theano.shared(theano._asarray([1], "float32"))
+        assert not isinstance(weights, theano.sandbox.cuda.CudaNdarraySharedVariable)
+        assert not isinstance(weights.type, theano.sandbox.cuda.CudaNdarrayType)
+        assert theano.sandbox.cuda.CudaNdarrayType([False]) == weights.type
         compilelock.get_lock("cache.lock"), compilelock.release_lock()
         for absent in Faster, ProfileMode:
             try:
@@ -110,6 +115,34 @@ def test_a_gradient_has_a_product_with_the_hessian(script):
         print(product.eval({x: [1, 2], y: [3, 4], direction: [1, -1]}))
     """)
     assert run.stdout == "[ 18. -48.]\n", run.stderr
+
+
+def test_test_values_go_through_the_gradient_of_a_loop(script):
+    source = """
+        import theano, theano.tensor as T
+        x, rate = T.dvector(), theano.shared(2.0)
+        x.tag.test_value = [1.0, 3.0]
+        states, _ = theano.scan(lambda item, state: state * rate + item, x, [x[0]])
+        slope = T.grad(states[-1], rate)
+        print(slope.tag.test_value, slope.eval({x: [1, 3]}))
+    """
+    run = script(source, flags="cxx=,compute_test_value=raise")
+    assert run.stdout == "5.0 5.0\n", run.stderr
+
+
+def test_what_the_tutorial_does_with_functions(script):
+    run = script("""
+        import theano, theano.tensor as T
+        x, count = T.dscalar(), theano.shared(0)
+        count.default_update = count + 1
+        del count.default_update
+        watched = theano.compile.MonitorMode(post_func=lambda i, node, fn: print(fn.outputs))
+        assert theano.function([x], -x, watched)(2) == -2
+        print(theano.function([x], x + count).copy()(1), count.get_value())
+        inverse = T.extra_ops.Unique(return_inverse=True)(T.eye(2))[1]
+        print(inverse.eval())
+    """)
+    assert run.stdout == "[[array(-2.)]]\n[array(1.)] 0\n[1 0 0 1]\n", run.stderr
 
 
 def test_theanos_default_linker_by_name_is_the_fast_one(script):

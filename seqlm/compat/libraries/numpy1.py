@@ -41,7 +41,7 @@ _EXCEPTIONS = "AxisError", "ComplexWarning", "VisibleDeprecationWarning"
 # These took rows of several lengths, floats for sizes, and iterators for sequences.
 _RAGGED = """
     append argsort array_split copy delete insert ndim repeat roll save savez savez_compressed shape
-    size sort split take tile unique
+    size sort split take tile
 """
 _SIZED = "empty", "eye", "identity", "ones", "zeros"
 _JOINING = "column_stack", "dstack", "hstack", "stack", "sum", "vstack"
@@ -57,7 +57,7 @@ def changes(numpy: ModuleType) -> dict[str, object]:
         **{name: partial(_with_whole_sizes, getattr(np, name)) for name in _SIZED},
         **{name: partial(_with_a_sequence, getattr(np, name)) for name in _JOINING},
         **{f.__name__: f for f in (array, concatenate, fromstring, histogram, issubdtype)},
-        **{f.__name__: f for f in (linspace, load, reshape, set_printoptions)},
+        **{f.__name__: f for f in (linspace, load, reshape, set_printoptions, unique)},
         "NINF": -math.inf,
         "NZERO": -0.0,
         "PZERO": 0.0,
@@ -114,6 +114,13 @@ def concatenate(arrays: Any, *arguments: Any, **options: Any) -> np.ndarray:
 
 def histogram(*arguments: Any, normed: bool | None = None, **options: Any) -> Any:
     return np.histogram(*arguments, **{"density": normed, **options})
+
+
+def unique(ar: Any, *arguments: Any, **options: Any) -> Any:
+    """Without an axis, the inverse was flat."""
+    values = _if_ragged(ar)
+    whole_array = len(arguments) < 4 and options.get("axis") is None
+    return np.unique(np.ravel(values) if whole_array else values, *arguments, **options)
 
 
 def issubdtype(dtype: Any, kind: Any) -> bool:

@@ -12,11 +12,12 @@ from seqlm.compat.theano.modules import MODULES
 
 def _prepare() -> None:
     """What `import theano` does."""
-    from seqlm.compat.theano import classes, compiling, convolution, settings, shapes
+    from seqlm.compat.theano import classes, compiling, convolution, debugging, settings, shapes
 
     settings.configure()
     compiling.choose_default_mode()
     classes.mend_classes()
+    debugging.mend_test_values()
     shapes.forget_lengths()
     convolution.mend_convolutions()
 

@@ -9,11 +9,12 @@ from typing import Any
 
 import aesara.tensor as at
 import numpy as np
-from aesara import config
+from aesara import gradient
+from aesara.compile import SharedVariable
 from aesara.compile.function.types import Function
 from aesara.graph import Apply, Variable
 from aesara.graph import op as graph_op
-from aesara.graph.utils import MetaType, MethodNotDefined, ValidatingScratchpad
+from aesara.graph.utils import MetaType, MethodNotDefined
 from aesara.link.c.op import COp
 from aesara.link.c.type import generic
 from aesara.scan.op import Scan
@@ -40,7 +41,7 @@ _OF_A_SCAN = """
 """
 
 
-class _StandIn(MetaType):
+class StandIn(MetaType):
     """For a class that `isinstance` must take for the Aesara class named by its `stands_for`."""
 
     def __instancecheck__(cls, instance: Any) -> bool:
@@ -49,7 +50,7 @@ class _StandIn(MetaType):
         return super().__instancecheck__(instance)
 
 
-class TensorType(at.TensorType, metaclass=_StandIn):
+class TensorType(at.TensorType, metaclass=StandIn):
     """Makes Aesara's own types. Aesara would read the pattern (0, 1) as a shape."""
 
     stands_for = at.TensorType
@@ -64,7 +65,7 @@ class TensorType(at.TensorType, metaclass=_StandIn):
         if sparse_grad:
             raise NotImplementedError("use theano.sparse_grad on the indexed variable instead")
         super().__init__(dtype, [bool(broadcasts) for broadcasts in broadcastable], name)
-        if type(self) is TensorType:
+        if type(self).__module__.startswith("seqlm."):  # and not a script's own subclass
             self.__class__ = at.TensorType
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -74,7 +75,7 @@ class TensorType(at.TensorType, metaclass=_StandIn):
             TensorType.__init__(self, state.get("dtype", "float32"), state["broadcastable"])
 
 
-class Op(COp, metaclass=_StandIn):
+class Op(COp, metaclass=StandIn):
     """The base of a script's own Ops, which may have Python code, C code or both."""
 
     stands_for = graph_op.Op
@@ -149,14 +150,11 @@ def _take_any_type(
     variable.type = type
 
 
-def _check_only_used_test_values(assign: Original, tag: Any, name: str, value: Any) -> None:
-    """Scripts keep test values that no longer fit, as Theano never looked while they were off."""
-    try:
-        assign(tag, name, value)
-    except TypeError:
-        if config.compute_test_value != "off":
-            raise
-        vars(tag)[name] = value
+def _copy_giving_a_list(copy: Original, *arguments: Any, **options: Any) -> Function:
+    """The copy of a function gave a list even for one output, and scripts index it."""
+    copied = copy(*arguments, **options)
+    copied.unpack_single = False
+    return copied
 
 
 def mend_classes() -> None:
@@ -165,7 +163,11 @@ def mend_classes() -> None:
     Variable.__setstate__ = _set_variable_state
     at.TensorVariable.__init__.__defaults__ = (None, None, None)  # `owner` too
     around(Variable, "__init__")(_take_any_type)
-    around(ValidatingScratchpad, "__setattr__")(_check_only_used_test_values)
+    around(Function, "copy")(_copy_giving_a_list)
+    SharedVariable.default_update = SharedVariable.default_update.deleter(
+        lambda variable: setattr(variable, "default_update", None)
+    )
+    gradient.verify_grad.E_grad = gradient.GradientError
     Function.fn = property(lambda self: self.vm)
     Scan.inputs, Scan.outputs = Scan.inner_inputs, Scan.inner_outputs
     for name in _OF_A_SCAN.split():

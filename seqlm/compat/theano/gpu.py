@@ -10,12 +10,21 @@ from importlib import import_module
 from typing import Any
 
 import aesara.tensor as at
+from aesara.tensor.sharedvar import TensorSharedVariable
 
 from seqlm.compat.theano.absent import advice
+from seqlm.compat.theano.classes import TensorType
 from seqlm.compat.theano.pickles import Remnant
 from seqlm.core.errors import DeviceError
 
-__all__ = ["dnn_conv", "dnn_pool", "register_opt"]
+__all__ = [
+    "CudaNdarraySharedVariable",
+    "CudaNdarrayType",
+    "GpuArrayType",
+    "dnn_conv",
+    "dnn_pool",
+    "register_opt",
+]
 
 _OF_THE_BACK_ENDS = """
     *Gpu* CURAND* CudaNdarray* Dnn* HideC Kernel NVCC* active_device_* dnn_* get_context gpu_*
@@ -34,6 +43,27 @@ def __getattr__(name: str) -> type[_Absent]:
     if not any(fnmatchcase(name, pattern) for pattern in _OF_THE_BACK_ENDS.split()):
         raise AttributeError(name)
     return type(name, (_Absent,), {})
+
+
+# These three make and unpickle what lives on the CPU, so `isinstance` never finds one of them.
+class GpuArrayType(TensorType):
+    def __init__(
+        self, dtype: str, broadcastable: Any, context_name: Any = None, name: Any = None
+    ) -> None:
+        super().__init__(dtype, broadcastable, name)
+
+
+class CudaNdarrayType(TensorType):
+    def __init__(
+        self, broadcastable: Any, name: str | None = None, dtype: str | None = None
+    ) -> None:
+        super().__init__(dtype or "float32", broadcastable, name)
+
+
+class CudaNdarraySharedVariable(TensorSharedVariable):
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__class__ = TensorSharedVariable
+        self.__setstate__(state)
 
 
 def register_opt(*tags: object, **options: object) -> Callable[[Any], Any]:

@@ -10,6 +10,8 @@ from aesara.tensor import special
 from aesara.tensor.nnet import sigm
 from aesara.tensor.signal import pool
 
+from seqlm.compat.theano.classes import StandIn
+
 __all__ = [
     "logsoftmax",
     "logsoftmax_op",
@@ -63,16 +65,16 @@ class _OverRows:
         return super().make_node(*map(_rows, inputs))  # type: ignore[misc]
 
 
-class Softmax(_OverRows, special.Softmax):
-    pass
+class Softmax(_OverRows, special.Softmax, metaclass=StandIn):
+    stands_for = special.Softmax
 
 
-class LogSoftmax(_OverRows, special.LogSoftmax):
-    pass
+class LogSoftmax(_OverRows, special.LogSoftmax, metaclass=StandIn):
+    stands_for = special.LogSoftmax
 
 
-class SoftmaxGrad(_OverRows, special.SoftmaxGrad):
-    pass
+class SoftmaxGrad(_OverRows, special.SoftmaxGrad, metaclass=StandIn):
+    stands_for = special.SoftmaxGrad
 
 
 softmax_op = softmax

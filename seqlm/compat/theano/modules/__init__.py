@@ -6,7 +6,7 @@ from seqlm.compat.theano.modules.common import CLONE, CONFIG, OLD_TYPE, OURS, in
 
 # Modules that Aesara has under the same name.
 _UNMOVED = """
-    compile.builders compile.debugmode compile.io compile.mode compile.monitormode
+    compile.builders compile.debugmode compile.io compile.mode
     compile.nanguardmode compile.profiling d3viz.formatting gradient ifelse misc
     misc.frozendict misc.may_share_memory misc.ordered_set misc.safe_asarray raise_op sandbox
     sandbox.fourier sparse.sandbox sparse.sandbox.sp sparse.sandbox.sp2 tensor.blas tensor.blas_c
@@ -42,8 +42,6 @@ _MOVED = {
     "scan_module.scan_opt": "scan.rewriting",
     "tensor.nnet.bn": "tensor.nnet.batchnorm",
     "tensor.nnet.opt": "tensor.nnet.rewriting",
-    "tensor.opt": "tensor.rewriting.basic tensor.rewriting.math tensor.rewriting.shape "
-    "tensor.rewriting.subtensor tensor.rewriting.elemwise tensor.basic raise_op",
     "tests.breakpoint": "breakpoint",
 }
 

@@ -17,7 +17,6 @@ _NO_GPU = Contents(
     [f"{OURS}.gpu"],
     {
         **CONFIG,
-        **picked(f"{OURS}.classes", CudaNdarrayType="TensorType", GpuArrayType="TensorType"),
         **picked(f"{OURS}.constants", "cuda_available cuda_enabled dnn_available use"),
         **picked(f"{OURS}.constants", "pygpu pygpu_activated", dnn_present="dnn_available"),
         **picked(f"{OURS}.constants", pycuda_available="cuda_available"),
@@ -25,8 +24,7 @@ _NO_GPU = Contents(
         **picked(f"{OURS}.pickles", CudaNdarray_unpickler="unpickle_gpu_array"),
         **picked(f"{OURS}.pickles", GpuArray_unpickler="unpickle_gpu_array"),
         **picked("aesara.tensor", "fcol fmatrix frow fscalar ftensor3 ftensor4 fvector"),
-        **picked("aesara.tensor.sharedvar", CudaNdarraySharedVariable="TensorSharedVariable"),
-        **picked("aesara.tensor.sharedvar", GpuArraySharedVariable="TensorSharedVariable"),
+        **picked(f"{OURS}.gpu", GpuArraySharedVariable="CudaNdarraySharedVariable"),
         **picked("builtins", list_contexts="list"),
         **picked(f"{OURS}.compiling", float32_shared_constructor="shared"),
         **picked(f"{OURS}.compiling", shared_constructor="shared"),

@@ -36,6 +36,7 @@ MODULES = {
             **picked(f"{OURS}.constants", "PY3"),
             **picked("builtins", imap="map", izip="zip", ifilter="filter"),
             **picked("collections", "OrderedDict"),
+            **picked("io", "BytesIO"),
         },
     ),
     "compat.python2x": Contents(["collections", "itertools", "functools", "builtins"]),
@@ -47,6 +48,7 @@ MODULES = {
             **CONFIG,
             **_SHAPE_OPS,
             **picked(f"{OURS}.compiling", "function"),
+            **picked(f"{OURS}.debugging", "MonitorMode"),
             **picked("aesara.compile", "pfunc"),
             **picked("aesara.compile.function", "function_dump"),
             **picked("aesara.graph.rewriting.utils", "is_same_graph"),
@@ -56,6 +58,7 @@ MODULES = {
         },
     ),
     "compile.function": Contents([f"{OURS}.compiling", "aesara.compile.function"]),
+    "compile.monitormode": Contents([f"{OURS}.debugging"]),
     "compile.ops": Contents(
         [f"{OURS}.compiling", *in_aesara("compile.ops", "tensor.shape")],
         _SHAPE_OPS | picked("aesara.tensor", expandable_types="TensorType"),
@@ -63,7 +66,9 @@ MODULES = {
     "compile.profilemode": Contents(picks=picked(f"{OURS}.compiling", "ProfileMode")),
     "compile.sharedvalue": Contents([f"{OURS}.compiling", "aesara.compile.sharedvalue"]),
     "configdefaults": Contents(
-        in_aesara("configdefaults"), CONFIG | picked(f"{OURS}.constants", "local_bitwidth")
+        in_aesara("configdefaults"),
+        CONFIG
+        | picked(f"{OURS}.constants", "local_bitwidth", python_int_bitwidth="local_bitwidth"),
     ),
     "configparser": Contents([f"{OURS}.settings", "aesara.configparser"]),
     "d3viz": Contents(in_aesara("d3viz"), picked("aesara.d3viz", "d3viz")),

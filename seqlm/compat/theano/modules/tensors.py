@@ -58,6 +58,7 @@ _LINALG = Contents(
     [f"{OURS}.linalg", *in_aesara("tensor.nlinalg", "tensor.slinalg", "sandbox.linalg")],
     picked("aesara.tensor.basic", "AllocDiag ExtractDiag"),
 )
+_REWRITES = "basic", "math", "shape", "subtensor", "elemwise"
 
 
 MODULES = {
@@ -107,6 +108,13 @@ MODULES = {
     ),
     "tensor.nnet.nnet": _NNET,
     "tensor.nnet.sigm": Contents([*_NNET.sources, "aesara.tensor.rewriting.math"], _NNET.picks),
+    "tensor.opt": Contents(
+        [
+            *in_aesara(*(f"tensor.rewriting.{part}" for part in _REWRITES)),
+            *in_aesara("tensor.basic", "raise_op"),
+        ],
+        picked("aesara.raise_op", assert_="assert_op"),
+    ),
     "tensor.raw_random": Contents(
         [f"{OURS}.distributions", f"{OURS}.sampling"],
         {
