@@ -3,19 +3,17 @@
 Aesara's own Python version visits one element at a time if an Op is fused or has three inputs.
 """
 
-import copy
 import math
 import pkgutil
 from collections.abc import Callable
-from functools import lru_cache, reduce
+from functools import reduce
+from operator import attrgetter
 from typing import Any
 
 import aesara.scalar as aes
 import numpy as np
 from aesara.graph import Apply, Constant
 from aesara.graph.basic import io_toposort
-from aesara.tensor.elemwise import DimShuffle, Elemwise
-from aesara.tensor.type import discrete_dtypes
 
 from seqlm.engine.mends.values import power
 
@@ -23,13 +21,15 @@ ArrayFunction = Callable[..., Any]
 
 # A fused expression is evaluated on pieces of this many elements, so its temporaries stay cached.
 _PIECE = 1 << 15
-_REMEMBERED = 256  # results of a node that computes a size
+_SMALL = 1 << 10
+_size = attrgetter("size")
 
 
 def _sigmoid(x: Any) -> Any:
     return 1 / (1 + np.exp(-x))
 
 
+_FOLDED: dict[type, ArrayFunction] = {aes.Add: np.add, aes.Mul: np.multiply}
 _FUNCTIONS: dict[type, ArrayFunction] = {
     aes.Abs: np.abs,
     aes.Add: lambda *terms: reduce(np.add, terms),
@@ -46,37 +46,12 @@ _FUNCTIONS: dict[type, ArrayFunction] = {
 }
 
 
-def numpy_function(node: Apply) -> ArrayFunction | None:
-    """A quicker way than its Op's own Python code to compute a node's one result."""
-    op = node.op
-    if isinstance(op, Elemwise):
-        function = array_function(op.scalar_op, node)
-        is_on_sizes = all(x.ndim == 0 and x.dtype in discrete_dtypes for x in node.inputs)
-        return _remembering(function, node) if function and is_on_sizes else function
-    if isinstance(op, DimShuffle):
-        dropped = [axis for axis in range(node.inputs[0].ndim) if axis not in op.shuffle]
-        order = (*op.shuffle, *dropped)
-        index = (*(None if a == "x" else slice(None) for a in op.new_order), *[0] * len(dropped))
-        view = lambda x: np.asarray(x).transpose(order)[(*index, ...)]  # noqa: E731
-        return view if op.inplace else lambda x: copy.copy(view(x))
-    return None
-
-
-def _remembering(function: ArrayFunction, node: Apply) -> ArrayFunction:
-    """A graph with a loop has a hundred such nodes, and meets the same few sizes many times."""
-    dtypes = [x.dtype for x in node.inputs]
-
-    @lru_cache(_REMEMBERED)
-    def result(*numbers: int) -> Any:
-        return function(*map(np.array, numbers, dtypes))[()]
-
-    return lambda *arrays: np.array(result(*map(int, arrays)))
-
-
 def array_function(op: aes.ScalarOp, node: Apply) -> ArrayFunction | None:
     """A function that applies a node's scalar Op to whole arrays, if NumPy has one."""
     if len(node.outputs) > 1:
         return None
+    if node.out.ndim and (ufunc := _exact_ufunc(op, node)):
+        return ufunc
     if isinstance(op, aes.Composite):
         return _composite(op, whole=node.out.ndim == 0)  # a scalar, or part of another composite
     function = _FUNCTIONS.get(type(op)) or _named_function(op)
@@ -92,6 +67,24 @@ def array_function(op: aes.ScalarOp, node: Apply) -> ArrayFunction | None:
     return lambda *arrays: np.asarray(function(*[np.asarray(a, widest) for a in arrays]), dtype)
 
 
+def _exact_ufunc(op: aes.ScalarOp, node: Apply) -> ArrayFunction | None:
+    """One that needs no conversions, which cost more than the work on a small array."""
+    dtype, *others = {x.dtype for x in node.inputs}
+    ufunc = _FOLDED.get(type(op)) or _FUNCTIONS.get(type(op)) or _named_function(op)
+    if others or not isinstance(ufunc, np.ufunc) or len(node.outputs) > 1:
+        return None
+    if f"{np.dtype(dtype).char * ufunc.nin}->{np.dtype(node.out.dtype).char}" not in ufunc.types:
+        return None
+    if len(node.inputs) > ufunc.nin:
+        return lambda *arrays: reduce(ufunc, arrays)
+    return ufunc if len(node.inputs) == ufunc.nin else None
+
+
+def _plain_function(node: Apply) -> ArrayFunction | None:
+    """For a step of a composite, whose result may be a NumPy scalar."""
+    return _exact_ufunc(node.op, node) or array_function(node.op, node)
+
+
 def _named_function(op: aes.ScalarOp) -> ArrayFunction | None:
     name, _, outputs = getattr(op, "nfunc_spec", None) or ("", 0, 0)
     if outputs != 1:
@@ -101,30 +94,30 @@ def _named_function(op: aes.ScalarOp) -> ArrayFunction | None:
 
 def _composite(op: aes.Composite, whole: bool) -> ArrayFunction | None:
     nodes: list[Apply] = io_toposort(op.inputs, op.outputs)
-    constants = {v: v.data for node in nodes for v in node.inputs if isinstance(v, Constant)}
-    steps = []
-    for node in nodes:
-        function = array_function(node.op, node)
-        if function is None:
-            return None
-        steps.append((function, node.inputs, node.outputs[0]))
-    result = op.outputs[0]
-    if result.owner is None:
+    used = dict.fromkeys(x for node in nodes for x in node.inputs)
+    constants = [x for x in used if isinstance(x, Constant)]
+    place = {x: i for i, x in enumerate([*op.inputs, *constants, *(n.outputs[0] for n in nodes)])}
+    steps: list[Any] = [(_plain_function(n), [place[x] for x in n.inputs]) for n in nodes]
+    if op.outputs[0].owner is None or not all(function for function, _ in steps):
         return None
+    numbers, dtype = [np.asarray(x.data, x.dtype) for x in constants], op.outputs[0].dtype
+    uses_all = used.keys() >= {*op.inputs}
 
-    def evaluate(*arrays: Any) -> Any:
-        values = {**constants, **dict(zip(op.inputs, arrays, strict=True))}
-        for function, inputs, output in steps:
-            values[output] = function(*[values[variable] for variable in inputs])
-        return values[result]
+    def evaluate(*arrays: Any) -> np.ndarray:
+        values = [*arrays, *numbers]
+        for function, places in steps:
+            values.append(function(*map(values.__getitem__, places)))
+        return np.asarray(values[-1])
 
     def evaluate_in_pieces(*arrays: Any) -> Any:
+        if uses_all and max(map(_size, arrays)) <= _SMALL:
+            return evaluate(*arrays)
         shape = np.broadcast_shapes(*map(np.shape, arrays))
         size = math.prod(shape)
         if size <= 2 * _PIECE:
             value = evaluate(*arrays)
             return value if value.shape == shape else np.broadcast_to(value, shape).copy()
-        out = np.empty(shape, result.dtype)
+        out = np.empty(shape, dtype)
         rows = max(1, _PIECE * shape[0] // size)
         for start in range(0, shape[0], rows):
             piece = slice(start, start + rows)

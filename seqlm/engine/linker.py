@@ -7,6 +7,7 @@ shapes and scalars about, or do what one NumPy call does as quickly.
 from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import aesara.scalar as aes
@@ -21,11 +22,12 @@ from aesara.tensor import basic, blas, extra_ops, math, special, subtensor
 from aesara.tensor.elemwise import CAReduce
 from aesara.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape, Unbroadcast
 
-from seqlm.engine.elementwise import numpy_function
+from seqlm.engine.direct import numpy_function
 from seqlm.engine.mends.threads import COMPILING
 from seqlm.engine.plans.fusion import grouped
 from seqlm.engine.plans.sizes import remembering, size_nodes
-from seqlm.engine.plans.thunks import Thunk, donors, offer_for, offering
+from seqlm.engine.plans.thunks import Offer, Thunk, donors, offer_for, offering
+from seqlm.engine.stepping import SteppedLoop
 
 _QUICK_IN_PYTHON = (
     CAReduce,
@@ -59,6 +61,7 @@ _QUICK_IN_PYTHON = (
     subtensor.IncSubtensor,
     subtensor.Subtensor,
 )
+_content = itemgetter(0)
 
 
 class NumpyLinker(VMLinker):
@@ -134,7 +137,11 @@ def _plain_thunk(
     if function := numpy_function(node):
         return _thunk(function, python.inputs, python.outputs[0], compute_map[node.out])
     if _is_quick_in_python(node.op):
-        return python
+        if not (isinstance(node.op, Scan) and SteppedLoop.can_run(node.op)):
+            return python
+        loop = SteppedLoop(node.op)
+        offer = Offer(lambda values, _: loop(values), node.inputs, node.outputs)
+        return offering(offer, [python], [], storage_map, compute_map)[0]
 
     @cache
     def compiled() -> Thunk:
@@ -159,7 +166,7 @@ def _thunk(
     function: Callable[..., Any], inputs: list[list[Any]], output: list[Any], done: list[bool]
 ) -> Callable[[], None]:
     def thunk() -> None:
-        output[0] = function(*[cell[0] for cell in inputs])
+        output[0] = function(*map(_content, inputs))
         done[0] = True
 
     return thunk

@@ -139,10 +139,10 @@ def test_what_the_tutorial_does_with_functions(script):
         watched = theano.compile.MonitorMode(post_func=lambda i, node, fn: print(fn.outputs))
         assert theano.function([x], -x, watched)(2) == -2
         print(theano.function([x], x + count).copy()(1), count.get_value())
-        inverse = T.extra_ops.Unique(return_inverse=True)(T.eye(2))[1]
-        print(inverse.eval())
+        row = T.dvector()
+        print(T.grad(row.max(), row).eval({row: [1, 0, 1]}))
     """)
-    assert run.stdout == "[[array(-2.)]]\n[array(1.)] 0\n[1 0 0 1]\n", run.stderr
+    assert run.stdout == "[[array(-2.)]]\n[array(1.)] 0\n[1. 0. 1.]\n", run.stderr
 
 
 def test_theanos_default_linker_by_name_is_the_fast_one(script):

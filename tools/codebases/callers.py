@@ -57,3 +57,11 @@ options = train.parse_args()
 options.prototype = "prototype_short"
 train.main(options)
 """
+SENTENCE_VECTORS = """
+import train, vocab
+sentences = open("../samples/source").read().splitlines()
+vocab.save_dictionary(*vocab.build_dictionary(sentences), loc="words.pkl")
+train.trainer(
+    sentences, dim_word=5, dim=6, max_epochs=1, n_words=14, batch_size=10, saveto="model.npz",
+    dictionary="words.pkl", saveFreq=3)
+"""

@@ -149,6 +149,27 @@ CODE_BASES = {
         _FLOAT32,
     ),
     "hed-dlg-truncated": CodeBase(2, [Script("train", code=callers.DIALOGUES)], _FLOAT32),
+    "skip-thoughts": CodeBase(
+        2, [Script("train", code=callers.SENTENCE_VECTORS, within="training")], _FLOAT32
+    ),
+    "pylearn2": CodeBase(
+        2,
+        [
+            Tests(
+                "pylearn2/models/tests/test_mlp.py pylearn2/models/tests/test_autoencoder.py "
+                "pylearn2/models/tests/test_rbm.py pylearn2/config/tests "
+                "pylearn2/tests/test_train.py pylearn2/sandbox/rnn/models/tests"
+            )
+        ],
+        _FLOAT32,
+    ),
+    "blocks-examples": CodeBase(
+        3,
+        [Tests("tests/test_sqrt.py tests/test_markov_chain.py tests/test_parity_problem.py")],
+        _FLOAT32,
+        needs=["blocks", "fuel"],
+    ),
+    "downhill": CodeBase(3, [Tests("test -o python_files=*_test.py")], _FLOAT32),
     "theanets": CodeBase(
         3, [Tests("test/activations_test.py test/graph_test.py test/layers_test.py")]
     ),

@@ -172,6 +172,8 @@ def mend_classes() -> None:
     Scan.inputs, Scan.outputs = Scan.inner_inputs, Scan.inner_outputs
     for name in _OF_A_SCAN.split():
         setattr(Scan, name, property(attrgetter(f"info.{name}")))
+    # Theano gave the whole gradient to each of the largest elements, where seqlm shares it out.
+    at.math.MaxAndArgmax.grad = inspect.unwrap(at.math.MaxAndArgmax.grad)
     at.TensorType.value_zeros = lambda self, shape: np.zeros(shape, self.dtype)
     at.TensorType.Variable = at.TensorVariable
     at.TensorType.Constant = at.TensorConstant

@@ -11,7 +11,6 @@ from aesara.graph.utils import MethodNotDefined
 from aesara.tensor import subtensor
 from aesara.tensor.blas import BatchedDot
 from aesara.tensor.elemwise import Elemwise
-from aesara.tensor.extra_ops import Unique
 from aesara.tensor.type_other import SliceConstant
 
 from seqlm.engine.mends.patching import Original, around
@@ -115,9 +114,3 @@ def _multiply_batches_in_numpy(c_code: Original, *arguments: Any) -> str:
     if not config.blas__ldflags:
         raise MethodNotDefined
     return c_code(*arguments)
-
-
-@around(Unique, "perform")
-def _list_the_inverse(perform: Original, op: Unique, node: Apply, inputs: Any, out: Any) -> None:
-    """NumPy 2 gives the inverse its input's shape, where a vector is promised."""
-    perform(op, node, [np.ravel(inputs[0])] if op.axis is None else inputs, out)

@@ -26,6 +26,7 @@ from seqlm.engine.plans.values import (
     stored,
     write,
 )
+from seqlm.engine.stepping import in_order
 from seqlm.kernels import bfloat16, buffers, plans
 from seqlm.kernels.arrays import packed, packed_either_way
 
@@ -140,10 +141,7 @@ class CompiledLoop:
     def _results(self, rings: list[np.ndarray], steps: int) -> Iterator[np.ndarray]:
         for index, (ring, kind) in enumerate(zip(rings, self._op.output_types, strict=True)):
             if index >= self._info.n_mit_mot:
-                written = steps - self._op.mintaps[index]
-                ring[written:] = 0
-                if written > len(ring) and written % len(ring):
-                    ring = np.roll(ring, -written, 0)
+                ring = in_order(ring, steps - self._op.mintaps[index])
             yield ring.astype(kind.dtype, copy=False)
 
     def _compile(self, *forms: _Form) -> _Program | None:

@@ -32,7 +32,7 @@ def _dot(_: Dot, spare: Array | None, x: Array, y: Array) -> Results:
 
 
 def _sum(op: Sum, spare: Array | None, x: Array) -> Results:
-    if op.dtype != x.dtype.name or not x.ndim:
+    if op.dtype != x.dtype or not x.ndim:
         return None
     return _results(plans.total(x, range(x.ndim) if op.axis is None else op.axis))
 

@@ -14,7 +14,7 @@ from aesara.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from aesara.tensor.extra_ops import BroadcastTo
 from aesara.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape, Unbroadcast
 
-from seqlm.engine.elementwise import numpy_function
+from seqlm.engine.direct import numpy_function, shuffling
 from seqlm.engine.plans.ahead import rows_ahead
 from seqlm.engine.plans.arithmetic import ARITHMETIC
 from seqlm.engine.plans.spelling import spell
@@ -100,12 +100,6 @@ def _checked(_: CheckAndRaise, x: Traced, *conditions: Traced) -> Traced:
     return x
 
 
-def _shuffled(op: DimShuffle, x: Value) -> Value:
-    shape = [1 if axis == "x" else x.shape[axis] for axis in op.new_order]
-    order = [*op.shuffle, *(axis for axis in range(len(x.shape)) if axis not in op.shuffle)]
-    return stored(x).seen_as(lambda array: array.transpose(order).reshape(shape))
-
-
 def _rows(_: Any, table: Traced, ids: Traced) -> Value:
     if (rows := rows_ahead(stored(table), ids)) is None:
         raise Unsupported
@@ -151,7 +145,7 @@ _SHAPING: dict[type | str, Callable[..., Any]] = {
     Shape_i: lambda op, x: np.array(as_value(x).shape[op.i], "int64"),
     SpecifyShape: _of_this_shape,
     CheckAndRaise: _checked,
-    DimShuffle: _shuffled,
+    DimShuffle: lambda op, x: stored(x).seen_as(shuffling(op)),
     Reshape: lambda _, x, shape: reshaped(x, _integers(shape)),
     subtensor.Subtensor: _part,
     subtensor.AdvancedSubtensor1: _rows,

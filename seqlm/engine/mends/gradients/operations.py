@@ -40,8 +40,8 @@ def _share_among_ties(gradient: Original, op: MaxAndArgmax, inputs: Any, incomin
     """Aesara gives each of the largest elements the whole gradient, so that it is multiplied."""
     (x,), (for_largest, for_place) = inputs, incoming
     if not isinstance(for_largest.type, DisconnectedType):
-        ties = at.eq(x, at.max(x, op.axis, keepdims=True)).sum(op.axis)
-        for_largest = for_largest / ties.astype(for_largest.dtype)
+        is_largest = at.eq(x, at.max(x, op.axis, keepdims=True))
+        for_largest = for_largest / is_largest.astype(for_largest.dtype).sum(op.axis)
     return gradient(op, inputs, [for_largest, for_place])
 
 
