@@ -46,10 +46,9 @@ class OldCodeFinder(MetaPathFinder):
         if owner == PROJECT and self._versions[owner] is None and Path(path).stem == "__init__":
             self._versions[owner] = 2 if version_of_project(Path(path)) == 2 else None
         chosen, default = self._chosen if owner == PROJECT else None, self._versions.get(owner, 3)
-        code, version = translate(Path(path).read_bytes(), path, chosen, default)
+        code, version, implicit = translate(Path(path).read_bytes(), path, chosen, default)
         if version == 2 and self._versions.get(owner) is None:
             self._versions[owner] = 2
-        implicit = version == 2 and "absolute_import" not in code.co_names
         namespace["__builtins__"] = _builtins(version or 3, implicit)
         exec(code, namespace)
 

@@ -22,6 +22,8 @@ class Translation(NamedTuple):
     code: CodeType
     version: int | None
     """2 or 3. None runs as 3, but nothing says that this is right."""
+    imports_siblings: bool
+    """Whether a bare name is sought in the file's own package first."""
 
 
 def translate(source: bytes, path: str, chosen: int | None, default: int | None) -> Translation:
@@ -47,8 +49,11 @@ def _compile(source: bytes, path: str, chosen: int | None, default: int | None) 
             from seqlm.compat.python2.syntax import parse_as_python2
 
             tree = parse_as_python2(decode_source(source), path)
+        imports_siblings = version == 2 and "absolute_import" not in dialect.futures(tree)
         tree = {2: Python2, 3: OldLibraries, None: InDoubt}[version]().rewrite(tree)
-        return Translation(compile(tree, path, "exec", dont_inherit=True), version)
+        return Translation(
+            compile(tree, path, "exec", dont_inherit=True), version, imports_siblings
+        )
 
 
 @cache

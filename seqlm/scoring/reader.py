@@ -92,8 +92,9 @@ class Reader:
         if not sentences:
             return [np.empty(0) for _ in sequences]
         targets = _joined([ids[1:] for ids in sentences])
-        within = self.lexicon.within_class[targets]
-        if memberships is not None:
+        if memberships is None:
+            within = self.lexicon.within_class[targets]
+        else:
             with np.errstate(divide="ignore"):
                 within = np.log(memberships)
         if document:

@@ -98,7 +98,7 @@ def test_what_is_imported_before_the_cpu_is_chosen(script):
         assert not isinstance(weights.type, theano.sandbox.cuda.CudaNdarrayType)
         assert theano.sandbox.cuda.CudaNdarrayType([False]) == weights.type
         compilelock.get_lock("cache.lock"), compilelock.release_lock()
-        for absent in Faster, ProfileMode:
+        for absent in Faster(), ProfileMode:
             try:
                 absent()
             except Exception as error:
@@ -143,6 +143,17 @@ def test_what_the_tutorial_does_with_functions(script):
         print(T.grad(row.max(), row).eval({row: [1, 0, 1]}))
     """)
     assert run.stdout == "[[array(-2.)]]\n[array(1.)] 0\n[1. 0. 1.]\n", run.stderr
+
+
+def test_a_draw_has_the_gradients_that_it_had_before_theano_1(script):
+    run = script("""
+        import theano.tensor as T
+        from theano.sandbox.rng_mrg import MRG_RandomStreams
+        x, draws = T.dscalar(), MRG_RandomStreams(1)
+        cost = draws.normal((3,), avg=x).sum() + draws.binomial((3,), p=x, dtype="float64").sum()
+        print(T.grad(cost, x).eval({x: 0.5}))
+    """)
+    assert run.stdout == "3.0\n", run.stderr
 
 
 def test_theanos_default_linker_by_name_is_the_fast_one(script):

@@ -29,6 +29,9 @@ def test_numpy(script):
         assert np.asarray({1: 2}.values()) == [2] and np.issubdtype("float32", float)
         assert len(np.concatenate([rows, [[1], [2, 3]]])) == 4 and np.argsort([[1, 2], [0]])[0] == 1
         assert np.histogram([1, 2], 1, normed=True)[0] == 1
+        state = np.random.RandomState(1)
+        assert state.normal(size=(2.0,)).shape == np.random.rand(2.0).shape == (2,)
+        assert state.uniform(0, 1, 2.0).shape == state.permutation([[1], [2, 3]]).shape == (2,)
 
         import scipy.sparse, scipy.stats
         assert scipy.sparse.eye(2).A.sum() == 2 and scipy.stats.mode([1, 3, 3])[0][0] == 3

@@ -1,5 +1,6 @@
 """Indexing and attributes of arrays and HDF5 objects, whose classes a view cannot replace."""
 
+from functools import partial
 from types import MethodType
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from seqlm.compat.helpers import helper
 from seqlm.compat.libraries import h5py2, numpy1
 
-ATTRIBUTES = {"A", "attrs", "value", *numpy1.METHODS}
+ATTRIBUTES = {"A", "attrs", "value", *numpy1.DRAWS, *numpy1.METHODS}
 _PLAIN = {bytes, dict, list, str, tuple}
 
 
@@ -31,6 +32,8 @@ def attribute(owner: Any, name: str, bytes_are_text: bool = False) -> Any:
         return h5py2.Strings(owner, bytes_are_text)[()]
     if name in numpy1.METHODS and isinstance(owner, np.ndarray | np.generic):
         return MethodType(numpy1.METHODS[name], owner)
+    if name in numpy1.DRAWS and type(owner) is np.random.RandomState:
+        return partial(numpy1.draw, owner, name)
     if name == "A" and type(owner).__module__.startswith("scipy.sparse"):
         return owner.toarray()
     value = getattr(owner, name)

@@ -45,6 +45,7 @@ _RAGGED = """
 """
 _SIZED = "empty", "eye", "identity", "ones", "zeros"
 _JOINING = "column_stack", "dstack", "hstack", "stack", "sum", "vstack"
+DRAWS = "binomial", "choice", "normal", "permutation", "rand", "randint", "randn", "uniform"
 # `from numpy import *` left the built-ins of these names alone.
 _BUILT_IN = {"abs", "bool", "max", "min", "pow", "round"}
 
@@ -78,7 +79,19 @@ def changes(numpy: ModuleType) -> dict[str, object]:
 
 
 def changes_of_random(random: ModuleType) -> dict[str, object]:
-    return {name: _Ragged(getattr(random, name)) for name in ("choice", "permutation")}
+    return {name: partial(draw, random, name) for name in DRAWS}
+
+
+def draw(state: Any, name: str, *arguments: Any, **options: Any) -> Any:
+    """Call one of `DRAWS`, whose last argument may be a size in floats."""
+    method = _Ragged(getattr(state, name))
+    try:
+        return method(*arguments, **options)
+    except TypeError:
+        if "size" in options:
+            return method(*arguments, **{**options, "size": whole(options["size"])})
+    first_size = 0 if name in ("rand", "randn") else -1
+    return method(*arguments[:first_size], *whole(arguments[first_size:]), **options)
 
 
 def _is_raggedness(error: ValueError) -> bool:

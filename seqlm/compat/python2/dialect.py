@@ -2,8 +2,10 @@
 
 import ast
 import re
+import sys
 import warnings
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 
 _NEW_NODES = (
@@ -114,11 +116,20 @@ def version_of_project(script: Path) -> int | None:
             return 2
         if version := required_by(tree) or hinted_by(tree, source):
             return version
+        if path.stem == "__init__" and _needs_a_sibling(tree, path.parent):
+            return 2
         for module in _imported(tree):
             for folder in dict.fromkeys([path.parent, script.parent]):
                 files = folder / f"{module}.py", folder / module / "__init__.py"
                 paths += [file for file in files if file not in paths and file.is_file()]
     return None
+
+
+def _needs_a_sibling(tree: ast.Module, package: Path) -> bool:
+    """Whether a package imports by its bare name a module of its own, which Python 3 would miss."""
+    bare = (n.module for n in tree.body if isinstance(n, ast.ImportFrom) and not n.level)
+    own = (name for name in bare if name and (package / f"{name}.py").is_file())
+    return any(name not in sys.modules and not find_spec(name) for name in own)
 
 
 def _imported(tree: ast.Module) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Theano 1.0 on Aesara. `modules` says where each name is; the other files mend what changed."""
 
+import logging
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -14,6 +15,7 @@ def _prepare() -> None:
     """What `import theano` does."""
     from seqlm.compat.theano import classes, compiling, convolution, debugging, settings, shapes
 
+    logging.getLogger("filelock").setLevel(logging.INFO)  # or a script's own debug log fills up
     settings.configure()
     compiling.choose_default_mode()
     classes.mend_classes()

@@ -34,6 +34,10 @@ _OF_THE_BACK_ENDS = """
 
 class _Absent(Remnant):
     def __init__(self, *arguments: object, **options: object) -> None:
+        if type(self).__module__ == __name__:  # a script makes its own Ops as it loads
+            self()
+
+    def __call__(self, *arguments: object, **options: object) -> None:
         name = type(self).__name__
         raise DeviceError(f"{name} needs a GPU back end: {advice(f'theano.gpuarray.{name}')}")
 

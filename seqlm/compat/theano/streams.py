@@ -15,6 +15,9 @@ from seqlm.engine.mends.patching import Original, around
 # The largest draw must stay below 1 after rounding.
 _SCALES = {"float32": 2.0**-31 - 2.0**-55, "float64": 2.0**-31}
 
+# Theano 1.0 refused a gradient through a draw's parameters. Earlier code counts on having one.
+rng_mrg.undefined_grad = at.as_tensor_variable
+
 
 def _method(distribution: Callable[..., Any]) -> Callable[..., Any]:
     def draw(self: "RandomStreams", *args: Any, **kwargs: Any) -> Any:

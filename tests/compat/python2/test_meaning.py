@@ -29,7 +29,8 @@ def test_a_project_is_translated_in_memory_and_once(project, tmp_path):
     files = {
         "main.py": "import sys, parts.outer\nprint parts.outer.HALVES, 'fissix' in sys.modules\n",
         "parts/__init__.py": "",
-        "parts/outer.py": "import inner, exact\nHALVES = inner.HALF, exact.HALF\n",
+        "parts/outer.py": "import inner, exact\nHALVES = inner.HALF, exact.HALF\n"
+        "absolute_import = 'only a name'\n",
         "parts/inner.py": "import numpy\nHALF = int((numpy.array([7]) / 2 * 2)[0])\n",
         "parts/exact.py": "from __future__ import division\nHALF = 7 / 2\n",
     }
@@ -60,7 +61,7 @@ def test_a_syntax_error_is_found_in_either_python(project, source):
 
 
 def test_a_package_shows_its_python_through_its_modules(project, python):
-    files = {"old/__init__.py": "from part import HALF", "old/part.py": "HALF = 7 / 2; print HALF"}
+    files = {"old/__init__.py": "from part import HALF", "old/part.py": "HALF = 7 / 2; print(HALF)"}
     project({**files, "old/__main__.py": "", "main.py": ""})
     assert python("-m", "seqlm.compat", "-m", "old").stdout == "3\n"
 
