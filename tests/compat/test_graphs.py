@@ -141,8 +141,10 @@ def test_what_the_tutorial_does_with_functions(script):
         print(theano.function([x], x + count).copy()(1), count.get_value())
         row = T.dvector()
         print(T.grad(row.max(), row).eval({row: [1, 0, 1]}))
+        (row[1:] + row).eval({row: [1, 2, 3]})
     """)
     assert run.stdout == "[[array(-2.)]]\n[array(1.)] 0\n[1. 0. 1.]\n", run.stderr
+    assert "ValueError: Input dimension mis-match" in run.stderr
 
 
 def test_a_draw_has_the_gradients_that_it_had_before_theano_1(script):

@@ -19,7 +19,7 @@ def _prepare() -> None:
     settings.configure()
     compiling.choose_default_mode()
     classes.mend_classes()
-    debugging.mend_test_values()
+    debugging.mend_debugging()
     shapes.forget_lengths()
     convolution.mend_convolutions()
 

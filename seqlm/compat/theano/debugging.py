@@ -1,5 +1,6 @@
-"""Test values and `MonitorMode`, as Theano had them."""
+"""Test values, `MonitorMode` and the commonest error, as Theano had them."""
 
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,11 +11,14 @@ from aesara.graph import Apply, Constant
 from aesara.graph import op as graph_op
 from aesara.graph.basic import io_toposort
 from aesara.graph.utils import ValidatingScratchpad
+from aesara.link import utils as links
 from aesara.scan.op import Scan
 
 from seqlm.engine.mends.patching import Original, around
 
 __all__ = ["MonitorMode", "detect_nan"]
+
+_NUMPYS_MISMATCHES = "operands could not be broadcast", "shape mismatch: objects cannot be"
 
 detect_nan = partial(monitormode.detect_nan, None)
 
@@ -30,12 +34,21 @@ class MonitorMode(monitormode.MonitorMode):
             self.post_func(i, node, fn)
 
 
-def mend_test_values() -> None:
+def mend_debugging() -> None:
+    around(links, "raise_with_op")(_word_a_mismatch_as_theano)
     around(ValidatingScratchpad, "__setattr__")(_check_only_used_test_values)
     around(graph_op, "compute_test_value")(_run_a_copy)
     for derivative in ("L_op", "R_op"):
         around(Scan, derivative)(_test_only_the_outside)
     around(Scan, "clone")(_without_test_values)
+
+
+def _word_a_mismatch_as_theano(report: Original, *arguments: Any, **options: Any) -> None:
+    """Tests look for these words, and so do people."""
+    error = sys.exc_info()[1]
+    if isinstance(error, ValueError) and str(error).startswith(_NUMPYS_MISMATCHES):
+        error.args = (f"Input dimension mis-match: {error}",)
+    report(*arguments, **options)
 
 
 def _check_only_used_test_values(assign: Original, tag: Any, name: str, value: Any) -> None:
