@@ -59,7 +59,7 @@ def write(file: Any, data: Any) -> Any:
     _set_softspace(file, False)
     if isinstance(file, io.RawIOBase | io.BufferedIOBase):
         return file.write(as_bytes(data))
-    if isinstance(file, io.TextIOWrapper) and file.errors == "strict":
+    if isinstance(file, io.TextIOWrapper):
         with suppress(UnicodeEncodeError):
             return file.write(as_text(data))
         file.flush()

@@ -66,6 +66,12 @@ def test_a_package_shows_its_python_through_its_modules(project, python):
     assert python("-m", "seqlm.compat", "-m", "old").stdout == "3\n"
 
 
+def test_print_writes_utf8_in_any_locale(python, tmp_path):
+    (tmp_path / "old.py").write_text('print "café"', "utf-8")
+    run = python("-m", "seqlm.compat", "old.py", PYTHONIOENCODING="ascii:surrogateescape")
+    assert run.stdout == "café\n", run.stderr
+
+
 def test_a_log_in_the_place_of_stdout_needs_only_write(project):
     log = "import sys\nclass Log: write = sys.stdout.write\nsys.stdout = Log()\nprint 1"
     run = project({"main.py": log})
