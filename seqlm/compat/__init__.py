@@ -5,7 +5,7 @@ import sys
 import warnings
 from importlib.util import find_spec
 
-from seqlm.compat import theano, theanolm
+from seqlm.compat import blas, theano, theanolm  # noqa: F401  # `blas` before NumPy
 from seqlm.compat.theano.pickles import load_pickle, load_pickled_bytes
 from seqlm.core.errors import SeqlmError, SeqlmWarning
 

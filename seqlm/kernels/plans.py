@@ -82,7 +82,8 @@ def product(a: np.ndarray, b: np.ndarray) -> np.ndarray | None:
     """`a @ b` for matrices."""
     (rows, depth), (other_depth, cols) = a.shape, b.shape
     fits = depth == other_depth and a.dtype == b.dtype and min(rows, cols) >= THINNEST_PRODUCT
-    if not (fits and depth and is_worth_a_call(rows * depth * cols // 32, a.dtype)):
+    # From this size OpenBLAS would wake its own threads, which then spin on the kernels' cores.
+    if not (fits and depth and is_worth_a_call(rows * depth * cols // 2, a.dtype)):
         return None
     out = buffers.empty((rows, cols), a.dtype)
     # A transposed factor would be packed again for each block of columns.

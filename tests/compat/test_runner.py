@@ -40,6 +40,18 @@ def test_a_missing_script_is_one_line(python):
     assert (run.returncode, run.stderr.count("\n")) == (1, 1) and "gone.py" in run.stderr
 
 
+def test_numpy_loads_with_a_blas_that_does_not_spin(python):
+    source = """import os, sys
+def tell(event, arguments):
+    if event == "import" and arguments[0].endswith("core._multiarray_umath"):
+        print(os.getenv("OPENBLAS_THREAD_TIMEOUT"))
+sys.addaudithook(tell)
+import seqlm.compat
+print(os.getenv("OPENBLAS_THREAD_TIMEOUT"))"""
+    printed = python("-c", source).stdout.split()
+    assert (printed[0], printed[-1]) == ("16", "None")
+
+
 def test_nothing_is_offered_before_install(python):
     run = python(
         "-c",
