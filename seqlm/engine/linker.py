@@ -136,12 +136,13 @@ def _plain_thunk(
     """Unless it `is_needed`, C code is compiled only if the thunk is ever called."""
     if function := numpy_function(node):
         return _thunk(function, python.inputs, python.outputs[0], compute_map[node.out])
-    if _is_quick_in_python(node.op):
-        if not (isinstance(node.op, Scan) and SteppedLoop.can_run(node.op)):
-            return python
+    is_quick = _is_quick_in_python(node.op)
+    if is_quick and isinstance(node.op, Scan) and SteppedLoop.can_run(node.op):
         loop = SteppedLoop(node.op)
         offer = Offer(lambda values, _: loop(values), node.inputs, node.outputs)
         return offering(offer, [python], [], storage_map, compute_map)[0]
+    if is_quick:
+        return python
 
     @cache
     def compiled() -> Thunk:

@@ -11,7 +11,7 @@ from aesara.scan.op import Scan
 from aesara.tensor import TensorType
 
 
-def in_order(ring: np.ndarray, written: int) -> np.ndarray:
+def unrolled(ring: np.ndarray, written: int) -> np.ndarray:
     """A ring from its oldest entry on, after `written` entries. The unused ones are zero."""
     ring[written:] = 0
     return np.roll(ring, -written, 0) if written > len(ring) and written % len(ring) else ring
@@ -72,7 +72,7 @@ class SteppedLoop:
         for index in range(self._info.n_mit_mot, len(rings)):
             written = taken - op.mintaps[index]
             unused = steps - taken if written < lengths[index] else 0
-            rings[index] = in_order(rings[index], written)[: -unused or None]
+            rings[index] = unrolled(rings[index], written)[: -unused or None]
         return [*rings, *carried]
 
     def _run(

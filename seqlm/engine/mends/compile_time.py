@@ -7,6 +7,7 @@ from typing import Any
 import aesara.tensor as at
 import numpy as np
 from aesara import config
+from aesara.compile.builders import infer_shape
 from aesara.graph import Apply, Constant, FunctionGraph
 from aesara.graph import basic as graphs
 from aesara.scan import op as loops
@@ -45,23 +46,30 @@ def _look_blockers_up(walk: Original, variables: Any, blockers: Any = None) -> A
     return walk(variables, blockers and set(blockers))
 
 
-@around(loops, "infer_shape")
-def _measure_large_steps(infer: Original, outs: Any, inputs: Any, input_shapes: Any) -> Any:
+def _has_more_than(count: int, outputs: Any) -> bool:
+    """Whether a graph has more variables than that. It is not walked any further."""
+    return next(islice(graphs.ancestors(outputs), count, None), None) is not None
+
+
+def _measure_large_steps(outs: Any, inputs: Any, input_shapes: Any) -> Any:
     """Every rewrite of a loop makes a new one, whose step Aesara would work through again.
 
     A shape in terms of the step's own results makes it measure the loop's result instead.
     """
-    if next(islice(graphs.ancestors(outs), _LARGEST_STEP_TO_INFER, None), None) is None:
-        return infer(outs, inputs, input_shapes)
+    if not _has_more_than(_LARGEST_STEP_TO_INFER, outs):
+        return infer_shape(outs, inputs, input_shapes)
     return [tuple(out.shape) if isinstance(out.type, at.TensorType) else None for out in outs]
+
+
+loops.infer_shape = _measure_large_steps  # `around` would change it for `OpFromGraph` too
 
 
 @around(basic, "infer_static_shape")
 def _infer_static_shapes_locally(infer: Original, shape: Any) -> Any:
     """Each `zeros` would copy and rewrite the whole graph above it, which is slow after a scan."""
     sizes = [at.as_tensor_variable(size, ndim=0) for size in shape]
-    above = islice(graphs.ancestors(sizes), _LARGEST_GRAPH_TO_REWRITE, None)
-    if next(above, None) is None or any("int" not in size.dtype for size in sizes):
+    is_small = not _has_more_than(_LARGEST_GRAPH_TO_REWRITE, sizes)
+    if is_small or any("int" not in size.dtype for size in sizes):
         return infer(sizes)
     return sizes, tuple(int(s.data) if isinstance(s, Constant) else None for s in sizes)
 

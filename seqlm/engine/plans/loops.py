@@ -26,7 +26,7 @@ from seqlm.engine.plans.values import (
     stored,
     write,
 )
-from seqlm.engine.stepping import in_order
+from seqlm.engine.stepping import unrolled
 from seqlm.kernels import bfloat16, buffers, plans
 from seqlm.kernels.arrays import packed, packed_either_way
 
@@ -141,7 +141,7 @@ class CompiledLoop:
     def _results(self, rings: list[np.ndarray], steps: int) -> Iterator[np.ndarray]:
         for index, (ring, kind) in enumerate(zip(rings, self._op.output_types, strict=True)):
             if index >= self._info.n_mit_mot:
-                ring = in_order(ring, steps - self._op.mintaps[index])
+                ring = unrolled(ring, steps - self._op.mintaps[index])
             yield ring.astype(kind.dtype, copy=False)
 
     def _compile(self, *forms: _Form) -> _Program | None:
