@@ -13,9 +13,12 @@ from seqlm import __version__
 from seqlm.commands.abbreviations import spell_out
 from seqlm.commands.messages import add_message_arguments, describe, messages
 from seqlm.commands.overwriting import check_outputs
+from seqlm.core.differences import THEANOLM_DEFAULTS
 from seqlm.core.errors import SeqlmError
 
 __all__ = ["main"]
+
+AS_THEANOLM = "--theanolm"  # what the `theanolm` executable puts before the command
 
 _COMMANDS = {
     "train": "train a language model, or go on training one",
@@ -38,8 +41,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:  # the process is ours
         _collect_garbage_seldom()
     argv = sys.argv[1:] if argv is None else list(argv)
+    program = "seqlm"
+    if argv[:1] == [AS_THEANOLM]:
+        program, argv = "theanolm", argv[1:]
     name = argv[0] if argv else ""
-    arguments = _parser(name).parse_args([spell_out(name, word) for word in argv])
+    arguments = _parser(program, name).parse_args([spell_out(name, word) for word in argv])
     try:
         check_outputs(arguments)
         with messages(arguments):
@@ -56,7 +62,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         expected = isinstance(error, SeqlmError | OSError | MemoryError)
         hint = "" if expected else f" ({type(error).__name__}; --debug shows where)"
-        print(f"seqlm {name}: error: {describe(error)}{hint}", file=sys.stderr)
+        print(f"{program} {name}: error: {describe(error)}{hint}", file=sys.stderr)
         import_module("seqlm.engine.ranks").abort()
         return 1
 
@@ -67,9 +73,9 @@ def _collect_garbage_seldom() -> None:
     atexit.register(gc.freeze)
 
 
-def _parser(chosen: str) -> argparse.ArgumentParser:
+def _parser(program: str, chosen: str) -> argparse.ArgumentParser:
     """Only the chosen command is imported."""
-    parser = argparse.ArgumentParser("seqlm", description="Recurrent language models on Aesara.")
+    parser = argparse.ArgumentParser(program, description="Recurrent language models on Aesara.")
     parser.add_argument("--version", action="version", version=f"seqlm {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, summary in _COMMANDS.items():
@@ -79,4 +85,8 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
             module.add_arguments(command)
             add_message_arguments(command)
             command.set_defaults(run=module.run)
+            if program == "theanolm" and (defaults := THEANOLM_DEFAULTS.get(name)):
+                command.set_defaults(**defaults)
+                listed = ", ".join(f"{key}={value}" for key, value in defaults.items())
+                command.epilog = f"Under this name, TheanoLM's defaults hold instead: {listed}."
     return parser
