@@ -13,9 +13,12 @@ import pytest
 
 import seqlm
 from tests import models
-from tests.interface import PAGES, ROOT, manual_names, public_objects
 from tests.training.project import sentences, write
 
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PUBLIC = ["compat", "estimator", "lattice", "migrate", "network", "nn", "nn.initializers"]
+PUBLIC += ["optim", "optim.schedules", "ranks", "scoring", "text", "training"]
 PACKAGE, MIGRATED = Path(seqlm.__file__).parent, ROOT / "tests/migrate/data"
 WITH_DOCTESTS = [
     path for path in sorted(PACKAGE.rglob("*.py")) if ">>> " in path.read_text("utf-8")
@@ -76,5 +79,7 @@ def test_links_lead_to_files():
 
 
 def test_every_public_name_is_mentioned():
-    words = manual_names()
-    assert [name for name in public_objects() if name.rpartition(".")[2] not in words] == []
+    text = " ".join(page.read_text("utf-8") for page in PAGES)
+    words = set(re.findall(r"\w+", " ".join(re.findall(r"```.*?```|`[^`]+`", text, re.DOTALL))))
+    modules = [seqlm, *(import_module(f"seqlm.{name}") for name in PUBLIC)]
+    assert [f"{m.__name__}.{n}" for m in modules for n in m.__all__ if n not in words] == []

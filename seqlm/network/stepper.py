@@ -105,9 +105,6 @@ class GraphPredictor(inference.Predictor):
         return function(inputs, outputs, mode, name=name, on_unused_input="ignore", profile=profile)
 
 
-Predictor = GraphPredictor
-
-
 class Stepper(GraphPredictor):
     """Extends many histories by a word at a time, for searches of your own.
 

@@ -13,11 +13,11 @@ import pytest
 
 from seqlm.lattice import read_kaldi, write_kaldi
 from tests import models
-from tests.interface import ROOT
 from tests.lattice.examples import all_paths, random_lattice, written
 
 pytestmark = pytest.mark.slow
 
+ROOT = Path(__file__).parents[2]
 WORDS = models.WORDS[:3]
 SYMBOLS = {word: n for n, word in enumerate(["<eps>", *WORDS, "#0", "<s>", "</s>"])}
 LATTICES = [random_lattice(seed, WORDS, positions=3, width=1, determinized=True) for seed in (1, 2)]
