@@ -16,7 +16,7 @@ from seqlm.model.elements import named_elements
 from seqlm.model.file import tied_copies
 from seqlm.model.training_state import training_state
 from seqlm.text import Vocabulary
-from seqlm.training.standing import Position, Record
+from seqlm.training.history import Position, Record
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -11,7 +11,7 @@ from seqlm.core.atomic import atomic_write
 from seqlm.core.errors import ArgumentError, IncompatibleStateError, SeqlmError
 from seqlm.core.state import open_state
 from seqlm.training import History
-from seqlm.training.standing import Position, Record
+from seqlm.training.history import Position, Record
 
 # For each panel's title: its x values, its y values, and the scale of the latter.
 Curves = dict[str, tuple[Any, Any, str]]

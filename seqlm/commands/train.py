@@ -7,8 +7,7 @@ from typing import Any
 
 from seqlm.core.messages import flag
 from seqlm.engine import ranks
-from seqlm.training.kinds import SWITCH, Option, options_of
-from seqlm.training.options import GROUPS, Options
+from seqlm.training.options import GROUPS, SWITCH, Option, Options, options_of
 
 log = logging.getLogger(__name__)
 

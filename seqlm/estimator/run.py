@@ -15,11 +15,9 @@ from seqlm.estimator.config import RunConfig
 from seqlm.estimator.feeding import Feed
 from seqlm.estimator.model import Model, stored_form
 from seqlm.optim import Optimizer
-from seqlm.training.checkpoints import Checkpoints
-from seqlm.training.divergence import DivergenceWatch
+from seqlm.training.checkpoints import Checkpoints, StateFile
 from seqlm.training.loop import TrainingLoop
-from seqlm.training.stopping import Stopping
-from seqlm.training.storage import StateFile
+from seqlm.training.stopping import DivergenceWatch, Stopping
 
 CellMaker = Callable[[Parameters, int], nn.Cell]
 

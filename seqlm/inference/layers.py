@@ -12,7 +12,7 @@ from seqlm.kernels.cells import CELLS
 from seqlm.kernels.packed import PackedAffine
 from seqlm.model import convolution, paths
 from seqlm.model.cells import cell_arguments
-from seqlm.model.layers import STARTED, Layer
+from seqlm.model.layers import STARTED, Layer, window
 
 Arrays = Sequence[np.ndarray]
 _sigmoid = ACTIVATIONS["sigmoid"]
@@ -130,7 +130,7 @@ class GatedConvolution(Forward):
     def __init__(self, layer: Layer, weights: Weights) -> None:
         filters, bias = convolution.filters(layer, weights.of(layer))
         self.affine = PackedAffine(filters.reshape(-1, len(bias)), bias, int8=weights.int8)
-        self.taps, self.delay = convolution.window(layer)
+        self.taps, self.delay = window(layer)
 
     def run(self, inputs: Arrays, mask: np.ndarray, state: np.ndarray) -> np.ndarray:
         (x,), history = inputs, self.taps - 1 + self.delay

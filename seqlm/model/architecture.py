@@ -20,11 +20,12 @@ from seqlm.model.description import (
     format_element,
     is_output,
     parse_description,
+    surprises,
 )
 from seqlm.model.elements import Element, read_elements, without_switched_off, write_elements
-from seqlm.model.layers import format_version, options_of
+from seqlm.model.layers import LAYER_TYPES, Layer, format_version, options_of
 from seqlm.model.legacy import upgrade_layers
-from seqlm.model.pitfalls import surprises
+from seqlm.text import Vocabulary
 from seqlm.text.files import Source, open_text
 
 _PACKAGED = {path.stem: path for path in Path(__file__).with_name("architectures").glob("*.arch")}
@@ -137,3 +138,36 @@ class Architecture:
         structures = [[layer[name] for name in fields.STRUCTURE] for layer in self.layers]
         options = [options_of(layer) | {"release": None} for layer in self.layers]
         return [*inputs, *zip(structures, options, strict=True)]
+
+
+def resolve(architecture: Architecture, vocabulary: Vocabulary) -> dict[str, Layer]:
+    """The inputs and then the layers, by name. Raises `InputError` if their sizes do not fit."""
+    counts = {"word": vocabulary.num_shortlist_words(), "class": vocabulary.num_classes()}
+    layers = {
+        element["name"]: Layer(element["name"], element["type"], counts[element["type"]])
+        for element in architecture.inputs
+    }
+    for element in architecture.layers:
+        name, layer_type = element["name"], LAYER_TYPES[element["type"]]
+        inputs, options = [layers[source] for source in element["inputs"]], options_of(element)
+        usual = options["size"] or sum(source.size for source in inputs)
+        size = counts["class"] if layer_type.is_output else usual
+        layer = Layer(name, layer_type.kind, size, inputs, options, tuple(element["devices"]))
+        try:
+            layer_type.measure(layer)
+            if tied_to := options.get("tied_to"):
+                _check_tying(layer, layers[tied_to])
+        except InputError as error:
+            raise InputError(f"layer {name}: {error}") from None
+        layers[name] = layer
+    return layers
+
+
+def _check_tying(output: Layer, projection: Layer) -> None:
+    if projection.input_size != output.size:
+        raise InputError("with word classes, tied_to must name a projection of the class input")
+    if projection.size != output.input_size:
+        raise InputError(
+            f"tying needs an input as wide as {projection.name}, {projection.size}, "
+            f"not {output.input_size}"
+        )

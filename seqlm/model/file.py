@@ -10,9 +10,9 @@ from seqlm.core.errors import IncompatibleStateError, InputError
 from seqlm.core.state import stamp_version, version_of
 from seqlm.core.store import State, Store
 from seqlm.model import groups, legacy, paths, shards
-from seqlm.model.architecture import Architecture
+from seqlm.model.architecture import Architecture, resolve
 from seqlm.model.elements import Element
-from seqlm.model.layers import Layer, resolve
+from seqlm.model.layers import Layer
 from seqlm.text import Vocabulary
 
 UNLIKELY = 40.0

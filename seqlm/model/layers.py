@@ -3,16 +3,11 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from seqlm.core.errors import InputError
 from seqlm.model import groups, paths
-from seqlm.model.convolution import measure_glu
 from seqlm.model.fields import FIELDS, parse_field, version_of_value
-from seqlm.text import Vocabulary
-
-if TYPE_CHECKING:
-    from seqlm.model.architecture import Architecture
 
 Shape = tuple[int, ...]
 
@@ -134,6 +129,43 @@ def _bidirectional(layer: Layer) -> None:
     layer.halves, layer.state, layer.causal = [forward, backward], forward.state, False
 
 
+def _glu(layer: Layer) -> None:
+    options, (source,) = layer.options, layer.inputs
+    if options["release"] == "1.2.0":
+        width = source.size // channels(source)
+        if options["size"] not in (None, width):
+            raise InputError(f"this glu layer must be as wide as its input, {width}")
+        layer.size = width * channels(layer)
+    taps, delay = window(layer)
+    if options["release"] is None:
+        both = 2 * layer.size
+        layer.shapes = {paths.WEIGHTS: (taps, source.size, both), paths.BIAS: (both,)}
+    else:
+        is_planar = options["release"] == "1.2.0"
+        planar = channels(layer), channels(source), taps, layer.size // channels(layer)
+        for weights, bias in zip(paths.SEPARATE_FILTERS, paths.SEPARATE_BIASES, strict=True):
+            layer.shapes[weights] = planar if is_planar else (taps, source.size, layer.size)
+            layer.shapes[bias] = (channels(layer) if is_planar else layer.size,)
+    layer.causal = delay >= 0
+    if history := taps - 1 + delay:
+        layer.state = {"inputs": history * source.size}
+
+
+def window(layer: Layer) -> tuple[int, int]:
+    """A glu's number of taps, and how many steps ago the input was that the last of them meets."""
+    match layer.options:
+        case {"release": "1.2.0", "kernel_size": taps}:
+            return taps, 1 - taps % 2
+        case {"release": "1.2.3", "filter_size": taps}:
+            return taps, layer.size // 2 - (taps - 1) // 2
+    return layer.options["filter_size"], 0
+
+
+def channels(layer: Layer) -> int:
+    """Only the glu of release 1.2.0 has several."""
+    return layer.options["depth"] if layer.options.get("release") == "1.2.0" else 1
+
+
 def _softmax(layer: Layer) -> None:
     _affine(layer)
     if layer.options["tied_to"]:
@@ -170,7 +202,7 @@ _TYPES = [
     LayerType("rnn", _recurrent, (*_RECURRENT, "activation"), version=2),
     LayerType("blstm", _bidirectional, _LSTM),
     LayerType("bgru", _bidirectional, _GRU),
-    LayerType("glu", measure_glu, _GLU, reads="one", splits=False),
+    LayerType("glu", _glu, _GLU, reads="one", splits=False),
     LayerType("softmax", _softmax, (*_BIASED, "tied_to"), is_output=True),
     LayerType("hsoftmax", _hierarchical, _BIASED, is_output=True, splits=False),
 ]
@@ -194,36 +226,3 @@ def format_version(element: Mapping[str, Any]) -> int:
     """The first version of the model file that can hold the layer."""
     needs = (version_of_value(name, value) for name, value in options_of(element).items())
     return max(LAYER_TYPES[element["type"]].version, *needs)
-
-
-def resolve(architecture: "Architecture", vocabulary: Vocabulary) -> dict[str, Layer]:
-    """The inputs and then the layers, by name. Raises `InputError` if their sizes do not fit."""
-    counts = {"word": vocabulary.num_shortlist_words(), "class": vocabulary.num_classes()}
-    layers = {
-        element["name"]: Layer(element["name"], element["type"], counts[element["type"]])
-        for element in architecture.inputs
-    }
-    for element in architecture.layers:
-        name, layer_type = element["name"], LAYER_TYPES[element["type"]]
-        inputs, options = [layers[source] for source in element["inputs"]], options_of(element)
-        usual = options["size"] or sum(source.size for source in inputs)
-        size = counts["class"] if layer_type.is_output else usual
-        layer = Layer(name, layer_type.kind, size, inputs, options, tuple(element["devices"]))
-        try:
-            layer_type.measure(layer)
-            if tied_to := options.get("tied_to"):
-                _check_tying(layer, layers[tied_to])
-        except InputError as error:
-            raise InputError(f"layer {name}: {error}") from None
-        layers[name] = layer
-    return layers
-
-
-def _check_tying(output: Layer, projection: Layer) -> None:
-    if projection.input_size != output.size:
-        raise InputError("with word classes, tied_to must name a projection of the class input")
-    if projection.size != output.input_size:
-        raise InputError(
-            f"tying needs an input as wide as {projection.name}, {projection.size}, "
-            f"not {output.input_size}"
-        )

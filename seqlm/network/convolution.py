@@ -8,25 +8,25 @@ import numpy as np
 from seqlm.engine import ops
 from seqlm.engine.variables import Tensor
 from seqlm.model import paths
-from seqlm.model.convolution import filters, window
-from seqlm.network.layers import Layer, State, steps_of
-from seqlm.network.plan import Plan
+from seqlm.model.convolution import filters
+from seqlm.model.layers import window
+from seqlm.network.layers import GraphLayer, LayerContext, State, steps_of
 
 
-class GatedConvolution(Layer):
+class GatedConvolution(GraphLayer):
     """`filters` is (taps, input_size, 2 * size): the linear part, and then the gate.
 
     The last tap meets the input of `delay` steps ago. The state holds the inputs still needed.
     """
 
-    def __init__(self, plan: Plan) -> None:
-        super().__init__(plan)
-        layer = plan.layer
+    def __init__(self, context: LayerContext) -> None:
+        super().__init__(context)
+        layer = context.layer
         self.input_size, (self.taps, self.delay) = layer.input_size, window(layer)
         self.history = self.taps - 1 + self.delay
         blocks = 2 if paths.WEIGHTS in layer.shapes else 1
         weights = {
-            path: plan.weights(path, blocks) if len(shape) > 1 else plan.bias(path)
+            path: context.weights(path, blocks) if len(shape) > 1 else context.bias(path)
             for path, shape in layer.shapes.items()
         }
         self.filters, self.bias = filters(layer, weights, at.concatenate)

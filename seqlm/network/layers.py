@@ -1,33 +1,112 @@
-"""The layers that have no memory."""
+"""What every layer's graph is built from, and the layers that have no memory."""
 
 import logging
 import operator
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
+from typing import Any
 
 import aesara.tensor as at
 import numpy as np
+from numpy.typing import ArrayLike
 
 from seqlm import nn
 from seqlm.core.errors import InputError
 from seqlm.engine import ops
-from seqlm.engine.variables import Tensor
+from seqlm.engine.blocks import Initializer
+from seqlm.engine.devices import Preferred
+from seqlm.engine.parameters import Parameters
+from seqlm.engine.variables import Shared, Tensor
 from seqlm.model import paths
-from seqlm.network.plan import Plan
+from seqlm.model.layers import Layer
+from seqlm.nn import initializers
 from seqlm.nn.activations import ACTIVATIONS
-from seqlm.text import read_word_vectors
+from seqlm.text import Vocabulary, read_word_vectors
 
 log = logging.getLogger(__name__)
 
 State = tuple[Tensor, ...]
 
 
-class Layer:
+@dataclass(frozen=True)
+class LayerContext:
+    """A layer of the table, with the parameters that it adds to."""
+
+    layer: Layer
+    params: Parameters
+    vocabulary: Vocabulary
+    folder: Path
+    encoding: str | None
+    class_prior_probs: np.ndarray | None
+    initialize: bool
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.layer.options
+
+    @property
+    def device(self) -> Preferred | None:
+        return Preferred(self.layer.devices) if self.layer.devices else None
+
+    @property
+    def arguments(self) -> tuple[Parameters, str, int, int]:
+        """What the layers and cells of `nn` take first."""
+        return self.params, self.layer.path, self.layer.input_size, self.layer.size
+
+    def weight_initializer(self) -> Initializer:
+        kind, scale = self.options["init"]
+        return self._initializer(kind, scale, _small_or_orthogonal)
+
+    def bias_initializer(self, default: ArrayLike = 0.0) -> Initializer:
+        """Uniform initialization covers the biases too, as in the papers that use it."""
+        implied = self.options["init"] if self.options["init"][0] == "uniform" else ("default", 1)
+        kind, scale = self.options["bias_init"] or implied
+        return self._initializer(kind, scale, initializers.Constant(default))
+
+    def weights(self, name: str, blocks: int = 1) -> Shared:
+        return self._create(name, self.weight_initializer(), blocks)
+
+    def bias(self, name: str, default: ArrayLike = 0.0) -> Shared:
+        return self._create(name, self.bias_initializer(default))
+
+    def _create(self, name: str, initializer: Initializer, blocks: int = 1) -> Shared:
+        path, shape = f"{self.layer.path}/{name}", self.layer.shapes[name]
+        return self.params.create(
+            path, shape, initializer, blocks=blocks, axis=-1, device=self.device
+        )
+
+    def _initializer(self, kind: str, scale: float, default: Initializer) -> Initializer:
+        choices: dict[str, Initializer] = {
+            "default": default,
+            "zero": _zeros,
+            "uniform": initializers.Uniform(-scale, scale),
+            "normal": initializers.Normal(0, scale),
+            "glorot": initializers.GlorotUniform(),
+            "orthogonal": initializers.Orthogonal(),
+        }
+        return choices[kind if self.initialize else "zero"]
+
+
+def _zeros(shape: Sequence[int], dtype: Any = None, partition_info: Any = None) -> np.ndarray:
+    return np.broadcast_to(np.zeros((), dtype), shape)
+
+
+def _small_or_orthogonal(
+    shape: Sequence[int], dtype: Any = None, partition_info: Any = None
+) -> Any:
+    """TheanoLM's choice, on which its recipes' learning rates depend."""
+    square = len(shape) == 2 and shape[0] == shape[1]
+    initializer = initializers.Orthogonal() if square else initializers.Normal(0, 0.01)
+    return initializer(shape, dtype, partition_info)
+
+
+class GraphLayer:
     """Maps (time, batch, features) inputs to an output of `size` features."""
 
-    def __init__(self, plan: Plan) -> None:
-        self.name, self.size = plan.layer.name, plan.layer.size
+    def __init__(self, context: LayerContext) -> None:
+        self.name, self.size = context.layer.name, context.layer.size
 
     def run(
         self, inputs: Sequence[Tensor], mask: Tensor | None, state: State, training: bool
@@ -54,27 +133,27 @@ def steps_of(x: Tensor, times: Tensor) -> Tensor:
     return ops.lookup(x.reshape((time * batch, width)), rows).reshape((*leading, count * width))
 
 
-class Projection(Layer):
-    def __init__(self, plan: Plan) -> None:
-        super().__init__(plan)
+class Projection(GraphLayer):
+    def __init__(self, context: LayerContext) -> None:
+        super().__init__(context)
         self.embedding = nn.Embedding(
-            *plan.arguments,
-            drop_words=plan.options["drop_words"],
-            initializer=plan.weight_initializer(),
-            device=plan.device,
+            *context.arguments,
+            drop_words=context.options["drop_words"],
+            initializer=context.weight_initializer(),
+            device=context.device,
         )
-        if plan.options["vectors"] and plan.initialize:
-            self._load_vectors(plan)
+        if context.options["vectors"] and context.initialize:
+            self._load_vectors(context)
 
     def apply(self, x: Tensor, training: bool) -> Tensor:
         return self.embedding(x, training=training)
 
-    def _load_vectors(self, plan: Plan) -> None:
+    def _load_vectors(self, context: LayerContext) -> None:
         """A class gets the mean of its words' vectors. Rows without any stay random."""
-        vocabulary, named = plan.vocabulary, Path(plan.options["vectors"]).expanduser()
-        path = plan.folder / named if (plan.folder / named).exists() else named
+        vocabulary, named = context.vocabulary, Path(context.options["vectors"]).expanduser()
+        path = context.folder / named if (context.folder / named).exists() else named
         words = vocabulary.id_to_word[: vocabulary.num_shortlist_words()]
-        vectors, found, missing = read_word_vectors(path, words, plan.encoding)
+        vectors, found, missing = read_word_vectors(path, words, context.encoding)
         if vectors.shape[1] != self.size:
             raise InputError(f"{path} has vectors of size {vectors.shape[1]}, not {self.size}")
         if not found.any():
@@ -82,7 +161,7 @@ class Projection(Layer):
         examples = f" (such as {' '.join(missing[:10])})" if missing else ""
         log.info("%s: %d of %d words not found%s", path, len(missing), len(words), examples)
         log.debug("Words without a vector: %s", " ".join(missing))
-        by_class = plan.layer.inputs[0].kind == "class"
+        by_class = context.layer.inputs[0].kind == "class"
         rows = vocabulary.word_id_to_class_id[found] if by_class else np.flatnonzero(found)
         table = self.embedding.weights.get_value()
         table[rows] = 0
@@ -90,38 +169,38 @@ class Projection(Layer):
         self.embedding.weights.set_value(table, borrow=True)
 
 
-class OneHot(Layer):
-    def __init__(self, plan: Plan) -> None:
-        super().__init__(plan)
-        self.dtype = plan.params.dtype
+class OneHot(GraphLayer):
+    def __init__(self, context: LayerContext) -> None:
+        super().__init__(context)
+        self.dtype = context.params.dtype
 
     def apply(self, x: Tensor, training: bool) -> Tensor:
         return at.eq(x[..., None], np.arange(self.size)).astype(self.dtype)
 
 
-class FullyConnected(Layer):
-    def __init__(self, plan: Plan) -> None:
-        super().__init__(plan)
+class FullyConnected(GraphLayer):
+    def __init__(self, context: LayerContext) -> None:
+        super().__init__(context)
         self.dense = nn.Dense(
-            *plan.arguments,
-            activation=plan.options["activation"],
-            initializer=plan.weight_initializer(),
-            bias_initializer=plan.bias_initializer(),
-            device=plan.device,
+            *context.arguments,
+            activation=context.options["activation"],
+            initializer=context.weight_initializer(),
+            bias_initializer=context.bias_initializer(),
+            device=context.device,
         )
 
     def apply(self, x: Tensor, training: bool) -> Tensor:
         return self.dense(x)
 
 
-class Highway(Layer):
+class Highway(GraphLayer):
     """A gate mixes the input with a transform of it (Srivastava et al., 2015)."""
 
-    def __init__(self, plan: Plan) -> None:
-        super().__init__(plan)
-        self.activation = ACTIVATIONS[plan.options["activation"]]
-        self.weights = plan.weights(paths.WEIGHTS, blocks=2)
-        self.bias = plan.bias(paths.BIAS, np.repeat([0.0, -2.0], self.size))
+    def __init__(self, context: LayerContext) -> None:
+        super().__init__(context)
+        self.activation = ACTIVATIONS[context.options["activation"]]
+        self.weights = context.weights(paths.WEIGHTS, blocks=2)
+        self.bias = context.bias(paths.BIAS, np.repeat([0.0, -2.0], self.size))
 
     def apply(self, x: Tensor, training: bool) -> Tensor:
         both = ops.affine(x, self.weights, self.bias)
@@ -129,13 +208,15 @@ class Highway(Layer):
         return x + at.sigmoid(gate) * (transform - x)
 
 
-class Addition(Layer):
+class Addition(GraphLayer):
     """The sum of the inputs. One of another size is first projected."""
 
-    def __init__(self, plan: Plan) -> None:
-        super().__init__(plan)
-        terms = enumerate(map(paths.term_weights, range(len(plan.layer.inputs))))
-        self.projections = {i: plan.weights(path) for i, path in terms if path in plan.layer.shapes}
+    def __init__(self, context: LayerContext) -> None:
+        super().__init__(context)
+        terms = enumerate(map(paths.term_weights, range(len(context.layer.inputs))))
+        self.projections = {
+            i: context.weights(path) for i, path in terms if path in context.layer.shapes
+        }
 
     def run(
         self, inputs: Sequence[Tensor], mask: Tensor | None, state: State, training: bool
@@ -146,11 +227,11 @@ class Addition(Layer):
         return reduce(operator.add, terms), state
 
 
-class Dropout(Layer):
-    def __init__(self, plan: Plan) -> None:
-        super().__init__(plan)
-        rate, variational = plan.options["dropout_rate"], plan.options["variational"]
-        self.dropout = nn.Dropout(plan.params, plan.layer.path, rate, variational=variational)
+class Dropout(GraphLayer):
+    def __init__(self, context: LayerContext) -> None:
+        super().__init__(context)
+        rate, variational = context.options["dropout_rate"], context.options["variational"]
+        self.dropout = nn.Dropout(context.params, context.layer.path, rate, variational=variational)
 
     def apply(self, x: Tensor, training: bool) -> Tensor:
         return self.dropout(x, training=training)

@@ -12,21 +12,21 @@ from seqlm.core.errors import ArgumentError, InputError
 from seqlm.core.state import open_state
 from seqlm.engine.parameters import Parameters
 from seqlm.engine.variables import Shared, Tensor, as_ids, as_tensor
-from seqlm.model.architecture import Architecture
+from seqlm.model.architecture import Architecture, resolve
 from seqlm.model.fields import DROPOUT_RATES
 from seqlm.model.file import stored_precision, write_description
-from seqlm.model.layers import INPUT_TYPES, resolve
+from seqlm.model.layers import INPUT_TYPES
 from seqlm.model.legacy import upgraded
 from seqlm.network import layers
 from seqlm.network.convolution import GatedConvolution
+from seqlm.network.layers import LayerContext
 from seqlm.network.outputs import HierarchicalSoftmax, softmax_layer
-from seqlm.network.plan import Plan
 from seqlm.network.recurrent import Bidirectional, Recurrent
 from seqlm.network.symbolic import Mode, SymbolicInterface
 from seqlm.nn.states import as_state
 from seqlm.text import Vocabulary
 
-_BUILDERS: dict[str, Callable[[Plan], object]] = {
+_BUILDERS: dict[str, Callable[[LayerContext], object]] = {
     "projection": layers.Projection,
     "onehot": layers.OneHot,
     "fc": layers.FullyConnected,
@@ -70,10 +70,12 @@ class Network(SymbolicInterface):
         self.params = Parameters(seed=seed, dtype=dtype or "float32", default_device=default_device)
         self._table = resolve(architecture, vocabulary)
         self.layers: dict[str, Any] = {}
-        context = vocabulary, architecture.folder, architecture.encoding, self.class_prior_probs
+        common = vocabulary, architecture.folder, architecture.encoding, self.class_prior_probs
         for name, layer in self._table.items():
             try:
-                self.layers[name] = self._build(Plan(layer, self.params, *context, initialize))
+                self.layers[name] = self._build(
+                    LayerContext(layer, self.params, *common, initialize)
+                )
             except (ArgumentError, InputError) as error:
                 raise InputError(f"layer {name}: {error}") from None
         self.output_layer = self.layers[architecture.output_layer]
@@ -174,12 +176,12 @@ class Network(SymbolicInterface):
         """The state before the first word, as arrays."""
         return [np.zeros((batch, size), self.params.dtype) for size in self.recurrent_state_size]
 
-    def _build(self, plan: Plan) -> object:
-        if plan.layer.kind in INPUT_TYPES:
-            return plan.layer
-        if plan.layer.kind == "softmax":
-            return softmax_layer(plan, self.layers)
-        return _BUILDERS[plan.layer.kind](plan)
+    def _build(self, context: LayerContext) -> object:
+        if context.layer.kind in INPUT_TYPES:
+            return context.layer
+        if context.layer.kind == "softmax":
+            return softmax_layer(context, self.layers)
+        return _BUILDERS[context.layer.kind](context)
 
     def _value(self, path: str) -> np.ndarray:
         return self.params[path].get_value(borrow=True)

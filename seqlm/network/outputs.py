@@ -11,24 +11,24 @@ from seqlm.engine import ops
 from seqlm.engine.ops.grouped import GroupedProduct
 from seqlm.engine.variables import Tensor, as_ids, as_tensor, divisor
 from seqlm.model import paths
-from seqlm.network.plan import Plan
+from seqlm.network.layers import LayerContext
 
 
 class Softmax(nn.Softmax):
     def __init__(
-        self, plan: Plan, size: int, bias: Any = 0.0, tied_to: nn.Embedding | None = None
+        self, context: LayerContext, size: int, bias: Any = 0.0, tied_to: nn.Embedding | None = None
     ) -> None:
         super().__init__(
-            plan.params,
-            plan.layer.path,
-            plan.layer.input_size,
+            context.params,
+            context.layer.path,
+            context.layer.input_size,
             size,
             tied_to=tied_to,
-            initializer=None if tied_to else plan.weight_initializer(),
-            bias_initializer=plan.bias_initializer(bias),
-            device=plan.device,
+            initializer=None if tied_to else context.weight_initializer(),
+            bias_initializer=context.bias_initializer(bias),
+            device=context.device,
         )
-        self.name, self.tied_to = plan.layer.name, tied_to
+        self.name, self.tied_to = context.layer.name, tied_to
 
     def pair_logprobs(
         self, outputs: Tensor, normalizers: Tensor, classes: Tensor, rows: Tensor, places: Tensor
@@ -44,13 +44,13 @@ class HierarchicalSoftmax:
     Slots of the last group that no class fills still take their share, as in TheanoLM.
     """
 
-    def __init__(self, plan: Plan) -> None:
-        layer = plan.layer
+    def __init__(self, context: LayerContext) -> None:
+        layer = context.layer
         self.name, self.input_size, self.size = layer.name, layer.input_size, layer.size
         count, self.group_size = layer.shapes[paths.MEMBER_BIAS]
-        self.groups = Softmax(plan, count)
-        self.member_weights = plan.weights(paths.MEMBER_WEIGHTS)
-        self.member_bias = plan.bias(paths.MEMBER_BIAS)
+        self.groups = Softmax(context, count)
+        self.member_weights = context.weights(paths.MEMBER_WEIGHTS)
+        self.member_bias = context.bias(paths.MEMBER_BIAS)
 
     def loss(self, outputs: Any, targets: Any, *, weights: Any = None) -> Tensor:
         """The mean cross-entropy, in nats."""
@@ -106,7 +106,7 @@ class HierarchicalSoftmax:
         return at.switch(is_target, logprobs, 0).sum(-1).reshape(targets.shape, targets.ndim)
 
 
-def softmax_layer(plan: Plan, built: Mapping[str, Any]) -> Softmax:
-    prior, tied_to = plan.class_prior_probs, plan.options["tied_to"]
+def softmax_layer(context: LayerContext, built: Mapping[str, Any]) -> Softmax:
+    prior, tied_to = context.class_prior_probs, context.options["tied_to"]
     bias = 0.0 if prior is None else np.log(prior + 1e-10)
-    return Softmax(plan, plan.layer.size, bias, built[tied_to].embedding if tied_to else None)
+    return Softmax(context, context.layer.size, bias, built[tied_to].embedding if tied_to else None)

@@ -10,22 +10,21 @@ from seqlm import nn
 from seqlm.engine.variables import Tensor
 from seqlm.model.cells import cell_arguments
 from seqlm.model.layers import STARTED
-from seqlm.network.layers import Layer, State, joined, steps_of
-from seqlm.network.plan import Plan
+from seqlm.network.layers import GraphLayer, LayerContext, State, joined, steps_of
 
 _CELLS = {"lstm": nn.LSTMCell, "gru": nn.GRUCell, "rnn": nn.RNNCell}
 _LSTM_BIASES = (-1.0, 1.0, -1.0, 0.0)  # TheanoLM's, for the gates i, f, o and the candidate
 _DROPOUT_OPTIONS = ("drop_inputs", "drop_states", "drop_outputs", "per_gate", "shared_masks")
 
 
-class Recurrent(Layer):
+class Recurrent(GraphLayer):
     """An LSTM's state is (memory, hidden), which is the reverse of its cell's."""
 
-    def __init__(self, plan: Plan) -> None:
-        super().__init__(plan)
-        dropout = {name: plan.options[name] for name in _DROPOUT_OPTIONS}
-        self.cell = nn.VariationalDropoutCell(_cell(plan), **dropout)
-        self.causal, self.learns_start = plan.layer.causal, STARTED in plan.layer.state
+    def __init__(self, context: LayerContext) -> None:
+        super().__init__(context)
+        dropout = {name: context.options[name] for name in _DROPOUT_OPTIONS}
+        self.cell = nn.VariationalDropoutCell(_cell(context), **dropout)
+        self.causal, self.learns_start = context.layer.causal, STARTED in context.layer.state
 
     def run(
         self, inputs: Sequence[Tensor], mask: Tensor | None, state: State, training: bool
@@ -52,10 +51,10 @@ class Recurrent(Layer):
         return steps_of(outputs, mirrored)
 
 
-class Bidirectional(Layer):
-    def __init__(self, plan: Plan) -> None:
-        super().__init__(plan)
-        self.halves = [Recurrent(replace(plan, layer=half)) for half in plan.layer.halves]
+class Bidirectional(GraphLayer):
+    def __init__(self, context: LayerContext) -> None:
+        super().__init__(context)
+        self.halves = [Recurrent(replace(context, layer=half)) for half in context.layer.halves]
 
     def run(
         self, inputs: Sequence[Tensor], mask: Tensor | None, state: State, training: bool
@@ -66,13 +65,13 @@ class Bidirectional(Layer):
         return joined([forward, backward]), state
 
 
-def _cell(plan: Plan) -> nn.Cell:
-    layer = plan.layer
+def _cell(context: LayerContext) -> nn.Cell:
+    layer = context.layer
     bias = np.repeat(_LSTM_BIASES, layer.size) if layer.kind == "lstm" else 0.0
     return _CELLS[layer.kind](
-        *plan.arguments,
-        initializer=plan.weight_initializer(),
-        bias_initializer=plan.bias_initializer(bias),
-        device=plan.device,
+        *context.arguments,
+        initializer=context.weight_initializer(),
+        bias_initializer=context.bias_initializer(bias),
+        device=context.device,
         **cell_arguments(layer),
     )

@@ -13,7 +13,7 @@ from seqlm import inference
 from seqlm.engine.compilation import function, mode_for
 from seqlm.engine.linker import NumpyLinker
 from seqlm.engine.variables import Tensor
-from seqlm.model.layers import resolve
+from seqlm.model.architecture import resolve
 from seqlm.network.network import Network
 
 _CLASSES_AT_ONCE, _PAIRS_AT_ONCE = 64, 8192

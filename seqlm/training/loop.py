@@ -1,6 +1,8 @@
 """The training loop. It knows batches, an update and a validation cost, but no kind of model."""
 
 import math
+import signal
+import threading
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -10,14 +12,16 @@ from seqlm.engine import ranks
 from seqlm.model.groups import LATEST
 from seqlm.optim import Optimizer
 from seqlm.optim.schedules import LearningRateSchedule
-from seqlm.training.annealing import scaled
 from seqlm.training.checkpoints import Checkpoints, evaluation_weights
-from seqlm.training.divergence import DivergenceWatch
-from seqlm.training.history import History, Outcome
+from seqlm.training.history import History, Outcome, Position, Record
+from seqlm.training.optimizers import scaled
 from seqlm.training.progress import Progress
-from seqlm.training.signals import StopRequest
-from seqlm.training.standing import Position, Record
-from seqlm.training.stopping import Stopping, Validation
+from seqlm.training.stopping import DivergenceWatch, Stopping, Validation
+
+_ALWAYS = (signal.SIGINT, signal.SIGTERM)
+# A closed terminal, and schedulers' warnings. `nohup` ignores the first, and a program may have
+# its own use for any of them.
+_IF_FATAL = (signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
 
 class Batches(Protocol):
@@ -242,3 +246,29 @@ class TrainingLoop:
             model_place=position.place,
             rate_scale=rate / self._given_rate if can_scale else 1.0,
         )
+
+
+class StopRequest:
+    """Within a `with` block, `received` is the number of the signal that came, or 0.
+
+    A second Ctrl-C interrupts at once. A second SIGTERM does not, as schedulers often send two.
+    """
+
+    def __init__(self) -> None:
+        self.received = 0
+        self._previous: dict[int, Any] = {}
+
+    def __enter__(self) -> "StopRequest":
+        if threading.current_thread() is threading.main_thread():
+            fatal = [number for number in _IF_FATAL if signal.getsignal(number) == signal.SIG_DFL]
+            self._previous = {n: signal.signal(n, self._note) for n in (*_ALWAYS, *fatal)}
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        for number, handler in self._previous.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+    def _note(self, number: int, _: Any) -> None:
+        if number == self.received == signal.SIGINT:
+            raise KeyboardInterrupt
+        self.received = number

@@ -1,33 +1,30 @@
 """The options of training: all of TheanoLM's, with its defaults, and seqlm's own.
 
-Each is a keyword of `seqlm.train` and a flag of `seqlm train`. A group's docstring is its title.
+Each is a keyword of `seqlm.train` and a flag of `seqlm train`, and is declared as
+`name: Annotated[type, kind, help] = default`. A `Literal` or a `bool` needs no kind. A group's
+docstring is its title.
 """
 
 import copy
+import os
 import textwrap
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Protocol
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import partial
+from typing import Annotated, Any, Literal, NamedTuple, Protocol, get_args, get_origin
 
 from seqlm.core.atomic import StrPath
-from seqlm.core.errors import ArgumentError
-from seqlm.core.messages import flag
-from seqlm.model.architecture import Architecture
-from seqlm.training.kinds import (
-    AMOUNT,
-    AMOUNTS,
-    COUNT,
-    FILE,
-    FILES,
-    FRACTION,
-    INTEGER,
-    NAME,
-    POSITIVE,
-    SIZE,
-    SIZE_OR_FILE,
-    Kind,
-    options_of,
+from seqlm.core.checks import (
+    check_flag,
+    check_integer,
+    check_number,
+    check_positive,
+    check_rate,
+    choose,
 )
+from seqlm.core.errors import ArgumentError
+from seqlm.core.messages import flag, warn
+from seqlm.model.architecture import Architecture
 
 DEFAULT_ARCHITECTURE, DEFAULT_LEARNING_RATE = "lstm300", 0.1
 Method = Literal[
@@ -44,6 +41,73 @@ _EXCLUSIVE = (
     ("characters", "vocabulary"),
     ("grow_vocabulary", "num_classes"),
 )
+
+
+class Kind(NamedTuple):
+    """What the help calls a value, how to `parse` a typed one, and how to `check` any."""
+
+    placeholder: str
+    parse: Callable[[str], object] = str
+    check: Callable[[str, Any], object] = lambda name, value: value
+    many: bool = False
+    choices: tuple[str, ...] | None = None
+
+
+def _check_file(name: str, value: object) -> str:
+    if not isinstance(value, str | os.PathLike):
+        raise ArgumentError(f"{name} must be a path, not {value!r:.60}")
+    return os.fspath(value)
+
+
+def _check_size_or_file(name: str, value: object) -> int | str:
+    if isinstance(value, str) and value.isdecimal():
+        value = int(value)
+    return (_check_file if isinstance(value, str | os.PathLike) else check_integer)(name, value)
+
+
+def _several(kind: Kind) -> Kind:
+    def check(name: str, value: object) -> list[object]:
+        values = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+        return [kind.check(name, one) for one in values]
+
+    return kind._replace(check=check, many=True)
+
+
+SWITCH = Kind("", check=check_flag)
+NAME = Kind("NAME")
+FILE = Kind("FILE", check=_check_file)
+SIZE_OR_FILE = Kind("SIZE-OR-FILE", check=_check_size_or_file)
+INTEGER = Kind("N", int, partial(check_integer, minimum=-(2**63)))
+COUNT = Kind("N", int, partial(check_integer, minimum=0))
+SIZE = Kind("N", int, check_integer)
+AMOUNT = Kind("X", float, partial(check_number, minimum=0))
+POSITIVE = Kind("X", float, check_positive)
+FRACTION = Kind("X", float, check_rate)
+FILES, AMOUNTS = _several(FILE), _several(AMOUNT)
+
+
+class Option(NamedTuple):
+    name: str
+    default: object
+    kind: Kind
+    help: str
+
+
+def options_of(group: type) -> Iterator[Option]:
+    """The fields of a dataclass. The help is completed with any choices and the default."""
+    for field in fields(group):
+        declared, *given, text = get_args(field.type)
+        kind = given[0] if given else SWITCH if declared is bool else _choice(declared)
+        if kind.choices:
+            text += f": {', '.join(kind.choices)}"
+        if type(field.default) in (int, float, str):
+            text += f" (default: {field.default})"
+        yield Option(field.name, field.default, kind, text)
+
+
+def _choice(declared: object) -> Kind:
+    names = get_args(declared if get_origin(declared) is Literal else get_args(declared)[0])
+    return NAME._replace(check=partial(choose, choices={n: n for n in names}), choices=names)
 
 
 class Schedule(Protocol):
@@ -280,3 +344,52 @@ def described() -> str:
     indents: dict[str, Any] = {"initial_indent": " " * 4, "subsequent_indent": " " * 8}
     wrapped = [textwrap.fill(line, 88, **indents) for line in (lines[-1], *lines[:-1])]
     return "\n".join(["", "Args:", *wrapped])
+
+
+def warn_of_idle_options(options: Options) -> None:
+    changed = {n for n in options.given if getattr(options, n) != getattr(Options, n, None)}
+    for names, cause in _idle(options):
+        for name in names.split():
+            if name in changed:
+                changed.remove(name)
+                warn(f"{flag(name)} has no effect {cause}")
+
+
+def _idle(options: Options) -> Iterator[tuple[str, str]]:
+    """The names of options, and why they are of no use."""
+
+    def cause(name: str) -> str:
+        value = getattr(options, name)
+        return f"without {flag(name)}" if value is None else f"with {flag(name)} {value}"
+
+    method, is_sampled = options.optimization_method, options.cost != "cross-entropy"
+    if options.vocabulary is None:
+        yield "vocabulary_format", cause("vocabulary")
+    else:
+        yield "num_classes", "as --vocabulary decides the classes"
+    if not method.endswith("nesterov"):
+        yield "momentum", cause("optimization_method")
+    if method in ("sgd", "nesterov", "adagrad"):
+        yield "gradient_decay_rate", cause("optimization_method")
+    if method != "adam":
+        yield "sqr_gradient_decay_rate", cause("optimization_method")
+    if method in ("sgd", "nesterov") and not is_sampled:
+        yield "numerical_stability_term", cause("optimization_method")
+    if not is_sampled:
+        yield "num_noise_samples noise_distribution noise_sharing noise_dampening", cause("cost")
+    if options.noise_distribution != "unigram":
+        yield "noise_dampening", cause("noise_distribution")
+    if options.stopping_criterion == "epoch-count":
+        yield "min_epochs", cause("stopping_criterion")
+    if options.stopping_criterion != "annealing-count":
+        yield "max_annealing_count", cause("stopping_criterion")
+    if options.min_epochs > options.max_epochs:
+        yield "min_epochs", f"beyond --max-epochs {options.max_epochs}"
+    # Both of the other criteria count annealings. To ask for none of those is never idle.
+    on_annealing = "min_epochs max_annealing_count"
+    on_annealing += " stopping_criterion" * (options.stopping_criterion != "epoch-count")
+    if options.patience < 0:
+        yield on_annealing, cause("patience")
+    if options.validation_file is None:
+        on_annealing += " patience" * (options.patience >= 0)
+        yield f"validation_frequency validation_samples {on_annealing}", cause("validation_file")

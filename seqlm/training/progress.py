@@ -10,8 +10,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from seqlm.training.history import Outcome
-from seqlm.training.standing import Position
+from seqlm.training.history import Outcome, Position
 
 log = logging.getLogger(__name__)
 

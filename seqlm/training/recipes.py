@@ -9,8 +9,8 @@ from seqlm.network import Network
 from seqlm.optim.schedules import PolynomialDecay
 from seqlm.text import Corpus, Vocabulary
 from seqlm.text.tokenizers import Characters
+from seqlm.training.language_model import batches
 from seqlm.training.options import DEFAULT_LEARNING_RATE, Options
-from seqlm.training.parts import batches
 
 log = logging.getLogger(__name__)
 

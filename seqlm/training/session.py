@@ -25,15 +25,14 @@ from seqlm.kernels.threads import describe_threads
 from seqlm.model.file import has_weights
 from seqlm.network import Network
 from seqlm.scoring import LanguageModel, load
-from seqlm.training import parts, settings
-from seqlm.training.idle import warn_of_idle_options
+from seqlm.training import language_model, resuming
+from seqlm.training.checkpoints import SharedStateFile
+from seqlm.training.history import Record
+from seqlm.training.initialization import ModelSource
 from seqlm.training.language_model import language_model_loop
 from seqlm.training.loop import TrainingLoop
-from seqlm.training.options import Options, described
+from seqlm.training.options import Options, described, warn_of_idle_options
 from seqlm.training.recipes import recommended_options
-from seqlm.training.standing import Record
-from seqlm.training.start import ModelPlan
-from seqlm.training.storage import SharedStateFile
 from seqlm.training.texts import log_texts, read_texts
 
 log = logging.getLogger(__name__)
@@ -91,12 +90,12 @@ def _prepare(
             source = stack.enter_context(open_state(options.initial_model))
         record = None if stored is None else Record.from_state(stored)
         before = record.settings if record else {}
-        plan = ModelPlan(options, source, is_resumed=stored is not None)
+        plan = ModelSource(options, source, is_resumed=stored is not None)
         present = dict(before)
         with _advising_a_new_file():
             if options.recipe is None:
-                settings.settings_of(options, before)  # to fail before the text is read
-            note = partial(settings.note_validation_text, present, model_path=options.path)
+                resuming.settings_of(options, before)  # to fail before the text is read
+            note = partial(resuming.note_validation_text, present, model_path=options.path)
             corpus, held_out = read_texts(options, plan.stored_vocabulary, note)
             if stored is not None:
                 corpus.check_state(stored)
@@ -106,25 +105,32 @@ def _prepare(
         if options.recipe is not None:
             options = recommended_options(options, corpus, network)
         with _advising_a_new_file():
-            present = settings.settings_of(options, present)
+            present = resuming.settings_of(options, present)
         warn_of_idle_options(options)
         log_texts(network.vocabulary, corpus, held_out)
-        batches = parts.batches(options, corpus, network.vocabulary, seed)
-        update = parts.update(options, network, corpus, settings.learning_rate(present), profile)
+        batches = language_model.batches(options, corpus, network.vocabulary, seed)
+        update = language_model.update(
+            options, network, corpus, resuming.learning_rate(present), profile
+        )
         if options.print_graph and ranks.rank() == 0:
             aesara.dprint(update.function)
         validation = None
         if held_out is not None:
-            validation = parts.validation(options, network, corpus, held_out)
+            validation = language_model.validation(options, network, corpus, held_out)
         loop = language_model_loop(
-            update, batches, storage, parts.stopping(options), validation, options.log_interval
+            update,
+            batches,
+            storage,
+            language_model.stopping(options),
+            validation,
+            options.log_interval,
         )
         if options.keep_epochs:
             loop.end_epoch = partial(_keep_epoch, network, storage)
         if stored is not None and has_weights(stored):
             with _advising_a_new_file():
                 loop.resume(stored)
-            settings.warn_of_changes(before, present)
+            resuming.warn_of_changes(before, present)
             if before and before["learning_rate"] != present["learning_rate"]:
                 loop.scale_rate(1.0)
             _log_resuming(options, loop, update.optimizer.current_learning_rate(), not before)

@@ -1,17 +1,23 @@
-"""When to validate, when to lower the learning rate, and when to stop."""
+"""When to validate, when to lower the learning rate, and when to stop or give up."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
-from typing import get_args
+from typing import NoReturn, get_args
+
+import numpy as np
 
 from seqlm.core.checks import check_integer, choose
+from seqlm.core.errors import NumberError
+from seqlm.engine.variables import Shared
+from seqlm.training.history import Outcome, Position, Record
 from seqlm.training.options import Criterion, Options
-from seqlm.training.standing import Position, Record
 
 _LEAST_GAIN = 0.001
 # A run that is always rolled back would never reach its last epoch.
 _MOST_FRUITLESS_ANNEALINGS = 10
+_MOST_BAD_UPDATES = 20
 
 
 @dataclass(frozen=True)
@@ -69,3 +75,46 @@ class Stopping:
         if self.criterion == "annealing-count" and record.annealings > self.max_annealings:
             return f"validation stopped improving, and {self.max_annealings} annealings are allowed"
         return None
+
+
+class DivergenceWatch:
+    """An update is bad if its loss is above `loss_limit`, or its gradient is not finite.
+
+    `advice` ends the message of the `NumberError` that a run of bad updates raises.
+    """
+
+    def __init__(
+        self,
+        weights: Mapping[str, Shared],
+        loss_limit: float = math.inf,
+        advice: str = "Lower the learning rate, or clip the gradients.",
+    ) -> None:
+        self._weights, self._loss_limit, self._advice = weights, loss_limit, advice
+        self._streak, self._symptom = 0, ""
+
+    @property
+    def is_calm(self) -> bool:
+        return not self._streak
+
+    def observe(self, outcome: Outcome) -> None:
+        if not (math.isfinite(outcome.loss) and outcome.loss <= self._loss_limit):
+            self._symptom = f"the loss is {outcome.loss:.3g}"
+        elif not math.isfinite(outcome.gradient_norm):
+            self._symptom = f"the gradient's norm is {outcome.gradient_norm}"
+        else:
+            self._streak = 0
+            return
+        self._streak += 1
+        if self._streak >= _MOST_BAD_UPDATES:
+            self.fail(self._symptom)
+
+    def check_before_saving(self) -> None:
+        if self._streak > 1:
+            self.fail(self._symptom)
+        for path, variable in self._weights.items():
+            value = variable.get_value(borrow=True)
+            if value.size and not np.isfinite([value.min(), value.max()]).all():
+                self.fail(f"{path} is no longer finite")
+
+    def fail(self, symptom: str) -> NoReturn:
+        raise NumberError(f"training has diverged: {symptom}. {self._advice}")

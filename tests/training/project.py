@@ -11,7 +11,7 @@ import numpy as np
 import seqlm
 from seqlm.model.groups import LATEST
 from seqlm.training import History
-from seqlm.training.standing import Record
+from seqlm.training.history import Record
 from tests.models import describe
 
 DROPOUT = describe("lstm size=8 drop_inputs=0.1 drop_states=0.2 drop_outputs=0.1")

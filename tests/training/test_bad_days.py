@@ -11,7 +11,7 @@ import pytest
 
 import seqlm
 from seqlm.commands import main
-from seqlm.training.storage import StateFile
+from seqlm.training.checkpoints import StateFile
 from tests.training.project import arrays, assert_same_run, record, wait_for, write
 
 ENDLESS = "--max-epochs", 100000, "--patience", -1, "--log-interval", 0

@@ -8,7 +8,7 @@ import seqlm
 from seqlm.network.noise import Noise
 from seqlm.text import LinearBatchIterator
 from seqlm.training.costs import BlackoutCost, CrossEntropyCost, NCECost
-from seqlm.training.methods import build_optimizer
+from seqlm.training.optimizers import build_optimizer
 from seqlm.training.update import BatchUpdate
 from tests import models
 

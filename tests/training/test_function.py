@@ -10,8 +10,7 @@ import pytest
 
 import seqlm
 from seqlm import optim
-from seqlm.training.idle import warn_of_idle_options
-from seqlm.training.options import Options
+from seqlm.training.options import Options, warn_of_idle_options
 from seqlm.training.update import BatchUpdate
 from tests.training.project import assert_same_run, record
 

@@ -12,12 +12,10 @@ from hypothesis import strategies as st
 import seqlm
 from seqlm import optim
 from seqlm.model.groups import LATEST
-from seqlm.training.checkpoints import Checkpoints
-from seqlm.training.divergence import DivergenceWatch
+from seqlm.training.checkpoints import Checkpoints, StateFile
 from seqlm.training.history import Outcome
 from seqlm.training.loop import TrainingLoop
-from seqlm.training.stopping import Stopping, Validation
-from seqlm.training.storage import StateFile
+from seqlm.training.stopping import DivergenceWatch, Stopping, Validation
 
 
 class Counter:

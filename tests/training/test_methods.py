@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import seqlm
-from seqlm.training.methods import build_optimizer
+from seqlm.training.optimizers import build_optimizer
 from seqlm.training.options import Method
 
 RATE, MOMENTUM, DECAY, SQUARE_DECAY, EPSILON, LIMIT = 0.3, 0.8, 0.7, 0.95, 1e-2, 1.5

@@ -10,7 +10,7 @@ from seqlm.core.checks import choose
 from seqlm.core.errors import ArgumentError
 from seqlm.text import Batch
 from seqlm.training import costs
-from seqlm.training.methods import build_optimizer
+from seqlm.training.optimizers import build_optimizer
 from seqlm.training.update import BatchUpdate
 
 __all__ = [

@@ -12,8 +12,8 @@ from seqlm.compat.theanolm.optimizers import BasicOptimizer
 from seqlm.compat.theanolm.text import ShufflingBatchIterator
 from seqlm.model import groups
 from seqlm.text import Vocabulary
+from seqlm.training.history import Position, Record
 from seqlm.training.language_model import language_model_loop
-from seqlm.training.standing import Position, Record
 from seqlm.training.stopping import Stopping, Validation
 
 __all__ = ["Trainer"]

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from seqlm.core.errors import ArgumentError
+from seqlm.core.messages import guess
 from seqlm.migrate.cells.layer import Layer, join
 from seqlm.model.paths import GATES, PEEPHOLES
-from seqlm.model.pitfalls import guess
 
 Names = str | Sequence[str]
 

@@ -7,11 +7,11 @@ from itertools import combinations, islice, zip_longest
 import numpy as np
 
 from seqlm.core.errors import ArgumentError, InputError
+from seqlm.core.messages import guess
 from seqlm.migrate.cells.layer import Layer
 from seqlm.migrate.checkpoint import Checkpoint
 from seqlm.migrate.language_model.draft import Draft, Part, check_forwards
 from seqlm.migrate.language_model.pieces import Matrix, Piece, find_pieces
-from seqlm.model.pitfalls import guess
 
 _MOST_PIECES, _MOST_CHAINS, _MOST_SHOWN = 64, 20_000, 6
 _NORMALIZATION = re.compile(r"(?i)norm|(^|[._/])(bn|ln)\d*[._/]|running_(mean|var)|gamma")

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from seqlm.core.errors import ArgumentError, InputError
+from seqlm.core.messages import guess
 from seqlm.migrate.language_model.draft import Choices, Draft
 from seqlm.migrate.language_model.tokens import Tokens
 from seqlm.model import paths
 from seqlm.model.file import UNLIKELY
-from seqlm.model.pitfalls import guess
 from seqlm.text import Vocabulary
 from seqlm.text.sentences import END, START, UNKNOWN
 from seqlm.text.tokenizers import Characters

@@ -5,9 +5,9 @@ import numpy as np
 from seqlm.migrate.writers.onnx.graph import Graph
 from seqlm.migrate.writers.onnx.recurrent import recurrent
 from seqlm.model import paths
-from seqlm.model.convolution import filters, window
+from seqlm.model.convolution import filters
 from seqlm.model.file import Model
-from seqlm.model.layers import Layer
+from seqlm.model.layers import Layer, window
 
 _END = 2**63 - 1
 

@@ -1,11 +1,17 @@
-"""TheanoLM's seven optimization methods, as settings of `seqlm.optim`."""
+"""TheanoLM's seven optimization methods as settings of `seqlm.optim`, and the annealed rate."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeAlias
 
 from seqlm import optim
-from seqlm.core.checks import choose
-from seqlm.training.annealing import Rate
+from seqlm.core.checks import check_positive, choose
+from seqlm.engine.variables import Shared
+from seqlm.optim import schedules
+from seqlm.optim.registry import CustomObjects
+from seqlm.optim.schedules import LearningRateSchedule
 from seqlm.training.options import Options
+
+Rate: TypeAlias = float | LearningRateSchedule
 
 
 def build_optimizer(
@@ -39,3 +45,38 @@ def build_optimizer(
         other = options.get("global_clipnorm") or max_gradient_norm
         options["global_clipnorm"], max_gradient_norm = min(other, max_gradient_norm), None
     return rule(learning_rate, update_clipnorm=max_gradient_norm, **settings, **options)
+
+
+@schedules.register
+class AnnealedSchedule(LearningRateSchedule):
+    """Another schedule, times `scale`."""
+
+    def __init__(self, schedule: LearningRateSchedule, scale: float) -> None:
+        self.schedule, self.scale = schedule, check_positive("scale", scale)
+
+    def __call__(self, step: Any) -> Any:
+        return self.schedule(step) * self.scale
+
+    def report(self, metric: float) -> None:
+        self.schedule.report(metric)
+
+    def get_variables(self) -> dict[str, Shared]:
+        return self.schedule.get_variables()
+
+    def get_config(self) -> dict[str, Any]:
+        return {"schedule": schedules.serialize(self.schedule), "scale": self.scale}
+
+    @classmethod
+    def from_config(
+        cls, config: Mapping[str, Any], custom_objects: CustomObjects = None
+    ) -> "AnnealedSchedule":
+        return cls(
+            schedules.deserialize(config.get("schedule", {}), custom_objects), config["scale"]
+        )
+
+
+def scaled(rate: Rate, scale: float) -> Rate:
+    """A number or a schedule, times `scale`."""
+    if scale == 1:
+        return rate
+    return AnnealedSchedule(rate, scale) if isinstance(rate, LearningRateSchedule) else rate * scale

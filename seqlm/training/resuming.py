@@ -1,4 +1,4 @@
-"""The options that a model's file remembers, so that a resumed run can say what has changed."""
+"""The options that a model's file stores, and that a resumed run keeps."""
 
 import json
 import os
@@ -10,7 +10,7 @@ from seqlm.core.errors import ArgumentError, IncompatibleStateError
 from seqlm.core.messages import flag, warn
 from seqlm.optim import schedules
 from seqlm.text import Corpus, open_text
-from seqlm.training.annealing import Rate
+from seqlm.training.optimizers import Rate
 from seqlm.training.options import DEFAULT_LEARNING_RATE, Options
 
 _REMEMBERED = """
