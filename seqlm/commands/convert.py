@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from seqlm.commands import importing
-from seqlm.commands.messages import flag
 from seqlm.core.errors import ArgumentError
+from seqlm.core.messages import flag
 from seqlm.kernels.activations import HARD_SLOPES
 from seqlm.migrate import edits, saving
 from seqlm.migrate.checkpoint import Checkpoint

@@ -8,8 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from seqlm.core.messages import HIGH_UNKNOWN_SHARE, flag, warn  # noqa: F401
-
 _LEVELS = ("debug", "info", "warn", "warning")
 # Aesara appends a dump of the graph to any error that passes through a compiled function.
 _AESARA_APPENDIX = "\nApply node that caused the error"

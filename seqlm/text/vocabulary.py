@@ -8,7 +8,7 @@ from types import ModuleType
 import numpy as np
 from numpy.typing import ArrayLike
 
-from seqlm.core.checks import check_integer
+from seqlm.core.checks import check_integer, check_number
 from seqlm.core.errors import ArgumentError, IncompatibleStateError, InputError
 from seqlm.core.store import State, Store
 from seqlm.text.files import Source
@@ -137,14 +137,22 @@ class Vocabulary:
             self.unigram_probs = np.pad(self.unigram_probs, (0, len(new)))
 
     def compute_probs(
-        self, word_counts: Mapping[str, int], update_class_probs: bool = True
+        self,
+        word_counts: Mapping[str, int],
+        update_class_probs: bool = True,
+        *,
+        unseen_count: float = 0.5,
     ) -> None:
-        """Estimate the unigram probabilities, and perhaps those within the classes."""
+        """Estimate the unigram probabilities, and perhaps those within the classes.
+
+        Within its class, a word that was never seen counts as `unseen_count` times.
+        """
         counts = np.array([word_counts.get(word, 0) for word in self.id_to_word], "float64")
         self.unigram_probs = counts / (counts.sum() or 1)
         if update_class_probs:
             special = [self.sos_id, self.eos_id, self.unk_id]
             counts[special] = np.maximum(counts[special], 1)
+            counts[counts == 0] = check_number("unseen_count", unseen_count, 0)
             self._set_memberships(counts[: self.num_shortlist_words()])
 
     def num_words(self) -> int:

@@ -1,7 +1,12 @@
 """What all the commands do with their arguments."""
 
+import argparse
+from importlib import import_module
+
 import pytest
 
+from seqlm.commands.abbreviations import THEANOLM_FLAGS, spell_out
+from seqlm.commands.messages import add_message_arguments
 from tests.models import build, save
 
 
@@ -54,14 +59,14 @@ def test_theanolms_abbreviations_keep_their_meaning(command, arguments, meant):
     assert meant in command(*arguments.split()).err
 
 
-@pytest.mark.parametrize(
-    ("name", "short", "flag"),
-    [
-        ("score", "--c", "--contexts"),
-        ("score", "--pr", "--profile"),
-        ("train", "--ch", "--checkpoint-interval"),
-        ("convert", "--for", "--force"),
-    ],
-)
-def test_a_later_option_spoils_no_abbreviation(command, name, short, flag):
-    assert command(name, short).err == command(name, flag).err
+@pytest.mark.parametrize("name", THEANOLM_FLAGS)
+def test_every_abbreviation_of_theanolms_reaches_its_flag(name):
+    import_module(f"seqlm.commands.{name}").add_arguments(parser := argparse.ArgumentParser())
+    add_message_arguments(parser)
+    ours, theirs = set(parser._option_string_actions), THEANOLM_FLAGS[name]
+    assert ours >= set(theirs)
+    for flag in theirs:
+        for short in (flag[:end] for end in range(3, len(flag))):
+            if sum(other.startswith(short) for other in theirs) == 1:
+                assert spell_out(name, f"{short}=x") == f"{flag}=x"
+    assert [flag for flag in ours if spell_out(name, flag) != flag] == []

@@ -26,7 +26,7 @@ def test_words_keep_their_order_and_the_tags_follow():
 
 def test_classes_are_renumbered_and_get_probabilities_from_counts():
     vocabulary = Vocabulary.from_file(["a 7", "b 2", "c 7", "d 2", "e 7"], "classes", ["x", "y"])
-    vocabulary.compute_probs({"a": 3, "c": 1, "x": 1, "y": 3, "</s>": 4})
+    vocabulary.compute_probs({"a": 3, "c": 1, "x": 1, "y": 3, "</s>": 4}, unseen_count=0)
     classes, probs = vocabulary.get_class_memberships(np.arange(6))
     assert classes.tolist() == [0, 1, 0, 1, 0, 2]
     assert probs.tolist() == [0.75, 0.5, 0.25, 0.5, 0, 1]
@@ -149,3 +149,11 @@ def test_an_id_out_of_range_is_refused(ids):
 def test_a_word_twice_is_refused():
     with pytest.raises(ArgumentError, match="'a' is listed twice"):
         Vocabulary(["a", "b", "a"])
+
+
+@pytest.mark.parametrize(("options", "share"), [({}, 0.2), ({"unseen_count": 0}, 0)])
+def test_a_listed_word_that_was_never_seen_has_a_share_of_its_class(options, share):
+    vocabulary = Vocabulary.from_file(["cat 1", "emu 1"], "classes")
+    vocabulary.compute_probs({"cat": 2}, **options)
+    assert vocabulary.membership_probs[:2] == pytest.approx([1 - share, share])
+    assert vocabulary.unigram_probs[:2].tolist() == [1, 0]

@@ -1,6 +1,6 @@
 """`theanolm.vocabulary`, where each class of words is an object."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -47,6 +47,15 @@ class WordClass:
 
 class Vocabulary(text.Vocabulary):
     """seqlm's vocabulary, with the private attributes that scripts read."""
+
+    def compute_probs(
+        self,
+        word_counts: Mapping[str, int],
+        update_class_probs: bool = True,
+        *,
+        unseen_count: float = 0,
+    ) -> None:
+        super().compute_probs(word_counts, update_class_probs, unseen_count=unseen_count)
 
     @property
     def _unigram_probs(self) -> np.ndarray | None:
