@@ -2,9 +2,7 @@
 
 import argparse
 
-from seqlm.commands.modeloptions import add_model_arguments, open_model
-from seqlm.commands.numbers import count, size
-from seqlm.commands.textoptions import add_output_argument
+from seqlm.commands.options import add_model_arguments, add_output_argument, count, open_model, size
 from seqlm.scoring import TextSampler
 from seqlm.text import open_output
 

@@ -6,9 +6,16 @@ import sys
 import time
 from dataclasses import replace
 
-from seqlm.commands.modeloptions import add_model_arguments, add_stream_arguments, open_model
-from seqlm.commands.numbers import count, logarithm_base, size
-from seqlm.commands.textoptions import add_encoding_argument, add_output_argument
+from seqlm.commands.options import (
+    add_encoding_argument,
+    add_model_arguments,
+    add_output_argument,
+    add_stream_arguments,
+    count,
+    logarithm_base,
+    open_model,
+    size,
+)
 from seqlm.core.errors import ArgumentError
 from seqlm.core.messages import HIGH_UNKNOWN_SHARE, warn
 from seqlm.network.opening import as_predictor

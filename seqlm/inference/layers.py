@@ -1,4 +1,4 @@
-"""The forward pass of each type of hidden layer, on arrays of (time, batch, features)."""
+"""The forward pass of each type of layer, on packed weights."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import fields
@@ -6,16 +6,49 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from seqlm.inference.weights import Weights
 from seqlm.kernels.activations import ACTIVATIONS
 from seqlm.kernels.cells import CELLS
 from seqlm.kernels.packed import PackedAffine
+from seqlm.kernels.packed_twin import log_normalizers
 from seqlm.model import convolution, paths
 from seqlm.model.cells import cell_arguments
+from seqlm.model.file import Model
 from seqlm.model.layers import STARTED, Layer, window
 
 Arrays = Sequence[np.ndarray]
 _sigmoid = ACTIVATIONS["sigmoid"]
+
+
+class Weights:
+    """Takes over the arrays of `model`. With `int8`, matrices are rounded as they are packed."""
+
+    def __init__(self, model: Model, int8: bool) -> None:
+        self._model, self.dtype, self.int8 = model, model.dtype, int8
+        self._by_layer = {
+            part.name: model.weights_of(part)
+            for layer in model.layers.values()
+            for part in layer.halves or [layer]
+        }
+        self._packed: dict[str, PackedAffine] = {}
+
+    def of(self, layer: Layer) -> dict[str, np.ndarray]:
+        """Those that are not packed, by their paths within the layer."""
+        return self._by_layer[layer.name]
+
+    def pack(self, layer: Layer, name: str, bias: np.ndarray | None) -> PackedAffine:
+        """Pack one of the layer's matrices, and let go of the array."""
+        gates = len(paths.GATES[layer.kind]) if layer.kind in paths.GATES else 1
+        logits = layer is self._model.output
+        matrix, path = self.of(layer).pop(name), f"{layer.path}/{name}"
+        packed = PackedAffine(matrix, bias, gates=gates, int8=self.int8, logits=logits)
+        if self._model.weights.pop(path, None) is not None:  # a tied one is the embedding's
+            self._packed[path] = packed
+        return packed
+
+    def unpacked(self) -> Model:
+        """The model as it was given, if it was not rounded."""
+        weights = self._model.weights | {path: w.unpacked() for path, w in self._packed.items()}
+        return Model(self._model.architecture, self._model.vocabulary, weights)
 
 
 def joined(inputs: Arrays) -> np.ndarray:
@@ -157,3 +190,56 @@ HIDDEN_LAYERS: dict[str, Callable[[Layer, Weights], Forward]] = {
     "bgru": Bidirectional,
     "glu": GatedConvolution,
 }
+
+
+class Softmax:
+    """The other classes share the probability of an `excluded` one."""
+
+    def __init__(self, layer: Layer, weights: Weights, excluded: int | None) -> None:
+        bias = weights.of(layer)[paths.BIAS].copy()
+        if excluded is not None:
+            bias[excluded] = -np.inf
+        self.logits = weights.pack(layer, paths.WEIGHTS, bias)
+
+    def score(
+        self, features: np.ndarray, normalizers: np.ndarray, rows: np.ndarray, classes: np.ndarray
+    ) -> np.ndarray:
+        return self.logits.pick(features, rows, classes) - normalizers[rows]
+
+    def distribution(self, features: np.ndarray) -> np.ndarray:
+        return _log_softmax(self.logits(features))
+
+
+class HierarchicalSoftmax(Softmax):
+    """A softmax over groups, times one over the members of the class's group.
+
+    As in TheanoLM, it excludes no class, and slots that no class fills still take their share.
+    """
+
+    def __init__(self, layer: Layer, weights: Weights, excluded: int | None) -> None:
+        super().__init__(layer, weights, None)
+        own, self.size = weights.of(layer), layer.size
+        self.member_weights, self.member_bias = own[paths.MEMBER_WEIGHTS], own[paths.MEMBER_BIAS]
+
+    def score(
+        self, features: np.ndarray, normalizers: np.ndarray, rows: np.ndarray, classes: np.ndarray
+    ) -> np.ndarray:
+        groups, members = np.divmod(classes, self.member_bias.shape[1])
+        logprobs, order = super().score(features, normalizers, rows, groups), np.argsort(groups)
+        present, starts = np.unique(groups[order], return_index=True)
+        for group, pairs in zip(present, np.split(order, starts[1:]), strict=False):
+            logits = features[rows[pairs]] @ self.member_weights[group] + self.member_bias[group]
+            logprobs[pairs] += _log_softmax(logits)[np.arange(len(pairs)), members[pairs]]
+        return logprobs
+
+    def distribution(self, features: np.ndarray) -> np.ndarray:
+        within = _log_softmax((features @ self.member_weights).swapaxes(0, 1) + self.member_bias)
+        both = within + super().distribution(features)[..., None]
+        return both.reshape(len(features), self.member_bias.size)[:, : self.size]
+
+
+def _log_softmax(logits: np.ndarray) -> np.ndarray:
+    return logits - log_normalizers(logits)[..., None]
+
+
+OUTPUT_LAYERS = {"softmax": Softmax, "hsoftmax": HierarchicalSoftmax}

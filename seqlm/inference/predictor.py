@@ -3,9 +3,7 @@
 import numpy as np
 
 from seqlm.inference.contract import Predictor
-from seqlm.inference.layers import HIDDEN_LAYERS, joined, side_by_side
-from seqlm.inference.outputs import OUTPUT_LAYERS
-from seqlm.inference.weights import Weights
+from seqlm.inference.layers import HIDDEN_LAYERS, OUTPUT_LAYERS, Weights, joined, side_by_side
 from seqlm.model.file import Model
 from seqlm.model.layers import INPUT_TYPES
 

@@ -1,7 +1,6 @@
 """Score text with a model, and sample text from one."""
 
-from seqlm.scoring.loading import load
-from seqlm.scoring.model import LanguageModel
+from seqlm.scoring.model import LanguageModel, load
 from seqlm.scoring.sampler import TextSampler
 from seqlm.scoring.scorer import TextScorer
 from seqlm.scoring.states import State

@@ -1,4 +1,4 @@
-"""An n-gram model, through KenLM, and its mix with a network's scores."""
+"""An n-gram model, through KenLM, and its linear mix with a network's probabilities."""
 
 import math
 import re
@@ -6,7 +6,7 @@ import sys
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ _LN_10 = math.log(10)
 _BINARY = b"mmap lm "  # how KenLM's own files begin
 _FIELD = re.compile(r"[^ \t]+")  # a word may hold other spaces
 _WHERE_IN_KENLM = re.compile(r".* threw \w+(?: because `.*?')?\. *", re.DOTALL)
+DEFAULT_NGRAM_WEIGHT = 0.3
 
 
 class Ngram:
@@ -118,3 +119,48 @@ def _import_kenlm() -> Any:
             )
         raise SeqlmError(f"an n-gram model needs the kenlm package: {advice}") from None
     return kenlm
+
+
+class Mix(NamedTuple):
+    """A word that only one model knows gets nothing from the other, so the mix sums to one.
+
+    A word that neither knows is `<unk>` to both. A model of weight zero has no say in that.
+    """
+
+    ngram: Ngram
+    weight: float
+
+    def adds(self, word: str) -> bool:
+        """Whether the n-gram model makes a word known."""
+        return self.weight > 0 and self.ngram.knows(word)
+
+    def parts(
+        self, words: Iterable[str], by_network: np.ndarray, known: np.ndarray, by_ngram: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """What each model gives the words, from its own scores. The network has those `known`."""
+        listed = np.fromiter(map(self.adds, words), bool, len(known))
+        known = known & (self.weight < 1)
+        return (
+            np.where(listed & ~known, -np.inf, by_network),
+            np.where(known & ~listed, -np.inf, by_ngram),
+        )
+
+
+def mixed(first: np.ndarray, second: np.ndarray, weight: float) -> np.ndarray:
+    """log((1 - weight) exp(first) + weight exp(second))."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.logaddexp(first + np.log1p(-weight), second + np.log(weight))
+
+
+def best_weight(first: np.ndarray, second: np.ndarray) -> float:
+    """The weight under which `mixed` has the highest sum, by expectation maximization."""
+    usable = np.isfinite(mixed(first, second, 0.5))
+    first, second, weight = first[usable], second[usable], 0.5
+    for _ in range(1000 if len(first) else 0):
+        before, weight = (
+            weight,
+            weight * float(np.exp(second - mixed(first, second, weight)).mean()),
+        )
+        if abs(weight - before) < 1e-6:
+            break
+    return weight

@@ -8,7 +8,7 @@ from seqlm.core.checks import check_integer, check_number
 from seqlm.core.messages import warn
 from seqlm.inference import Predictor
 from seqlm.network.opening import as_predictor
-from seqlm.scoring.columns import checked
+from seqlm.scoring.batching import checked
 from seqlm.text.sentences import START
 
 if TYPE_CHECKING:

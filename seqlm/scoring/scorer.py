@@ -13,9 +13,8 @@ from seqlm.core.errors import ArgumentError, InputError
 from seqlm.core.locking import Turns
 from seqlm.inference import Predictor
 from seqlm.network.opening import as_predictor, network_of
-from seqlm.scoring.documents import Document, score_streams
-from seqlm.scoring.lexicon import Lexicon
-from seqlm.scoring.reader import Reader
+from seqlm.scoring.adaptation import Document, score_streams
+from seqlm.scoring.reader import Lexicon, Reader
 from seqlm.scoring.totals import Totals
 from seqlm.text import Vocabulary, utterance_from_line
 

@@ -6,10 +6,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from seqlm.core.errors import ArgumentError
-from seqlm.scoring.cache import Cache
-from seqlm.scoring.columns import checked
-from seqlm.scoring.documents import for_cache
-from seqlm.scoring.mixing import Mix, mixed
+from seqlm.scoring.adaptation import Cache, for_cache
+from seqlm.scoring.batching import checked
+from seqlm.scoring.ngram import Mix, mixed
 from seqlm.scoring.reader import Reader
 from seqlm.text.sentences import END, START
 

@@ -8,10 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from seqlm.core.errors import ArgumentError
-from seqlm.scoring.adaptation import Adaptation
-from seqlm.scoring.cache import Cache
-from seqlm.scoring.mixing import best_weight, mixed
+from seqlm.scoring.adaptation import Adaptation, Cache
 from seqlm.scoring.model import LanguageModel
+from seqlm.scoring.ngram import best_weight, mixed
 from seqlm.scoring.reader import Reader
 from seqlm.scoring.totals import Totals
 from seqlm.text import open_text

@@ -10,10 +10,9 @@ from numpy.typing import ArrayLike
 from seqlm.core.errors import ArgumentError
 from seqlm.inference import Predictor
 from seqlm.network.opening import as_predictor
-from seqlm.scoring.lexicon import Lexicon
-from seqlm.scoring.mixing import mixed
 from seqlm.scoring.model import LanguageModel
-from seqlm.scoring.reader import Reader, Sentences
+from seqlm.scoring.ngram import mixed
+from seqlm.scoring.reader import Lexicon, Reader, Sentences
 from seqlm.text.sentences import SPECIAL_WORDS, UNKNOWN
 
 if TYPE_CHECKING:

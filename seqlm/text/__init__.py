@@ -2,8 +2,7 @@
 
 from seqlm.text.batches import Batch, LinearBatchIterator, ShufflingBatchIterator
 from seqlm.text.corpus import Corpus, compute_word_counts
-from seqlm.text.files import TextFile, open_text
-from seqlm.text.output import open_output
+from seqlm.text.files import TextFile, open_output, open_text
 from seqlm.text.sentences import utterance_from_line
 from seqlm.text.stream import StreamBatchIterator
 from seqlm.text.vectors import WordVectors, read_word_vectors

@@ -1,6 +1,7 @@
-"""Open text as people really save it."""
+"""Open text as people really save it, and files for results."""
 
 import codecs
+import gzip
 import io
 import json
 import os
@@ -9,9 +10,9 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, TextIO, cast
 
-from seqlm.core.atomic import StrPath
+from seqlm.core.atomic import StrPath, atomic_write
 from seqlm.core.errors import ArgumentError, InputError
 from seqlm.text.sources import ByteSource
 
@@ -22,6 +23,13 @@ MAX_LINE_LENGTH = 1 << 27
 _MARKED = ("utf-8-sig", "utf-16", "utf-32")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _OTHER_FORMATS = {b"\x89HDF": "an HDF5 file", b"PK\x03\x04": "a zip archive", b"%PDF-": "a PDF"}
+_MODEL = re.compile(
+    rb"""\A(.{512}|.{1024}|.{2048})?\x89HDF | \APK\x03\x04 | \A\x93NUMPY | \A\x80[\x02-\x05]
+    | (^|[(}\]]|q.)[ci](numpy|copy_?reg|theano)[\w.]*\r?\n\w+\r?\n  # a pickle as text
+    | \\data\\\s+ngram\s+1\s*= | \Ammap\ lm\   # n-grams: ARPA, and KenLM's own
+    | \Aversion:\ \d+\s+file\ format:  # Mikolov's rnnlm""",
+    re.VERBOSE | re.DOTALL | re.MULTILINE,
+)
 
 
 class TextFile:
@@ -150,3 +158,56 @@ def open_text(source: Source, encoding: str | None = None) -> Iterator[TextFile]
             content = iter(lambda: source.readline() or None, None)
         is_binary = isinstance(content, io.RawIOBase | io.BufferedIOBase)
         yield TextFile(name, ByteSource(content, name) if is_binary else content, encoding)
+
+
+@contextmanager
+def open_output(target: StrPath | TextIO) -> Iterator[TextIO]:
+    """Write UTF-8 to "-" or to a path, compressed if that ends in .gz.
+
+    A regular file is replaced only when the block ends without an error, and a model never is.
+    """
+    if target == "-":
+        target = sys.stdout
+        if isinstance(target, io.TextIOWrapper):
+            target.reconfigure(encoding="utf-8")
+    if not isinstance(target, str | os.PathLike):
+        yield target
+        return
+    path = Path(target)
+    in_place = is_device(path) or (path.exists() and not path.is_file())
+    with ExitStack() as stack:
+        if in_place:
+            file: BinaryIO = stack.enter_context(path.open("ab"))
+        else:
+            refuse_model(path)
+            file = stack.enter_context(atomic_write(path))
+            stack.callback(refuse_model, path)  # a trainer may have made one meanwhile
+        if path.suffix == ".gz":
+            file = cast(BinaryIO, stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0)))
+        text = io.TextIOWrapper(file, "utf-8", newline="\n")
+        stack.callback(text.detach)
+        yield text
+
+
+def is_device(path: StrPath) -> bool:
+    """These are only appended to."""
+    return Path(path).absolute().parent in (Path("/dev"), Path("/dev/fd"))
+
+
+def refuse_model(path: StrPath, *, allow_binary: bool = False) -> None:
+    """Raise `ArgumentError` if an output must not go to `path`, for what the file now holds.
+
+    Many checkpoints have no signature, so only text is safe to replace. For a picture, which takes
+    the place of another, `allow_binary`.
+    """
+    if is_device(path) or not Path(path).is_file():
+        return
+    with Path(path).open("rb") as file:
+        try:
+            head = ByteSource(file, os.fspath(path)).head
+        except InputError:  # what a crash left of a compressed output
+            return
+    if _MODEL.search(head):
+        raise ArgumentError(f"{path} holds a model, which no output replaces; name another file")
+    if not allow_binary and "\0" in head.decode(json.detect_encoding(head), "replace"):
+        raise ArgumentError(f"{path} is not text, and may be a model; name another, or delete it")
