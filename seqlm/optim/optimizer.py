@@ -22,6 +22,7 @@ from seqlm.optim import keras, parallel, schedules, storage
 from seqlm.optim.clipping import Gradient
 from seqlm.optim.hyperparameters import Hyperparameter, Hyperparameters, Value
 from seqlm.optim.registry import CustomObjects, Registry
+from seqlm.optim.skipping import SkipReporter
 from seqlm.optim.slots import Slot, SlotStore
 from seqlm.optim.step import Step
 from seqlm.optim.targets import Frozen, Trainable, by_path, without_frozen
@@ -129,6 +130,7 @@ class Optimizer:
         self.data_parallel = check_flag("data_parallel", data_parallel)
         self.iterations = aesara.shared(np.array(0), "iterations")
         self.skipped_steps = aesara.shared(np.array(0), "skipped_steps")
+        self.skip_reporter = SkipReporter()
         self.gradient_norm: Tensor | None = None
         self.batch_cost: Tensor | None = None
         self._store = SlotStore()
