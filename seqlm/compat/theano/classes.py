@@ -173,7 +173,7 @@ def mend_classes() -> None:
     for name in _OF_A_SCAN.split():
         setattr(Scan, name, property(attrgetter(f"info.{name}")))
     # Theano gave the whole gradient to each of the largest elements, where seqlm shares it out.
-    at.math.MaxAndArgmax.grad = inspect.unwrap(at.math.MaxAndArgmax.grad)
+    at.math.MaxAndArgmax.shares_among_ties = False
     at.TensorType.value_zeros = lambda self, shape: np.zeros(shape, self.dtype)
     at.TensorType.Variable = at.TensorVariable
     at.TensorType.Constant = at.TensorConstant

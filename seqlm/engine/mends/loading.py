@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from seqlm.core.cache import is_noexec, is_writable, temporary_folder
-from seqlm.engine.mends.patching import on_load
+from seqlm.engine.mends.patching import Original, around, on_load
 from seqlm.engine.mends.postponed import Postponed
 
 # seqlm's own kernels make the first notice untrue, and seqlm words the second itself.
@@ -53,3 +53,13 @@ def _skip_blas_detection(cmodule: ModuleType) -> None:
 @on_load("aesara.tensor.io")
 def _start_mpi_on_first_use(io: Any) -> None:
     io.comm = Postponed("mpi4py.MPI:COMM_WORLD")
+
+
+@on_load("aesara.tensor.signal.pool")
+def _pool_again_for_the_gradient(pool: Any) -> None:
+    """A loop's stored maxima may differ in the last bit from the images that it computes again."""
+
+    @around(pool.Pool, "L_op")
+    def gradient(original: Original, op: Any, inputs: Any, _: Any, incoming: Any) -> Any:
+        images = import_module("aesara.gradient").disconnected_grad(inputs[0])
+        return original(op, inputs, [op(images, *inputs[1:])], incoming)

@@ -1,10 +1,16 @@
 """Let the state of a `scan` and its next value differ in the axes declared to have length 1.
 
-Aesara refuses such a loop. Here it runs, and the lengths are compared at each step.
+Aesara refuses such a loop. Here it runs, and the lengths are compared at each step. It also gets a
+linker that can run its step.
 """
 
 from typing import Any
 
+from aesara import config
+from aesara.compile.mode import Mode
+from aesara.link.basic import PerformLinker
+from aesara.link.c.basic import CLinker, OpWiseCLinker
+from aesara.link.vm import VMLinker
 from aesara.scan.op import Scan, ScanInfo
 from aesara.tensor import TensorType
 from aesara.tensor.shape import specify_shape, unbroadcast
@@ -23,6 +29,17 @@ def _declare_alike(
         outputs[index] = _declared_like(inputs[place], outputs[index])
         place += len(taps)
     init(op, inputs, outputs, info, *rest, **options)
+
+
+@around(Scan, "__init__")
+def _step_in_a_virtual_machine(init: Original, op: Scan, *arguments: Any, **options: Any) -> None:
+    """The loop counts on its step to apply updates, which these linkers leave to the caller."""
+    init(op, *arguments, **options)
+    mode = op.mode_instance
+    if type(mode.linker) in (PerformLinker, OpWiseCLinker, CLinker):
+        in_c = not isinstance(mode.linker, PerformLinker)
+        linker = VMLinker(op.allow_gc, use_cloop=False, c_thunks=in_c and bool(config.cxx))
+        op.mode_instance = Mode(linker, mode.provided_optimizer)
 
 
 def _declared_like(old: Any, new: Any) -> Any:

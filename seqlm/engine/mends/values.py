@@ -37,6 +37,20 @@ def _use_that_power(prepare: Original, op: Elemwise, *arguments: Any, **options:
         op.nfunc = _power_of_arrays
 
 
+@around(Elemwise, "perform")
+def _take_many_inputs(perform: Original, op: Elemwise, node: Apply, *storage: Any) -> None:
+    """A ufunc takes at most 32, and a fused Op may have more."""
+    if len(node.inputs) < 32:
+        perform(op, node, *storage)
+        return
+    inputs, cells = storage
+    arrays = np.broadcast_arrays(*inputs)
+    found = [op.scalar_op.impl(*numbers) for numbers in zip(*(a.flat for a in arrays), strict=True)]
+    columns = np.array(found, object).reshape(-1, len(cells)).T
+    for cell, column, output in zip(cells, columns, node.outputs, strict=True):
+        cell[0] = column.astype(output.dtype).reshape(arrays[0].shape)
+
+
 def _power_of_arrays(base: Any, exponent: Any, sig: str | None = None) -> Any:
     return power(np.asarray(base), np.asarray(exponent))
 

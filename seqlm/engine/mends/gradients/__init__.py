@@ -1,3 +1,9 @@
 """Gradients that Aesara gets wrong, or cannot build."""
 
-from seqlm.engine.mends.gradients import broadcasting, loops, operations  # noqa: F401
+from seqlm.engine.mends.gradients import (  # noqa: F401
+    broadcasting,
+    extremes,
+    logsumexp,
+    loops,
+    operations,
+)

@@ -3,11 +3,8 @@
 from typing import Any
 
 import aesara.scalar as aes
-import aesara.tensor as at
 from aesara import config
-from aesara.gradient import DisconnectedType
 from aesara.tensor import subtensor
-from aesara.tensor.math import MaxAndArgmax
 from aesara.tensor.type import discrete_dtypes
 
 from seqlm.engine.mends.patching import Original, around
@@ -33,16 +30,6 @@ def _zero_to_the_power_zero(gradient: Original, op: aes.Pow, inputs: Any, *rest:
     for_base, for_exponent = gradient(op, inputs, *rest)
     both_zero = aes.and_(*(aes.eq(x, 0) for x in inputs))
     return [aes.switch(both_zero, 0, for_base), for_exponent]
-
-
-@around(MaxAndArgmax, "grad")
-def _share_among_ties(gradient: Original, op: MaxAndArgmax, inputs: Any, incoming: Any) -> Any:
-    """Aesara gives each of the largest elements the whole gradient, so that it is multiplied."""
-    (x,), (for_largest, for_place) = inputs, incoming
-    if not isinstance(for_largest.type, DisconnectedType):
-        is_largest = at.eq(x, at.max(x, op.axis, keepdims=True))
-        for_largest = for_largest / is_largest.astype(for_largest.dtype).sum(op.axis)
-    return gradient(op, inputs, [for_largest, for_place])
 
 
 @around(subtensor, "_sum_grad_over_bcasted_dims")

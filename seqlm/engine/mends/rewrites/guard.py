@@ -4,6 +4,7 @@ The graph as written is always right, so declining a rewrite can cost only time 
 """
 
 from collections.abc import Callable, Mapping
+from types import UnionType
 from typing import Any
 
 from aesara import config
@@ -37,7 +38,7 @@ def switch_off(*rewriters: FromFunctionNodeRewriter) -> None:
     decline(*rewriters)(lambda node: True)
 
 
-def source(variable: Any, kind: type) -> Apply | None:
+def source(variable: Any, kind: type | UnionType) -> Apply | None:
     """The node that computes a variable, if its Op, or its scalar Op, is of this kind."""
     node = variable.owner
     return node if node and isinstance(getattr(node.op, "scalar_op", node.op), kind) else None
