@@ -106,4 +106,4 @@ def __dir__() -> list[str]:
 if not TYPE_CHECKING:  # or mypy would accept any name
     __getattr__ = _import
 
-startup.mend_aesara_on_import()
+startup.patch_aesara_on_import()

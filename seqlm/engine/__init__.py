@@ -1,1 +1,1 @@
-"""All that mends or extends Aesara. Internal, and importing it does not load Aesara."""
+"""All that patches or extends Aesara. Internal, and importing it does not load Aesara."""

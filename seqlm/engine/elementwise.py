@@ -15,7 +15,7 @@ import numpy as np
 from aesara.graph import Apply, Constant
 from aesara.graph.basic import io_toposort
 
-from seqlm.engine.mends.values import power
+from seqlm.engine.patches.values import power
 
 ArrayFunction = Callable[..., Any]
 

@@ -23,7 +23,7 @@ from aesara.tensor.elemwise import CAReduce
 from aesara.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape, Unbroadcast
 
 from seqlm.engine.direct import numpy_function
-from seqlm.engine.mends.threads import COMPILING
+from seqlm.engine.patches.threads import COMPILING
 from seqlm.engine.plans.fusion import grouped
 from seqlm.engine.plans.sizes import remembering, size_nodes
 from seqlm.engine.plans.thunks import Offer, Thunk, donors, offer_for, offering

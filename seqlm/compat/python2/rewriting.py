@@ -32,7 +32,7 @@ class Python2(InDoubt):
 
     def rewrite(self, tree: Tree, true_division: bool = False) -> Tree:
         if isinstance(tree, ast.Module):
-            scopes.mend(tree)
+            scopes.patch(tree)
         tree = super().rewrite(tree, true_division)
         for node in ast.walk(tree):  # lines have grown, so a traceback must not point into them
             if hasattr(node, "col_offset"):
@@ -40,11 +40,11 @@ class Python2(InDoubt):
         return tree
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.stmt:
-        scopes.mend(node)
+        scopes.patch(node)
         return super().visit_FunctionDef(node)
 
     def visit_ClassDef(self, node: ast.ClassDef) -> ast.stmt:
-        scopes.mend_class(node)
+        scopes.patch_class(node)
         self.generic_visit(node)
         for statement in node.body:
             match statement:

@@ -12,15 +12,15 @@ from seqlm.compat.libraries.rewriting import within_scope
 _OWN_SCOPES = ast.ClassDef, ast.DictComp, ast.GeneratorExp, ast.Lambda, ast.ListComp, ast.SetComp
 
 
-def mend(scope: ast.Module | ast.FunctionDef) -> None:
+def patch(scope: ast.Module | ast.FunctionDef) -> None:
     for statement in scope.body:
         _leak_loop_variables(statement)
     if isinstance(scope, ast.FunctionDef):
-        _mend_declarations(scope)
+        _patch_declarations(scope)
         _see_what_exec_sets(scope)
 
 
-def mend_class(definition: ast.ClassDef) -> None:
+def patch_class(definition: ast.ClassDef) -> None:
     """A list comprehension saw the variables of the class around it."""
     defined: set[str] = set()
     for statement in definition.body:
@@ -59,7 +59,7 @@ def variable(name: str, otherwise: Callable[[], Any]) -> Any:
     return own[name] if name in own else otherwise()
 
 
-def _mend_declarations(function: ast.FunctionDef) -> None:
+def _patch_declarations(function: ast.FunctionDef) -> None:
     """A function could say `global` after it had used the name, and could `import *`."""
     declared = []
     for node in list(within_scope(function)):

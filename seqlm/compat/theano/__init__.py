@@ -1,4 +1,4 @@
-"""Theano 1.0 on Aesara. `modules` says where each name is; the other files mend what changed."""
+"""Theano 1.0 on Aesara. `modules` says where each name is; the other files patch what changed."""
 
 import logging
 from collections.abc import Sequence
@@ -18,10 +18,10 @@ def _prepare() -> None:
     logging.getLogger("filelock").setLevel(logging.INFO)  # or a script's own debug log fills up
     settings.configure()
     compiling.choose_default_mode()
-    classes.mend_classes()
-    debugging.mend_debugging()
+    classes.patch_classes()
+    debugging.patch_debugging()
     shapes.forget_lengths()
-    convolution.mend_convolutions()
+    convolution.patch_convolutions()
 
 
 class _TheanoFinder(FacadeFinder):

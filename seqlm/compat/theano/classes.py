@@ -19,7 +19,7 @@ from aesara.link.c.op import COp
 from aesara.link.c.type import generic
 from aesara.scan.op import Scan
 
-from seqlm.engine.mends.patching import Original, around
+from seqlm.engine.patches.patching import Original, around
 
 __all__ = ["Op", "TensorType"]
 
@@ -157,7 +157,7 @@ def _copy_giving_a_list(copy: Original, *arguments: Any, **options: Any) -> Func
     return copied
 
 
-def mend_classes() -> None:
+def patch_classes() -> None:
     """Give Aesara's own classes what Theano's had."""
     Apply.__setstate__ = _set_node_state
     Variable.__setstate__ = _set_variable_state

@@ -22,7 +22,7 @@ _Convolution = _abstract.BaseAbstractConv
 _convolve_in_loops = _Convolution.conv
 
 
-def mend_convolutions() -> None:
+def patch_convolutions() -> None:
     _Convolution.conv = _convolve
     import_quietly("aesara.tensor.nnet.corr").CorrMM.make_node = _make_correlation_node
 

@@ -14,7 +14,7 @@ from aesara.graph.utils import ValidatingScratchpad
 from aesara.link import utils as links
 from aesara.scan.op import Scan
 
-from seqlm.engine.mends.patching import Original, around
+from seqlm.engine.patches.patching import Original, around
 
 __all__ = ["MonitorMode", "detect_nan"]
 
@@ -34,7 +34,7 @@ class MonitorMode(monitormode.MonitorMode):
             self.post_func(i, node, fn)
 
 
-def mend_debugging() -> None:
+def patch_debugging() -> None:
     around(links, "raise_with_op")(_word_a_mismatch_as_theano)
     around(ValidatingScratchpad, "__setattr__")(_check_only_used_test_values)
     around(graph_op, "compute_test_value")(_run_a_copy)

@@ -16,7 +16,7 @@ from aesara.tensor.elemwise import Elemwise
 from aesara.tensor.shape import SpecifyShape
 from aesara.tensor.var import _tensor_py_operators
 
-from seqlm.engine.mends.patching import Original, around
+from seqlm.engine.patches.patching import Original, around
 
 _is_promised = ContextVar("is_promised", default=False)
 

@@ -10,7 +10,7 @@ import numpy as np
 from aesara.sandbox import rng_mrg
 
 from seqlm.compat.theano import distributions, flags
-from seqlm.engine.mends.patching import Original, around
+from seqlm.engine.patches.patching import Original, around
 
 # The largest draw must stay below 1 after rounding.
 _SCALES = {"float32": 2.0**-31 - 2.0**-55, "float64": 2.0**-31}

@@ -14,7 +14,7 @@ from aesara.tensor.blas import BatchedDot
 from aesara.tensor.elemwise import CAReduce, Elemwise
 from aesara.tensor.extra_ops import CumOp, SearchsortedOp
 
-from seqlm.engine.mends.values import power
+from seqlm.engine.patches.values import power
 from seqlm.engine.streams import Draw
 from seqlm.engine.xla.tracing import lowers
 from seqlm.engine.xla.values import Axis, Value, broadcast, broadcast_to, conform, lengths, require

@@ -12,8 +12,8 @@ from aesara.tensor.math import Prod
 from aesara.tensor.rewriting import basic, elemwise, math
 from aesara.tensor.type import discrete_dtypes
 
-from seqlm.engine.mends.patching import Original, around
-from seqlm.engine.mends.rewrites.guard import decline, source, switch_off
+from seqlm.engine.patches.patching import Original, around
+from seqlm.engine.patches.rewrites.guard import decline, source, switch_off
 
 switch_off(
     basic.local_merge_switch_same_cond,  # it computes each branch in that branch's narrower dtype

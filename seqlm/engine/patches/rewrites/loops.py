@@ -6,8 +6,8 @@ import aesara.scalar as aes
 from aesara.graph import Apply, FunctionGraph
 from aesara.scan import rewriting
 
-from seqlm.engine.mends.patching import Original, around
-from seqlm.engine.mends.rewrites.guard import decline, source
+from seqlm.engine.patches.patching import Original, around
+from seqlm.engine.patches.rewrites.guard import decline, source
 
 
 @decline(rewriting.push_out_add_scan)

@@ -12,8 +12,8 @@ from aesara.tensor.special import Softmax
 from aesara.tensor.subtensor import AdvancedIncSubtensor
 from aesara.tensor.type import values_eq_approx_remove_nan
 
-from seqlm.engine.mends.patching import Original, around
-from seqlm.engine.mends.rewrites.guard import source
+from seqlm.engine.patches.patching import Original, around
+from seqlm.engine.patches.rewrites.guard import source
 
 
 @around(local_logsoftmax_grad, "fn")

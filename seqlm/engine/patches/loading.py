@@ -7,8 +7,8 @@ from types import ModuleType
 from typing import Any
 
 from seqlm.core.cache import is_noexec, is_writable, temporary_folder
-from seqlm.engine.mends.patching import Original, around, on_load
-from seqlm.engine.mends.postponed import Postponed
+from seqlm.engine.patches.patching import Original, around, on_load
+from seqlm.engine.patches.postponed import Postponed
 
 # seqlm's own kernels make the first notice untrue, and seqlm words the second itself.
 NEEDLESS_NOTICES = {

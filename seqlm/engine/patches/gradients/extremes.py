@@ -11,7 +11,7 @@ import aesara.tensor as at
 from aesara.gradient import DisconnectedType, disconnected_grad
 from aesara.tensor.math import MaxAndArgmax, makeKeepDims
 
-from seqlm.engine.mends.patching import Original, around
+from seqlm.engine.patches.patching import Original, around
 
 
 @around(aes.ScalarMaximum, "L_op")

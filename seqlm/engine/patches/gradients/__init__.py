@@ -1,6 +1,6 @@
 """Gradients that Aesara gets wrong, or cannot build."""
 
-from seqlm.engine.mends.gradients import (  # noqa: F401
+from seqlm.engine.patches.gradients import (  # noqa: F401
     broadcasting,
     extremes,
     logsumexp,

@@ -13,7 +13,7 @@ from aesara.tensor.blas import BatchedDot
 from aesara.tensor.elemwise import Elemwise
 from aesara.tensor.type_other import SliceConstant
 
-from seqlm.engine.mends.patching import Original, around
+from seqlm.engine.patches.patching import Original, around
 
 
 def power(base: Any, exponent: Any, xp: Any = np) -> Any:

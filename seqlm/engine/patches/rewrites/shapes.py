@@ -6,7 +6,7 @@ from aesara.graph import Apply, FunctionGraph
 from aesara.graph.basic import ancestors
 from aesara.tensor.rewriting.shape import local_shape_to_shape_i
 
-from seqlm.engine.mends.patching import Original, around
+from seqlm.engine.patches.patching import Original, around
 
 
 @around(local_shape_to_shape_i, "fn")

@@ -5,7 +5,7 @@ from aesara.tensor.basic import Alloc
 from aesara.tensor.elemwise import Elemwise
 from aesara.tensor.rewriting import subtensor, uncanonicalize
 
-from seqlm.engine.mends.rewrites.guard import decline, source, switch_off
+from seqlm.engine.patches.rewrites.guard import decline, source, switch_off
 
 switch_off(
     subtensor.local_adv_sub1_adv_inc_sub1,  # wrong if an index is repeated

@@ -15,7 +15,7 @@ from aesara.scan.op import Scan, ScanInfo
 from aesara.tensor import TensorType
 from aesara.tensor.shape import specify_shape, unbroadcast
 
-from seqlm.engine.mends.patching import Original, around
+from seqlm.engine.patches.patching import Original, around
 
 
 @around(Scan, "__init__")

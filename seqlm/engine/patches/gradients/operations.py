@@ -7,7 +7,7 @@ from aesara import config
 from aesara.tensor import subtensor
 from aesara.tensor.type import discrete_dtypes
 
-from seqlm.engine.mends.patching import Original, around
+from seqlm.engine.patches.patching import Original, around
 
 
 @around(aes.Switch, "L_op")

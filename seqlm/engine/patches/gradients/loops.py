@@ -6,7 +6,7 @@ from typing import Any
 import aesara.tensor as at
 from aesara.scan.op import Scan
 
-from seqlm.engine.mends.patching import Original, around
+from seqlm.engine.patches.patching import Original, around
 
 
 @around(Scan, "L_op")

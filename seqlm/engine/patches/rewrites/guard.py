@@ -14,7 +14,7 @@ from aesara.tensor.elemwise import Elemwise
 from aesara.tensor.shape import Shape
 from aesara.tensor.type import TensorType
 
-from seqlm.engine.mends.patching import Original, around
+from seqlm.engine.patches.patching import Original, around
 
 Condition = Callable[[Apply], Any]
 

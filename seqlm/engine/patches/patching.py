@@ -1,4 +1,4 @@
-"""The two ways in which a mend takes hold."""
+"""The two ways in which a patch takes hold."""
 
 import sys
 from collections import defaultdict
@@ -8,17 +8,17 @@ from types import ModuleType
 from typing import Any, TypeAlias
 
 Original: TypeAlias = Callable[..., Any]
-ModuleMend: TypeAlias = Callable[[Any], None]
+ModulePatch: TypeAlias = Callable[[Any], None]
 
-MODULE_MENDS: dict[str, list[ModuleMend]] = defaultdict(list)
+MODULE_PATCHES: dict[str, list[ModulePatch]] = defaultdict(list)
 
 
-def on_load(name: str) -> Callable[[ModuleMend], ModuleMend]:
+def on_load(name: str) -> Callable[[ModulePatch], ModulePatch]:
     """Have the function called with the module `name`, as soon as that has run."""
 
-    def register(mend: ModuleMend) -> ModuleMend:
-        MODULE_MENDS[name].append(mend)
-        return mend
+    def register(patch: ModulePatch) -> ModulePatch:
+        MODULE_PATCHES[name].append(patch)
+        return patch
 
     return register
 
@@ -26,16 +26,16 @@ def on_load(name: str) -> Callable[[ModuleMend], ModuleMend]:
 def around(owner: Any, name: str) -> Callable[[Original], Original]:
     """Put the function in the place of `owner.name`. It gets the original as its first argument."""
 
-    def replace(mend: Original) -> Original:
+    def replace(patch: Original) -> Original:
         original = getattr(owner, name)
 
         @wraps(original)
-        def mended(*arguments: Any, **options: Any) -> Any:
-            return mend(original, *arguments, **options)
+        def patched(*arguments: Any, **options: Any) -> Any:
+            return patch(original, *arguments, **options)
 
         for holder in _importers(name, original) if isinstance(owner, ModuleType) else [owner]:
-            setattr(holder, name, mended)
-        return mend
+            setattr(holder, name, patched)
+        return patch
 
     return replace
 

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 from aesara.compile.function import types
 from aesara.compile.function.types import Function
 
-from seqlm.engine.mends.patching import Original, around
+from seqlm.engine.patches.patching import Original, around
 
 COMPILING = RLock()
 """Held while a graph is rewritten or linked, which changes Aesara's settings for everyone."""
@@ -43,7 +43,7 @@ def _call_alone(original: Original, function: Function, /, *inputs: Any, **named
 def _share_lock_with_cells(
     original: Original, function: Function, share_memory: bool = False, *rest: Any, **options: Any
 ) -> Function:
-    twin = original(function, share_memory, *rest, **options)
+    copied = original(function, share_memory, *rest, **options)
     if share_memory:
-        _calling[twin] = _lock_of(function)
-    return twin
+        _calling[copied] = _lock_of(function)
+    return copied

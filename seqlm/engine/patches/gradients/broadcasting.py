@@ -18,7 +18,7 @@ from aesara.tensor.shape import SpecifyShape, Unbroadcast
 from aesara.tensor.special import SoftmaxGrad
 from aesara.tensor.subtensor import Subtensor
 
-from seqlm.engine.mends.patching import Original, around
+from seqlm.engine.patches.patching import Original, around
 
 _MESSAGE = (
     "an axis of length 1 was broadcast without being declared so, and the gradient for {} has the "

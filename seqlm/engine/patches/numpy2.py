@@ -9,7 +9,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-from seqlm.engine.mends.patching import ModuleMend, Original, around, on_load
+from seqlm.engine.patches.patching import ModulePatch, Original, around, on_load
 
 # The modules that use a name which NumPy 2 has removed or moved.
 USE_OLD_NAMES = re.compile(
@@ -45,8 +45,8 @@ def _is_numpy_2() -> bool:
     return not import_module("numpy").__version__.startswith("1.")
 
 
-def _on_load_with_numpy_2(name: str) -> Callable[[ModuleMend], ModuleMend]:
-    return lambda mend: on_load(name)(lambda module: mend(module) if _is_numpy_2() else None)
+def _on_load_with_numpy_2(name: str) -> Callable[[ModulePatch], ModulePatch]:
+    return lambda patch: on_load(name)(lambda module: patch(module) if _is_numpy_2() else None)
 
 
 def give_old_names(module: ModuleType) -> None:
@@ -94,12 +94,12 @@ def _numpy_with_old_names() -> ModuleType:
 def _update_c_code(cmodule: Any) -> None:
     compile_str = cmodule.GCC_compiler.compile_str
 
-    def mended(module_name: str, src_code: str, *arguments: Any, **options: Any) -> Any:
+    def patched(module_name: str, src_code: str, *arguments: Any, **options: Any) -> Any:
         for old, new in _C_CHANGES.items():
             src_code = re.sub(old, new, src_code)
         return compile_str(module_name, _C_PRELUDE + src_code, *arguments, **options)
 
-    cmodule.GCC_compiler.compile_str = staticmethod(mended)
+    cmodule.GCC_compiler.compile_str = staticmethod(patched)
 
 
 class _Double(float):

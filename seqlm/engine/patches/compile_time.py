@@ -15,8 +15,8 @@ from aesara.tensor import basic
 from aesara.tensor.elemwise import Elemwise
 from aesara.tensor.rewriting.basic import constant_folding
 
-from seqlm.engine.mends.patching import Original, around
-from seqlm.engine.mends.threads import COMPILING
+from seqlm.engine.patches.patching import Original, around
+from seqlm.engine.patches.threads import COMPILING
 
 _MOST_ELEMENTS_IN_PYTHON = 100_000  # Aesara may visit them one at a time
 _LARGEST_GRAPH_TO_REWRITE = 30  # variables

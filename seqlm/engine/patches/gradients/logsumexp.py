@@ -14,8 +14,8 @@ from aesara.graph import Variable
 from aesara.tensor.elemwise import DimShuffle, Elemwise
 from aesara.tensor.math import Sum
 
-from seqlm.engine.mends.patching import Original, around
-from seqlm.engine.mends.rewrites.guard import source
+from seqlm.engine.patches.patching import Original, around
+from seqlm.engine.patches.rewrites.guard import source
 
 
 @around(Elemwise, "L_op")
