@@ -21,7 +21,7 @@ _UNICODE_LITERALS = re.compile(r"^from\s+__future__\s+import\s[\w\s,(\\]*\bunico
 
 
 def parse_as_python2(text: str, path: str) -> ast.Module:
-    """The tree of the Python 3 that has the same statements. Their meaning is not yet translated."""
+    """The tree of the Python 3 that has the same statements. Its meaning is still Python 3's."""
     has_function = _PRINT_FUNCTION.search(text)
     grammar = pygram.python_grammar_no_print_statement if has_function else pygram.python_grammar
     try:
