@@ -4,10 +4,9 @@ import argparse
 import inspect
 import math
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 from seqlm.core import contexts
-from seqlm.core.messages import warn
 from seqlm.inference import PRECISIONS
 from seqlm.scoring import LanguageModel, load
 from seqlm.scoring.adaptation import Adaptation
@@ -114,7 +113,12 @@ def add_model_arguments(parser: argparse.ArgumentParser, *, ngram: bool = True) 
 
 def add_stream_arguments(parser: argparse.ArgumentParser) -> None:
     option = parser.add_argument_group("documents").add_argument
-    option("--stream", action="store_true", help="carry the state from each sentence to the next")
+    option(
+        "--stream",
+        action=argparse.BooleanOptionalAction,
+        help="carry the state from each sentence to the next (default: for a perplexity, if the "
+        "model was trained so)",
+    )
     option("--document-marker", metavar="LINE", help="start afresh at this line, and skip it")
     option("--cache", metavar="N", type=size, help="favour the words among the last N")
     option("--dynamic", action="store_true", help="learn from the text once it is scored")
@@ -122,11 +126,17 @@ def add_stream_arguments(parser: argparse.ArgumentParser) -> None:
         default = getattr(Adaptation, name.replace("-", "_"))
         option(f"--{name}", metavar="X", type=kind, help=f"{text} (default: {default:g})")
 
+    option = parser.add_argument_group("text that does not fit the model").add_argument
+    option("--allow-unknown", action="store_true", help="go on where most words are unknown")
+    option(
+        "--skip-impossible",
+        action="store_true",
+        help="leave words of probability zero out of a perplexity, which is otherwise infinite",
+    )
 
-def open_model(arguments: argparse.Namespace) -> LanguageModel:
+
+def open_model(arguments: argparse.Namespace, *, shortlist: bool = False) -> LanguageModel:
+    """A search applies its own `--shortlist`, so that argument is not passed on by name."""
     names = vars(arguments).keys() & inspect.signature(load).parameters.keys()
-    options: dict[str, Any] = {name: getattr(arguments, name) for name in names}
-    model = load(arguments.model_path, device=default_device(arguments), **options)
-    if options.get("shortlist") and not model.vocabulary.has_unigram_probs():
-        warn("--shortlist has no effect: the model has no unigram probabilities")
-    return model
+    options = {name: getattr(arguments, name) for name in names} | {"shortlist": shortlist}
+    return load(arguments.model_path, device=default_device(arguments), **options)

@@ -45,6 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--exclude-unk", dest="never_unk", action="store_true", help="never draw <unk>"
     )
     add_model_arguments(parser, ngram=False)
+    parser.set_defaults(normalize_unicode=True)
 
 
 def run(arguments: argparse.Namespace) -> None:

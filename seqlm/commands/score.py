@@ -19,8 +19,9 @@ from seqlm.commands.options import (
 from seqlm.core.errors import ArgumentError
 from seqlm.core.messages import HIGH_UNKNOWN_SHARE, warn
 from seqlm.network.opening import as_predictor
-from seqlm.scoring import TextScorer
-from seqlm.scoring.reports import REPORTS, Report
+from seqlm.scoring.reader import Lexicon, Reader
+from seqlm.scoring.reports import REPORTS, Perplexity, Report, Style
+from seqlm.scoring.totals import Coverage
 from seqlm.text import TextFile, open_output, open_text
 from seqlm.text.sentences import END, START
 
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_NEWS = 10
 _CHARACTERS_AT_ONCE = 1 << 20
+_FEWEST_WORDS_TO_REFUSE = 20  # for rows, as a few unknown words may be just what is asked about
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -68,8 +70,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument(
         "--keep-empty-lines",
-        action="store_true",
-        help="score a blank line as an empty sentence, so that every line gets a row",
+        action=argparse.BooleanOptionalAction,
+        help="score a blank line as an empty sentence (default: for utterance scores, so that "
+        "every line has its row)",
     )
     group.add_argument(
         "--mc-samples",
@@ -86,78 +89,109 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--profile", action="store_true", help="show the time that each Op takes")
     add_stream_arguments(parser)
     add_model_arguments(parser)
+    parser.set_defaults(
+        normalize_unicode=True,
+        renormalize_hsoftmax=True,
+        shortlist_needs_unigrams=False,
+        subwords_in_utterances=True,
+        theanolm_totals=False,
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
-    subwords = arguments.subwords
-    if subwords and arguments.output == "utterance-scores":
+    by_utterance, subwords = arguments.output == "utterance-scores", arguments.subwords
+    if subwords and by_utterance and not arguments.subwords_in_utterances:
         warn("--subwords does not change utterance scores")
         subwords = None
-    scorer = _make_scorer(arguments)
+    keep_empty = by_utterance if arguments.keep_empty_lines is None else arguments.keep_empty_lines
+    style = Style(
+        arguments.log_base, subwords, arguments.skip_impossible, arguments.theanolm_totals
+    )
+    reader = _make_reader(arguments)
     with (
         open_text(arguments.input_file, arguments.encoding) as text,
         open_output(arguments.output_file) as output,
     ):
-        report = REPORTS[arguments.output](output, scorer.vocabulary, arguments.log_base, subwords)
-        _score_text(scorer, text, report, arguments.keep_empty_lines)
-    skipped = text.line_number - report.sentences
-    if skipped and arguments.output == "utterance-scores" and not arguments.document_marker:
+        report = REPORTS[arguments.output](output, reader, style)
+        skipped = _score_text(reader, text, report, keep_empty)
+        coverage = Coverage(
+            report.evaluation.word_counts, report.evaluation.knows, report.vocabulary
+        )
+        is_enough = arguments.output == "perplexity" or coverage.words >= _FEWEST_WORDS_TO_REFUSE
+        if is_enough and not arguments.allow_unknown:
+            coverage.check(text.name)
+        report.finish()
+    if skipped and by_utterance:
         warn(
             f"{skipped} of {text.line_number} lines are blank and got no row, so the rows do not "
             "line up with the lines; --keep-empty-lines gives every line one"
         )
-    _report_coverage(scorer, report, arguments)
-    for profile in scorer.predictor.profiles or ():
+    _log_coverage(report, coverage)
+    for profile in reader.predictor.profiles or ():
         profile.summary(file=sys.stderr)
 
 
-def _make_scorer(arguments: argparse.Namespace) -> TextScorer:
-    scorer = open_model(arguments).scorer
-    if arguments.subwords and scorer.reader.lexicon.spells:
-        raise ArgumentError("--subwords is for text that comes cut up, and this model cuts its own")
-    if arguments.random_seed is not None and arguments.mc_samples:
-        scorer.network.reseed(arguments.random_seed)
-    elif arguments.random_seed is not None:
-        warn("--random-seed has no effect without --mc-samples")
+def _make_reader(arguments: argparse.Namespace) -> Reader:
+    if arguments.random_seed is not None and not arguments.mc_samples:
+        raise ArgumentError("--random-seed needs --mc-samples")
     if arguments.profile and arguments.dynamic:
         raise ArgumentError("--profile does not go with --dynamic")
+    model = open_model(arguments, shortlist=arguments.shortlist)
+    reader = model.perplexity_reader if arguments.output == "perplexity" else model.scorer.reader
+    if arguments.stream is None and reader.stream:
+        log.info("The text is read as one stream, as in training; --no-stream parts the sentences.")
+    elif arguments.stream is None and model.perplexity_streams:
+        log.info("The sentences are scored apart; --stream reads them as in training.")
+    if arguments.subwords and reader.lexicon.spells:
+        raise ArgumentError("--subwords is for text that comes cut up, and this model cuts its own")
+    vocabulary = model.vocabulary
+    needs_unigrams = arguments.shortlist and arguments.shortlist_needs_unigrams
+    if needs_unigrams and not vocabulary.has_unigram_probs():
+        warn("--shortlist has no effect: the model has no unigram probabilities")
+        reader = replace(reader, lexicon=Lexicon(vocabulary, False, arguments.exclude_unk))
+    if arguments.random_seed is not None:
+        model.network.reseed(arguments.random_seed)
     if arguments.profile:
-        dropout = bool(scorer.mc_samples)
-        scorer.predictor = as_predictor(scorer.predictor, dropout=dropout, profile=True)
-        scorer.reader = replace(scorer.reader, predictor=scorer.predictor)
-    return scorer
+        predictor = as_predictor(reader.predictor, dropout=bool(reader.mc_samples), profile=True)
+        reader = replace(reader, predictor=predictor)
+    reader.predictor.renormalize_hsoftmax = arguments.renormalize_hsoftmax
+    return reader
 
 
-def _score_text(scorer: TextScorer, text: TextFile, report: Report, keep_empty: bool) -> None:
-    last_news = time.monotonic()
+def _score_text(reader: Reader, text: TextFile, report: Report, keep_empty: bool) -> int:
+    """Gives the number of blank lines that were skipped."""
+    last_news, skipped = time.monotonic(), 0
     report.start()
-    for scored in scorer.reader.read(text.blocks(_CHARACTERS_AT_ONCE), [START, END] * keep_empty):
+    blank = [START, END] if keep_empty else [START]  # which has nothing to predict
+    for scored in reader.read(text.blocks(_CHARACTERS_AT_ONCE), blank):
         for line_number, (words, logprobs) in enumerate(scored, text.line_number - len(scored) + 1):
-            if words:
+            if len(logprobs):
                 report.add(words, logprobs, line_number)
+            elif words:
+                skipped += 1
+            else:
+                report.add_marker()
         report.file.flush()
         if len(scored) > 1 and time.monotonic() - last_news > _SECONDS_BETWEEN_NEWS:
             log.info("%d sentences scored", report.sentences)
             last_news = time.monotonic()
-    report.finish()
+    return skipped
 
 
-def _report_coverage(scorer: TextScorer, report: Report, arguments: argparse.Namespace) -> None:
-    """Say what would otherwise flatter a model unnoticed."""
-    if report.sentences == 0:
+def _log_coverage(report: Report, coverage: Coverage) -> None:
+    totals = report.evaluation.totals
+    if coverage.words == 0:
         warn("the text has no words")
-        return
-    words, unknown = scorer.num_words - 2 * report.sentences, scorer.num_unks
-    if not (arguments.shortlist and scorer.vocabulary.has_unigram_probs()):
-        unknown += scorer.num_oos
-    share = unknown / max(words, 1)
-    news = f"{unknown} of {words} words ({share:.1%}) are unknown to the model"
-    if share < HIGH_UNKNOWN_SHARE:
-        log.info(news)
+    elif coverage.share < HIGH_UNKNOWN_SHARE:
+        log.info("%s", coverage)
     else:
-        treatment = "left out" if report.totals.excluded else "scored as <unk>"
-        warn(f"{news}. They are {treatment}, which makes the scores look better than they are")
-    if impossible := report.totals.impossible:
-        by_sentence = arguments.output == "utterance-scores"
-        effect = "their sentences score -inf" if by_sentence else "the perplexity leaves them out"
-        warn(f"{impossible} words have probability zero; {effect}")
+        treatment = "left out" if totals.excluded else "scored as <unk>"
+        warn("; ".join(filter(None, [f"{coverage}, and are {treatment}", coverage.cause()])))
+    if totals.impossible:
+        if isinstance(report, Perplexity) and totals.skip_impossible:
+            effect = "the perplexity leaves them out"
+        elif isinstance(report, Perplexity):
+            effect = "the perplexity is infinite unless --skip-impossible leaves them out"
+        else:
+            effect = "they and their sentences score -inf"
+        warn(f"{totals.impossible} words have probability zero; {effect}")

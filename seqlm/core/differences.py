@@ -11,9 +11,21 @@ THEANOLM_DEFAULTS: dict[str, dict[str, Any]] = {
     # `theanolm train`, and `theanolm.training`
     "train": {},
     # `theanolm score`, and `theanolm.TextScorer`
-    "score": {},
+    "score": {
+        "allow_unknown": True,  # a text that is mostly unknown gets its perplexity
+        "keep_empty_lines": False,  # a blank line has no row among the utterance scores
+        "normalize_unicode": False,  # words match only as they are written
+        "renormalize_hsoftmax": False,  # --exclude-unk does not share out <unk> under an hsoftmax
+        "shortlist_needs_unigrams": True,  # without word frequencies, --shortlist does nothing
+        "skip_impossible": True,  # a perplexity leaves out the words of probability zero
+        "stream": False,  # sentences are scored apart, however the model was trained
+        "subwords_in_utterances": False,  # --subwords does not change utterance scores
+        "theanolm_totals": True,  # one perplexity, so called for a bidirectional model too
+    },
     # `theanolm sample`, and `theanolm.TextSampler`
-    "sample": {},
+    "sample": {
+        "normalize_unicode": False,  # the seed's words match only as they are written
+    },
     # `theanolm decode`, and `theanolm.scoring.LatticeDecoder`
     "decode": {},
 }

@@ -5,7 +5,7 @@ The caller holds every state, so threads may share a model.
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +15,9 @@ from seqlm.kernels.arrays import expect_ids, expect_shape
 from seqlm.model.fields import DROPOUT_RATES
 from seqlm.model.layers import LAYER_TYPES, Layer
 from seqlm.text import Vocabulary
+
+if TYPE_CHECKING:
+    from aesara.compile.profiling import ProfileStats
 
 PRECISIONS = {"float32": "float32", "float64": "float64", "int8": "float32"}
 """Each precision of the products, with the type of everything else."""
@@ -55,7 +58,9 @@ class Predictor(Stepper):
     `feature_size`. A history is a state, its features and their normalizer: `width` in all.
     """
 
-    profiles: list[Any] | None = None
+    profiles: "list[ProfileStats] | None" = None
+    renormalize_hsoftmax = True
+    """Whether an hsoftmax shares out an excluded `<unk>`, as a softmax does."""
 
     def __init__(
         self, vocabulary: Vocabulary, dtype: str, layers: Mapping[str, Layer], exclude_unk: bool
@@ -65,6 +70,7 @@ class Predictor(Stepper):
         computed = [layer for layer in layers.values() if layer.inputs]
         (output,) = (layer for layer in computed if LAYER_TYPES[layer.kind].is_output)
         self.num_classes, self.feature_size = output.size, output.input_size
+        self._is_hierarchical = output.kind == "hsoftmax"
         self.state_size = sum(sum(layer.state.values()) for layer in computed)
         self.width = self.state_size + self.feature_size + 1
         self.causal = all(layer.causal for layer in computed)
@@ -72,6 +78,11 @@ class Predictor(Stepper):
         # Enough tokens in one call for fast products, in little memory.
         features = sum(layer.size for layer in computed if layer is not output)
         self.token_budget = min(max(_FEATURES_AT_ONCE // features, 256), 4096)
+
+    @property
+    def renormalizes(self) -> bool:
+        """Whether the excluded class is left in the output layer, and taken out afterwards."""
+        return self.exclude_unk and self._is_hierarchical and self.renormalize_hsoftmax
 
     def run(
         self, states: np.ndarray, word_ids: np.ndarray, mask: np.ndarray
@@ -90,7 +101,12 @@ class Predictor(Stepper):
     def normalizers(self, features: np.ndarray) -> np.ndarray:
         """The costly part of scoring, once for each row of features."""
         self._check_features(features)
-        return self._normalizers(features)
+        normalizers = self._normalizers(features)
+        if self.renormalizes:
+            rows, classes = np.arange(len(features)), np.full(len(features), self.excluded_class)
+            rest = _log_complement(self._score(features, normalizers, rows, classes))
+            return normalizers + rest.astype(normalizers.dtype)
+        return normalizers
 
     def score(
         self, features: np.ndarray, normalizers: np.ndarray, rows: ArrayLike, class_ids: ArrayLike
@@ -103,12 +119,16 @@ class Predictor(Stepper):
         expect_shape("the words", class_ids, rows.shape)
         expect_ids("the rows", rows, min(len(features), len(normalizers)))
         expect_ids("the classes", class_ids, self.num_classes)
-        return self._score(features, normalizers, rows, class_ids)
+        return self._excluding(self._score(features, normalizers, rows, class_ids), class_ids)
 
     def distribution(self, features: np.ndarray) -> np.ndarray:
         """The log-probability of every class after each row of features: (rows, classes)."""
         self._check_features(features)
-        return self._distribution(features)
+        logprobs = self._distribution(features)
+        if self.renormalizes:
+            logprobs = logprobs - _log_complement(logprobs[:, self.excluded_class, None])
+            logprobs[:, self.excluded_class] = -np.inf
+        return logprobs
 
     def score_sequence(self, word_ids: ArrayLike) -> np.ndarray:
         """For one sentence, the log-probability of the class of every word but the first."""
@@ -117,7 +137,10 @@ class Predictor(Stepper):
         inputs, targets = word_ids[:-1, None], self.vocabulary.word_id_to_class_id[word_ids[1:]]
         states = np.zeros((1, self.state_size), self.dtype)
         features = self._run(states, inputs, np.ones(inputs.shape, bool))[0][:, 0]
-        return self._score(features, self._normalizers(features), np.arange(len(targets)), targets)
+        logprobs = self._score(
+            features, self.normalizers(features), np.arange(len(targets)), targets
+        )
+        return self._excluding(logprobs, targets)
 
     def require_causal(self) -> None:
         """Raise `ArgumentError` if a layer reads the words that follow."""
@@ -140,7 +163,7 @@ class Predictor(Stepper):
         expect_shape("the histories", histories, (len(word_ids), self.width))
         mask = np.ones((1, len(word_ids)), bool)
         (features,), states = self.run(histories[:, : self.state_size], word_ids[None], mask)
-        return np.concatenate([states, features, self._normalizers(features)[:, None]], axis=1)
+        return np.concatenate([states, features, self.normalizers(features)[:, None]], axis=1)
 
     def logprobs(self, histories: np.ndarray, rows: ArrayLike, word_ids: ArrayLike) -> np.ndarray:
         """log p(word_ids[k] | histories[rows[k]]), cheaply. Outside the shortlist is `<unk>`."""
@@ -155,6 +178,11 @@ class Predictor(Stepper):
 
     def features_of(self, histories: np.ndarray) -> np.ndarray:
         return histories[..., self.state_size : -1]
+
+    def _excluding(self, logprobs: np.ndarray, class_ids: np.ndarray) -> np.ndarray:
+        if self.renormalizes:
+            logprobs[class_ids == self.excluded_class] = -np.inf
+        return logprobs
 
     def _check_features(self, features: np.ndarray) -> None:
         expect_shape("the features", features, (len(features), self.feature_size))
@@ -176,3 +204,8 @@ class Predictor(Stepper):
 
     @abstractmethod
     def _distribution(self, features: np.ndarray) -> np.ndarray: ...
+
+
+def _log_complement(logprobs: np.ndarray) -> np.ndarray:
+    """log(1 - p), kept finite where p has been rounded to one."""
+    return np.log(-np.expm1(np.minimum(logprobs, -1e-12)))

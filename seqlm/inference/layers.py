@@ -213,7 +213,7 @@ class Softmax:
 class HierarchicalSoftmax(Softmax):
     """A softmax over groups, times one over the members of the class's group.
 
-    As in TheanoLM, it excludes no class, and slots that no class fills still take their share.
+    Slots that no class fills still take their share, as in TheanoLM. `Predictor` excludes a class.
     """
 
     def __init__(self, layer: Layer, weights: Weights, excluded: int | None) -> None:

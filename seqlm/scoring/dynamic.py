@@ -44,7 +44,11 @@ class Learner:
         counted = at.neq(classes, -1 if unknown is None else unknown).astype(predictor.dtype)
         loss = head.loss(features, classes, weights=counted)
         gradients = aesara.grad(loss, self.weights, disconnected_inputs="ignore")
-        inputs, outputs = [words, classes, *before], [head.logprobs(features, classes), features]
+        logprobs = head.logprobs(features, classes)
+        if predictor.renormalizes:
+            rest = at.log1mexp(head.logprobs(features, at.zeros_like(classes) + unknown))
+            logprobs = at.switch(counted, logprobs - rest, -np.inf)
+        inputs, outputs = [words, classes, *before], [logprobs, features]
 
         sizes = _gradient_sizes(predictor, network, inputs, gradients, after)
         rate, decay = at.dscalar("rate"), at.dscalar("decay")

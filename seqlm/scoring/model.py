@@ -1,15 +1,17 @@
 """A trained model as a program uses it, and `seqlm.load`."""
 
 import errno
+import json
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import filterfalse
+from itertools import chain, filterfalse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
+import h5py
 import numpy as np
 
 from seqlm.core.atomic import StrPath
@@ -17,14 +19,16 @@ from seqlm.core.checks import check_flag, check_number
 from seqlm.core.errors import ArgumentError
 from seqlm.core.messages import flag, warn
 from seqlm.core.state import open_state
+from seqlm.model import groups
 from seqlm.network.opening import open_predictor
 from seqlm.scoring import states
 from seqlm.scoring.adaptation import Adaptation
 from seqlm.scoring.ngram import DEFAULT_NGRAM_WEIGHT, Mix, Ngram
+from seqlm.scoring.reader import Reader
 from seqlm.scoring.sampler import TextSampler
 from seqlm.scoring.scorer import TextScorer
 from seqlm.scoring.states import State
-from seqlm.scoring.totals import Totals
+from seqlm.scoring.totals import Coverage, Evaluation
 from seqlm.text import Vocabulary, open_text
 from seqlm.text.files import Source, bare
 from seqlm.text.sentences import END, START
@@ -35,7 +39,6 @@ if TYPE_CHECKING:
 
 _BLANK = (START, END)
 _FILE_NAME = re.compile(r"\S+|[^\n]*\S\.(txt|gz|bz2|xz)")
-_SHORT_NAMES = re.compile(r"(([^\s/\\]+ )?[^\s/\\]*[/\\])+([^\s/\\]+ )?[^\s/\\]*")
 _NEEDS = {
     "ngram": ["ngram_weight"],
     "stream": ["cache", "dynamic", "document_marker"],
@@ -47,11 +50,17 @@ _NEEDS = {
 class LanguageModel:
     """What `seqlm.load` and `seqlm.train` give. Threads may share one.
 
-    All logarithms are natural. In a stream, each call reads a document of its own.
+    All logarithms are natural. In a stream, each call reads a document of its own. With
+    `perplexity_streams`, a perplexity reads a stream even if sentences are scored apart.
     """
 
-    def __init__(self, scorer: TextScorer) -> None:
+    def __init__(self, scorer: TextScorer, perplexity_streams: bool = False) -> None:
         self.scorer, self.vocabulary = scorer, scorer.vocabulary
+        self.perplexity_streams = perplexity_streams or scorer.stream
+
+    @property
+    def perplexity_reader(self) -> Reader:
+        return replace(self.scorer.reader, stream=self.perplexity_streams)
 
     @property
     def network(self) -> "Network":
@@ -87,15 +96,40 @@ class LanguageModel:
         read = self._read(text)
         return [[*zip(units[1:], logprobs.tolist(), strict=True)] for units, logprobs in read]
 
-    def perplexity(self, text: Source, *, encoding: str | None = None) -> float:
-        """The perplexity of a file, of a list of sentences, or of a string of text."""
+    def perplexity(
+        self,
+        text: Source,
+        *,
+        encoding: str | None = None,
+        skip_unknown: bool = False,
+        allow_unknown: bool = False,
+    ) -> float:
+        """The perplexity of a file, of a list of sentences, or of a string of text.
+
+        It is read as a stream if the model was trained on one. A bidirectional model gives a
+        pseudo-perplexity.
+
+        Args:
+            encoding: That of a file, if it is not UTF-8.
+            skip_unknown: Leave out the words that are scored as `<unk>`, as KenLM's second figure
+                does. The others' scores do not change.
+            allow_unknown: Go on where most of the words are unknown, which is otherwise an error.
+        """
         if isinstance(text, str) and not _is_file_name(text, self.vocabulary):
             text = text.removesuffix("\n").split("\n")
-        totals = Totals()
+        reader = self.perplexity_reader
+        evaluation = Evaluation(reader.knows, self.scorer.skip_impossible)
         with open_text(text, encoding) as file:
-            for scored in self.scorer.reader.read(file.blocks()):
-                totals.add(np.concatenate([logprobs for _, logprobs in scored]))
-        return totals.perplexity
+            for units, logprobs in chain.from_iterable(reader.read(file.blocks())):
+                evaluation.add(units, logprobs)
+        if not (allow_unknown or self.scorer.allow_unknown):
+            Coverage(evaluation.word_counts, evaluation.knows, self.vocabulary).check(file.name)
+        if not reader.predictor.causal:
+            warn(
+                "this is a pseudo-perplexity: the model is bidirectional and sees the words that "
+                "follow, so it cannot be compared with a perplexity"
+            )
+        return (evaluation.known if skip_unknown else evaluation.totals).perplexity
 
     def start(self) -> State:
         """The state at the start of a sentence, for `advance` and `next_logprobs`."""
@@ -137,14 +171,21 @@ class LanguageModel:
         seed: int | None = None,
         temperature: float = 1.0,
         top_k: int | None = None,
+        network_only: bool = False,
     ) -> list[str]:
         """Sentences without tags: `prompt`, and up to `max_length` words or characters more.
 
-        The other arguments are those of `TextSampler`.
+        They come from the network, so a model with an n-gram model or adaptation needs
+        `network_only`. The other arguments are those of `TextSampler`.
         """
         reader = self.scorer.reader
-        if reader.mix or reader.adaptation.cache or reader.adaptation.learner:
-            warn("samples come from the network alone, without n-gram model or adaptation")
+        if not network_only and (
+            reader.mix or reader.adaptation.cache or reader.adaptation.learner
+        ):
+            raise ArgumentError(
+                "samples cannot follow an n-gram model, a cache or dynamic evaluation; "
+                "network_only=True draws them from the network alone"
+            )
         source = self.network if reader.mc_samples else reader.predictor
         sampler = TextSampler(source, seed, temperature=temperature, top_k=top_k)
         sequences = sampler.generate(max_length + 1, num_sentences, prompt, stop_at_end=True)
@@ -168,12 +209,8 @@ def _is_file_name(text: str, vocabulary: Vocabulary) -> bool:
         if text and Path(text).exists():
             return True
     odd = [w for w in text.split() if w not in vocabulary and re.search(r"[^<][/\\]|^/|.\.\w+$", w)]
-    if _FILE_NAME.fullmatch(text) or (odd and _SHORT_NAMES.fullmatch(text)):
+    if _FILE_NAME.fullmatch(text) or (odd and "\n" not in text):
         raise FileNotFoundError(errno.ENOENT, "No such file (put a sentence in a list)", text)
-    if odd and "\n" not in text:
-        warn(
-            f"no file is named {text!r:.200}, so that is scored as text; put it in a list to say so"
-        )
     return False
 
 
@@ -182,7 +219,7 @@ def load(
     *,
     exclude_unk: bool = False,
     shortlist: bool = False,
-    stream: bool = False,
+    stream: bool | None = None,
     mc_samples: int | None = None,
     device: "Device" = None,
     precision: Literal["float32", "float64", "int8"] | None = None,
@@ -196,6 +233,10 @@ def load(
     dynamic_decay: float | None = None,
     dynamic_steps: int | None = None,
     document_marker: str | None = None,
+    encoding: str | None = None,
+    allow_unknown: bool = False,
+    skip_impossible: bool = False,
+    normalize_unicode: bool = True,
 ) -> LanguageModel:
     """Open a model of seqlm's or TheanoLM's. `seqlm score` has the same options, as flags.
 
@@ -203,7 +244,8 @@ def load(
         path: The model file, which never changes.
         exclude_unk: Skip unknown words, and give the probability of `<unk>` to the others.
         shortlist: Skip unknown words, and let those outside the shortlist share `<unk>`.
-        stream: Carry the state from each sentence to the next.
+        stream: Whether to carry the state from each sentence to the next. By default a perplexity
+            does, if the model was trained so, and the scores of sentences and words do not.
         mc_samples: Keep dropout on, and average each probability over so many masks.
         device: Where layers that name none run, such as "cuda0".
         precision: That of the products, by default the file's. "int8" is the fastest.
@@ -217,11 +259,24 @@ def load(
         dynamic_decay: How fast the weights go back to the file's.
         dynamic_steps: The words between two steps.
         document_marker: A line that starts a new document, and is not scored.
+        encoding: That of the n-gram model's words, if it is not UTF-8.
+        allow_unknown: Give a perplexity even to a text that is mostly unknown.
+        skip_impossible: Leave words of probability zero out of a perplexity.
+        normalize_unicode: Match the words whatever their Unicode normal form.
     """
     given: dict[str, Any] = {n: v for n, v in locals().items() if v is not None and v is not False}
+    with open_state(path) as state:
+        stream_by_default = stream is None and _trained_on_stream(state)
+    if stream_by_default and given.keys() & _NEEDS["stream"]:
+        stream = given["stream"] = True
     for needed, names in _NEEDS.items():
         for name in filter(given.__contains__, () if needed in given else names):
             raise ArgumentError(f"{flag(name)} needs {flag(needed)}")
+    if shortlist and exclude_unk and not skip_impossible:
+        raise ArgumentError(
+            "--shortlist shares out the probability of <unk>, which --exclude-unk takes away; "
+            "give one of them"
+        )
     if mc_samples and (cache or dynamic):
         raise ArgumentError("--mc-samples goes with neither --cache nor --dynamic")
     if check_flag("dynamic", dynamic) and precision == "int8":
@@ -231,11 +286,25 @@ def load(
 
     with open_state(path) as state:
         predictor = open_predictor(state, exclude_unk, precision, device)
-        scorer = TextScorer(predictor, shortlist, exclude_unk, stream=stream, mc_samples=mc_samples)
-        mix = None if ngram is None else Mix(Ngram(ngram), weight)
+        predictor.vocabulary.normalize_unicode = normalize_unicode
+        scorer = TextScorer(
+            predictor,
+            shortlist,
+            exclude_unk or shortlist,  # a model without word frequencies skips them too
+            stream=bool(stream),
+            mc_samples=mc_samples,
+            allow_unknown=allow_unknown,
+            skip_impossible=skip_impossible,
+        )
+        mix = None if ngram is None else Mix(Ngram(ngram, encoding, normalize_unicode), weight)
         if dynamic:
             from seqlm.scoring.dynamic import Learner
 
             adaptation = replace(adaptation, learner=Learner(state, predictor))
     scorer.reader = replace(scorer.reader, mix=mix, whole_words=bool(mix), adaptation=adaptation)
-    return LanguageModel(scorer)
+    return LanguageModel(scorer, stream_by_default)
+
+
+def _trained_on_stream(state: h5py.File) -> bool:
+    record = state[groups.RECORD].attrs.get("record", "{}") if groups.RECORD in state else "{}"
+    return bool(json.loads(record).get("settings", {}).get("stream"))

@@ -4,16 +4,23 @@ import math
 import re
 import sys
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from seqlm.core.atomic import StrPath
 from seqlm.core.errors import InputError, SeqlmError
 from seqlm.text import open_text
+from seqlm.text.files import text_encoding
+from seqlm.text.normalization import normal_forms
 from seqlm.text.sentences import START
+
+if TYPE_CHECKING:
+    import kenlm
 
 _LN_10 = math.log(10)
 _BINARY = b"mmap lm "  # how KenLM's own files begin
@@ -23,15 +30,21 @@ DEFAULT_NGRAM_WEIGHT = 0.3
 
 
 class Ngram:
-    """An ARPA file, compressed or not, or a binary file of KenLM's. Logarithms are natural."""
+    """An ARPA file, compressed or not, or a binary file of KenLM's. Logarithms are natural.
 
-    def __init__(self, path: StrPath) -> None:
-        self._path = Path(path).absolute()
+    `encoding` is that of the words, if it is not UTF-8.
+    """
+
+    def __init__(
+        self, path: StrPath, encoding: str | None = None, normalize_unicode: bool = True
+    ) -> None:
+        self._path, self._encoding = Path(path).absolute(), encoding and text_encoding(encoding)
+        self._normalize_unicode = normalize_unicode
         with Path(path).open("rb") as file:
-            is_binary = self._path.is_file() and file.read(len(_BINARY)) == _BINARY
+            self._is_binary = self._path.is_file() and file.read(len(_BINARY)) == _BINARY
         self._kenlm = _import_kenlm()
         try:
-            self._model = self._load(self._path) if is_binary else self._load_arpa(path)
+            self._model = self._load(self._path) if self._is_binary else self._load_arpa(path)
         except OSError as error:
             if error.errno:
                 raise
@@ -39,18 +52,18 @@ class Ngram:
             raise InputError(f"{path}: KenLM cannot read this n-gram model: {cause}") from None
         self.order: int = self._model.order
 
-    def __reduce__(self) -> tuple[type, tuple[Path]]:
-        return Ngram, (self._path,)
+    def __reduce__(self) -> tuple[type, tuple[Path, str | None, bool]]:
+        return Ngram, (self._path, self._encoding, self._normalize_unicode)
 
     def knows(self, word: str) -> bool:
         """`<s>` is listed only as a history, with a number that means nothing."""
-        return word in self._model and word != START
+        return self._listed(word) in self._model and word != START
 
     def sentence_logprobs(self, words: Sequence[str]) -> list[float]:
         """The score of each word but the first."""
         score, logprobs = self._model.BaseScore, []
         state, spare = self._state_after(words[:1]), self._kenlm.State()
-        for word in words[1:]:
+        for word in map(self._listed, words[1:]):
             logprobs.append(score(state, word, spare) * _LN_10)
             state, spare = spare, state
         return logprobs
@@ -61,24 +74,40 @@ class Ngram:
         """log p(words[k] | histories[rows[k]])."""
         states, spare = [self._state_after(history) for history in histories], self._kenlm.State()
         score = self._model.BaseScore
-        pairs = zip(rows, words, strict=True)
+        pairs = zip(rows, map(self._listed, words), strict=True)
         return np.array([score(states[row], word, spare) for row, word in pairs]) * _LN_10
 
-    def _state_after(self, words: Sequence[str]) -> Any:
+    def _listed(self, word: str) -> str | bytes:
+        """The word as the model has it, if it does."""
+        if word.isascii() or word in self._model:
+            return word
+        return next(filter(self._model.__contains__, self._spellings(word)), word)
+
+    def _spellings(self, word: str) -> Iterator[str | bytes]:
+        """One `encoding` covers all of a command's files, so this one may be UTF-8 all the same."""
+        for form in normal_forms(word) if self._normalize_unicode else [word]:
+            yield form
+            with suppress(UnicodeError):
+                if self._encoding and self._is_binary:
+                    yield form.encode(self._encoding)
+                elif self._encoding:
+                    yield form.encode().decode(self._encoding)
+
+    def _state_after(self, words: Sequence[str]) -> "kenlm.State":
         state, spare = self._kenlm.State(), self._kenlm.State()
         self._model.NullContextWrite(state)
-        for word in words:
+        for word in map(self._listed, words):
             self._model.BaseScore(state, word, spare)
             state, spare = spare, state
         return state
 
-    def _load(self, path: Path) -> Any:
+    def _load(self, path: Path) -> "kenlm.Model":
         config = self._kenlm.Config()
         config.show_progress, config.arpa_complain = False, self._kenlm.ARPALoadComplain.NONE
         return self._kenlm.Model(bytes(path), config)
 
-    def _load_arpa(self, path: StrPath) -> Any:
-        with tempfile.TemporaryDirectory() as folder, open_text(path) as text:
+    def _load_arpa(self, path: StrPath) -> "kenlm.Model":
+        with tempfile.TemporaryDirectory() as folder, open_text(path, self._encoding) as text:
             strict = Path(folder, "strict.arpa")
             if not any(line.strip() == "\\data\\" for line in text):
                 raise InputError(f"{path}: expected an ARPA file, but no line is \\data\\")
@@ -106,7 +135,7 @@ def _strict_arpa(lines: Iterable[str]) -> Iterable[str]:
             yield f"{fields[0]} {''.join(fields[1:])}"
 
 
-def _import_kenlm() -> Any:
+def _import_kenlm() -> ModuleType:
     try:
         import kenlm
     except ImportError:

@@ -41,16 +41,22 @@ class Lexicon:
 
     def spell(self, word: str, first: bool = False) -> np.ndarray:
         """The ids of a word's tokens. The word may be the `first` after `<s>`."""
-        return self.vocabulary.words_to_ids(self.tokenizer.spell(word, first))
+        return self.vocabulary.words_to_ids(self.vocabulary.spell(word, first))
 
     def spell_sentence(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """The ids of all the tokens, and the place where each word's begin."""
-        spellings = [self.tokenizer.spell(word, place == 1) for place, word in enumerate(words)]
+        spellings = [self.vocabulary.spell(word, place == 1) for place, word in enumerate(words)]
         ids = self.vocabulary.words_to_ids(token for tokens in spellings for token in tokens)
         return ids, np.cumsum([0, *map(len, spellings)])[:-1]
 
     def knows(self, word: str) -> bool:
-        return bool(self.known[self.spell(word, first=True)].all())
+        if self.spells:
+            return bool(self.known[self.spell(word, first=True)].all())
+        return self.knows_token(word)
+
+    def knows_token(self, token: str) -> bool:
+        word_id = self.vocabulary.word_to_id.find(token)
+        return word_id is not None and bool(self.known[word_id])
 
 
 class Parts(NamedTuple):
@@ -81,7 +87,16 @@ class Reader:
 
     def units(self, line: str) -> list[str]:
         """The words or characters that get scores, with the tags. A blank line may have none."""
-        return utterance_from_line(line) if self.whole_words else self.lexicon.tokenizer.units(line)
+        lexicon = self.lexicon
+        if self.whole_words or lexicon.tokenizer.cuts_units:
+            return utterance_from_line(line)
+        return lexicon.tokenizer.units(lexicon.vocabulary.respell(line))
+
+    def knows(self, word: str) -> bool:
+        """Whether a word or character is scored as itself, and not as `<unk>`."""
+        if self.mix is None:
+            return self.lexicon.knows(word)
+        return (self.mix.weight < 1 and self.lexicon.knows(word)) or self.mix.adds(word)
 
     def read(
         self, blocks: Iterable[list[str]], blank: Sequence[str] = ()

@@ -64,7 +64,7 @@ class TextSampler:
         check_integer("length", length)
         check_integer("num_sequences", num_sequences, 0)
         tokenizer = self.vocabulary.tokenizer
-        prompt = tokenizer.encode(seed_sequence or "")
+        prompt = tokenizer.encode(self.vocabulary.respell(seed_sequence or ""))
         prompt = prompt if prompt[:1] == [START] else [START, *prompt]
         if unknown := [token for token in prompt if token not in self.vocabulary]:
             warn(f"not in the vocabulary, and read as <unk>: {' '.join(unknown)}")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,8 +15,9 @@ from seqlm.inference import Predictor
 from seqlm.network.opening import as_predictor, network_of
 from seqlm.scoring.adaptation import Document, score_streams
 from seqlm.scoring.reader import Lexicon, Reader
-from seqlm.scoring.totals import Totals
+from seqlm.scoring.totals import Coverage, Totals
 from seqlm.text import Vocabulary, utterance_from_line
+from seqlm.text.batches import Batch, BatchIterator
 
 if TYPE_CHECKING:
     from seqlm.network.network import Network
@@ -31,10 +32,14 @@ class TextScorer:
         network: The model.
         use_shortlist: The words outside the shortlist share the probability of `<unk>` by their
             frequency, and unknown words are not predicted. Otherwise both count as `<unk>`.
-        exclude_unk: Without `use_shortlist`, neither is predicted. `ignore_unk` is its old name.
+        exclude_unk: Without `use_shortlist`, neither is predicted. TheanoLM's manual calls it
+            `ignore_unk`.
         profile: Collect Aesara's timings, in `predictor.profiles`.
         stream: Each sentence starts from the state that the one before it left, until `reset`.
         mc_samples: Keep dropout on, and average each probability over so many masks.
+        allow_unknown: Give a perplexity even to a text that is mostly unknown.
+        skip_impossible: Leave words of probability zero out of a perplexity, which is otherwise
+            infinite.
 
     Attributes:
         num_words: The words and tags of the lines and sentences so far.
@@ -51,6 +56,8 @@ class TextScorer:
         *,
         stream: bool = False,
         mc_samples: int | None = None,
+        allow_unknown: bool = False,
+        skip_impossible: bool = False,
         ignore_unk: bool = False,
     ) -> None:
         self.vocabulary, self.stream = network.vocabulary, stream
@@ -60,6 +67,9 @@ class TextScorer:
         self.predictor = as_predictor(network, dropout=bool(mc_samples), profile=profile)
         if stream:
             self.predictor.require_causal()
+        self.allow_unknown, self.skip_impossible = allow_unknown, skip_impossible
+        if use_shortlist and self.predictor.exclude_unk and not skip_impossible:
+            use_shortlist, exclude_unk = False, True  # nothing is left of <unk> to share
         lexicon = Lexicon(self.vocabulary, use_shortlist, exclude_unk or ignore_unk)
         self.reader = Reader(self.predictor, lexicon, stream, self.mc_samples, count=self._count)
         self.num_words = self.num_unks = self.num_oos = 0
@@ -125,18 +135,21 @@ class TextScorer:
         (logprobs,) = self.score_batch(*(np.asarray(array)[:, None] for array in arrays))
         return math.fsum(logprob for logprob in logprobs if logprob is not None)
 
-    def compute_perplexity(self, batch_iter: Iterable[Any]) -> float:
-        """The perplexity of an iterator's batches. Words of probability zero are left out."""
+    def compute_perplexity(self, batch_iter: Iterable[Sequence[np.ndarray]]) -> float:
+        """The perplexity of an iterator's batches, or a bidirectional model's pseudo-perplexity."""
+        if isinstance(batch_iter, BatchIterator) and not self.allow_unknown:
+            corpus, knows = batch_iter.corpus, self.reader.lexicon.knows_token
+            Coverage(corpus.word_counts, knows, self.vocabulary).check(", ".join(corpus.names))
         return self.compute_totals(batch_iter).perplexity
 
-    def compute_totals(self, batch_iter: Iterable[Any]) -> Totals:
-        """The sums from which `compute_perplexity` comes."""
+    def compute_totals(self, batch_iter: Iterable[Sequence[np.ndarray]]) -> Totals:
+        """The sums from which `compute_perplexity` comes. It refuses no text."""
         self._refuse_ids()
-        totals = Totals()
+        totals = Totals(skip_impossible=self.skip_impossible)
         if getattr(batch_iter, "carries_state", False):
             self.predictor.require_causal()
             states, lexicon = None, self.reader.lexicon
-            for batch in batch_iter:
+            for batch in cast(Iterable[Batch], batch_iter):
                 arrays = batch.input_ids, batch.target_ids, batch.target_mask
                 logprobs, states = score_streams(self.predictor, *arrays, states, self.mc_samples)
                 targets = batch.target_ids[real := batch.target_mask != 0]

@@ -1,19 +1,20 @@
 """Choose the settings of adaptation and of the n-gram mix, for the lowest perplexity of a text."""
 
 import logging
+import math
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from seqlm.core.errors import ArgumentError
+from seqlm.core.errors import ArgumentError, InputError
 from seqlm.scoring.adaptation import Adaptation, Cache
 from seqlm.scoring.model import LanguageModel
 from seqlm.scoring.ngram import best_weight, mixed
 from seqlm.scoring.reader import Reader
 from seqlm.scoring.totals import Totals
-from seqlm.text import open_text
+from seqlm.text import TextFile, open_text
 from seqlm.text.files import Source
 
 log = logging.getLogger(__name__)
@@ -33,12 +34,16 @@ class TextTuning(NamedTuple):
 
 def tune_on_text(model: LanguageModel, text: Source, encoding: str | None = None) -> TextTuning:
     """Tune dynamic evaluation, then the cache on top of it, and then the n-gram model's weight."""
-    reader = model.scorer.reader
+    reader = model.perplexity_reader
     if not (reader.mix or reader.adaptation.cache or reader.adaptation.learner):
         raise ArgumentError("--text has nothing to tune without --ngram, --cache or --dynamic")
     with open_text(text, encoding) as file:
         lines = list(file)
-    before = _perplexity(reader, lines)
+    before = model.perplexity(TextFile(file.name, lines, None))
+    if math.isinf(before):
+        raise InputError(
+            f"{file.name}: some words have probability zero; --skip-impossible leaves them out"
+        )
     settings: dict[str, float] = {}
     if reader.adaptation.learner:
         settings |= _tune_dynamic(_adapting(replace(reader, mix=None), cache=None), lines)

@@ -55,9 +55,7 @@ class WordStepper:
         self._spellings: list[tuple[np.ndarray, np.ndarray]] = []  # later in a sentence, and first
 
     def knows(self, word: str) -> bool:
-        mix = self._mix
-        by_network = (mix is None or mix.weight < 1) and self._lexicon.knows(word)
-        return word in SPECIAL_WORDS or by_network or bool(mix and mix.adds(word))
+        return word in SPECIAL_WORDS or self._reader.knows(word)
 
     def id_of(self, word: str) -> int:
         """Unknown words that score alike have one id, so that their paths can merge."""

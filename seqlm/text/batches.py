@@ -12,7 +12,6 @@ from seqlm.core.checks import check_integer, check_number
 from seqlm.core.errors import ArgumentError, IncompatibleStateError
 from seqlm.core.state import file_name
 from seqlm.text.corpus import Corpus, Sources
-from seqlm.text.sentences import warn_of_normal_forms
 from seqlm.text.stored import ITERATOR, OWN_ITERATOR, TRAINER
 from seqlm.text.vocabulary import Vocabulary
 
@@ -63,7 +62,7 @@ class BatchIterator:
         self.corpus = corpus if isinstance(corpus, Corpus) else Corpus(corpus, tokenizer=tokenizer)
         if self.corpus.tokenizer != tokenizer:
             raise ArgumentError("make the corpus with tokenizer=vocabulary.tokenizer")
-        warn_of_normal_forms(self.corpus.words, vocabulary, "the vocabulary")
+        self.corpus = self.corpus.respelled(vocabulary)
         self.vocabulary, self.epoch = vocabulary, 1
         ids = vocabulary.words_to_ids(self.corpus.words)
         self._word_ids = vocabulary.to_shortlist(ids) if map_oos_to_unk else ids

@@ -102,11 +102,19 @@ class Corpus:
         data = os.pread(self._file.fileno(), (stop - start) * _ID_BYTES, start * _ID_BYTES)
         return np.frombuffer(data, "uint32")
 
-    def tokenized(self, tokenizer: Tokenizer) -> "Corpus":
+    def tokenized(self, tokenizer: Tokenizer, respell: Callable[[str], str] = str) -> "Corpus":
         """The same text in other tokens, without reading the files, which may be pipes, again."""
         files = zip(self.names, pairwise(self.first_lines.tolist()), strict=True)
-        texts = [TextFile(name, self._lines(*bounds), None) for name, bounds in files]
+        texts = [TextFile(name, map(respell, self._lines(*bounds)), None) for name, bounds in files]
         return Corpus(texts, tokenizer=tokenizer)
+
+    def respelled(self, vocabulary: Vocabulary) -> "Corpus":
+        """Cut anew in the vocabulary's normal form, if it lacks some characters or subwords."""
+        if self.tokenizer == Words() or not vocabulary.normalize_unicode:
+            return self
+        if all(token.isascii() or token in vocabulary.word_to_id for token in self.words):
+            return self
+        return self.tokenized(self.tokenizer, vocabulary.respell)
 
     def unknown_share(self, vocabulary: Vocabulary) -> float:
         """The share of the tokens that a network with this vocabulary sees as `<unk>`."""

@@ -21,7 +21,7 @@ Source = StrPath | Iterable[str] | Iterable[bytes]
 
 MAX_LINE_LENGTH = 1 << 27
 _MARKED = ("utf-8-sig", "utf-16", "utf-32")
-_UNDECODED = re.compile("[\udc80-\udcff]")
+UNDECODED = re.compile("[\udc80-\udcff]")
 _OTHER_FORMATS = {b"\x89HDF": "an HDF5 file", b"PK\x03\x04": "a zip archive", b"%PDF-": "a PDF"}
 _MODEL = re.compile(
     rb"""\A(.{512}|.{1024}|.{2048})?\x89HDF | \APK\x03\x04 | \A\x93NUMPY | \A\x80[\x02-\x05]
@@ -99,7 +99,7 @@ class TextFile:
             return f"a line may have {MAX_LINE_LENGTH} characters at most"
         if "\0" in line:
             return "expected text, found a NUL byte"
-        if line.isascii() or not (fault := _UNDECODED.search(line)):
+        if line.isascii() or not (fault := UNDECODED.search(line)):
             return None
         if self.tolerated and self.tolerated.match(line):
             return None
@@ -125,12 +125,17 @@ def _encoding(head: bytes, requested: str | None) -> str:
     found = json.detect_encoding(head)  # which tells the Unicode encodings apart in any text
     if requested is None:
         return found
-    try:
-        requested = codecs.lookup(requested).name
-        "".encode(requested)  # refuses codecs such as base64
-    except LookupError:
-        raise ArgumentError(f"{requested!r} is not a known text encoding") from None
+    requested = text_encoding(requested)
     return found if found in _MARKED or found.startswith(requested) else requested
+
+
+def text_encoding(name: str) -> str:
+    """The usual name of an encoding."""
+    try:
+        "".encode(name)  # refuses codecs such as base64
+        return codecs.lookup(name).name
+    except LookupError:
+        raise ArgumentError(f"{name!r} is not a known text encoding") from None
 
 
 @contextmanager

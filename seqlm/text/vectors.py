@@ -1,14 +1,15 @@
 """Pretrained word vectors: GloVe's text, and word2vec's text and binary files."""
 
 import re
-import warnings
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from seqlm.core.errors import InputError, SeqlmWarning
-from seqlm.text.files import Source, TextFile, open_text
+from seqlm.core.errors import InputError
+from seqlm.core.messages import warn
+from seqlm.text.files import UNDECODED, Source, TextFile, open_text
+from seqlm.text.normalization import WordIds
 from seqlm.text.sources import ByteSource
 
 MAX_VECTOR_SIZE = 1 << 16
@@ -46,8 +47,10 @@ def read_word_vectors(
     [[0.5, 2.0], [0.0, 0.0]]
     """
     words = list(words)
-    wanted, vectors = set(words), {}
-    size = cut = 0
+    rows = WordIds((word, row) for row, word in enumerate(dict.fromkeys(words)))
+    vectors: dict[int, np.ndarray] = {}
+    unmatched = set(rows)  # as they are written, which outranks another normal form
+    size = readable = cut = garbled = 0
     with open_text(source, encoding) as file:
         file.tolerated = _CUT_WORD
         if file.source and vector_format(file.source.head) == "word2vec binary":
@@ -55,24 +58,30 @@ def read_word_vectors(
         else:
             entries = _text_entries(file)
         for word, size, values in entries:
-            cut += not word.isascii() and bool(_CUT_WORD.match(word))
-            if word in wanted and (vector := _parse(file, word, size, values)) is not None:
-                vectors[word] = vector
-                wanted.remove(word)
+            if not word.isascii() and UNDECODED.search(word):
+                if (meant := word.encode(errors="surrogateescape").decode("latin-1")) in rows:
+                    raise file.error(f"{meant!r} is in another encoding; name it with --encoding")
+                is_cut = bool(_CUT_WORD.match(word))
+                cut, garbled = cut + is_cut, garbled + (not is_cut)
+                continue
+            readable += not word.isascii()
+            row = rows.find(word)
+            if row is None or (row in vectors and word not in unmatched):
+                continue
+            if (vector := _parse(file, word, size, values)) is not None:
+                vectors[row] = vector
+                unmatched.discard(word)
         if size == 0:
             raise file.error("the file has no word vectors")
+        if garbled > readable:
+            raise file.error("the words are in another encoding; name it with --encoding")
     if cut:
-        warnings.warn(
-            f"{file.name}: {cut} words end inside a UTF-8 character, and are left out; if the file "
-            "has another encoding, name it with --encoding",
-            SeqlmWarning,
-            stacklevel=2,
-        )
+        warn(f"{file.name}: {cut} words end inside a UTF-8 character, and are left out")
     matrix = np.zeros((len(words), size), "float32")
-    found = np.array([word in vectors for word in words], bool)
+    found = np.array([rows[word] in vectors for word in words], bool)
     for index in np.flatnonzero(found):
-        matrix[index] = vectors[words[index]]
-    return WordVectors(matrix, found, [word for word in words if word not in vectors])
+        matrix[index] = vectors[rows[words[index]]]
+    return WordVectors(matrix, found, [word for word in words if rows[word] not in vectors])
 
 
 def vector_format(head: bytes) -> str | None:

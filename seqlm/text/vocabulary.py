@@ -1,9 +1,10 @@
 """Words, their ids and their classes."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import repeat
 from types import ModuleType
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +13,7 @@ from seqlm.core.checks import check_integer, check_number
 from seqlm.core.errors import ArgumentError, IncompatibleStateError, InputError
 from seqlm.core.store import State, Store
 from seqlm.text.files import Source
+from seqlm.text.normalization import Alphabet, WordIds
 from seqlm.text.sentences import END, SPECIAL_WORDS, START, UNKNOWN
 from seqlm.text.stored import read_tokenizer, read_words, write_tokenizer, write_words
 from seqlm.text.tokenizers import Tokenizer, Words
@@ -24,6 +26,9 @@ class Vocabulary:
     A word outside the shortlist reaches the network as `<unk>`. The arguments become attributes,
     beside `word_to_id`, `unigram_probs`, and the tags' `sos_id`, `eos_id` and `unk_id`.
 
+    A word that is absent as it is written matches one that differs only by Unicode normal form,
+    unless `normalize_unicode` is set to False.
+
     Args:
         id_to_word: The words, in the order of their ids.
         word_id_to_class_id: The class of each word of the shortlist. By default every word is a
@@ -34,6 +39,8 @@ class Vocabulary:
     >>> Vocabulary(["rain", "snow"]).words_to_ids(["snow", "hail"]).tolist()
     [1, 4]
     """
+
+    _NORMALIZE_UNICODE = True
 
     def __init__(
         self,
@@ -48,7 +55,7 @@ class Vocabulary:
         if word_id_to_class_id is None:
             words += [word for word in SPECIAL_WORDS if word not in words]
             word_id_to_class_id = np.arange(len(words))
-        self._set_words(words)
+        self._set_words(words, self._NORMALIZE_UNICODE)
         self.word_id_to_class_id = classes = np.array(word_id_to_class_id, "int64")
         if classes.ndim != 1 or len(classes) > len(words):
             raise ArgumentError(f"expected at most {len(words)} class ids, found {classes.shape}")
@@ -71,6 +78,7 @@ class Vocabulary:
         oos_words: Iterable[str] | None = None,
         *,
         encoding: str | None = None,
+        normalize_unicode: bool | None = None,
     ) -> "Vocabulary":
         """Read the shortlist from a text file. `oos_words` get the ids after it.
 
@@ -78,20 +86,34 @@ class Vocabulary:
         `BITS WORD COUNT` in "classes", and `CLASS PROBABILITY WORD` in "srilm-classes".
         """
         vocabulary = cls._with_special_words(*read_word_list(input_file, input_format, encoding))
+        if normalize_unicode is not None:
+            vocabulary.normalize_unicode = normalize_unicode
         vocabulary.add_oos_words(() if oos_words is None else oos_words)
         return vocabulary
 
     @classmethod
     def from_word_counts(
-        cls, word_counts: Mapping[str, int], num_classes: int | None = None
+        cls,
+        word_counts: Mapping[str, int],
+        num_classes: int | None = None,
+        *,
+        normalize_unicode: bool | None = None,
     ) -> "Vocabulary":
-        """All the words, rarest first, dealt in turn to `num_classes` classes if that is given."""
-        words = sorted(
-            (w for w in word_counts if w not in SPECIAL_WORDS), key=word_counts.__getitem__
-        )
+        """All the words, rarest first, dealt in turn to `num_classes` classes if that is given.
+
+        A word that comes both composed and decomposed is one, in the form that comes first.
+        """
+        if normalize_unicode is None:
+            normalize_unicode = cls._NORMALIZE_UNICODE
+        first = _first_forms(word_counts, normalize_unicode)
+        merged: Counter[str] = Counter()
+        for word, times in word_counts.items():
+            merged[first[word]] += times
+        words = sorted((w for w in merged if w not in SPECIAL_WORDS), key=merged.__getitem__)
         count = len(words) if num_classes is None else check_integer("num_classes", num_classes)
         classes = [index % count for index in range(len(words))]
         vocabulary = cls._with_special_words(words, classes, [1.0] * len(words))
+        vocabulary.normalize_unicode = normalize_unicode
         vocabulary.compute_probs(word_counts)
         return vocabulary
 
@@ -131,8 +153,9 @@ class Vocabulary:
 
     def add_oos_words(self, words: Iterable[str]) -> None:
         """Give ids outside the shortlist to those of `words` that have none."""
-        new = [word for word in dict.fromkeys(words) if word not in self]
-        self._set_words([*self.id_to_word, *new])
+        first = _first_forms((word for word in words if word not in self), self.normalize_unicode)
+        new = list(dict.fromkeys(first.values()))
+        self._set_words([*self.id_to_word, *new], self.normalize_unicode)
         if self.unigram_probs is not None:
             self.unigram_probs = np.pad(self.unigram_probs, (0, len(new)))
 
@@ -147,7 +170,10 @@ class Vocabulary:
 
         Within its class, a word that was never seen counts as `unseen_count` times.
         """
-        counts = np.array([word_counts.get(word, 0) for word in self.id_to_word], "float64")
+        counts = np.zeros(self.num_words())
+        for word, count in word_counts.items():
+            if (word_id := self.word_to_id.find(word)) is not None:
+                counts[word_id] += count
         self.unigram_probs = counts / (counts.sum() or 1)
         if update_class_probs:
             special = [self.sos_id, self.eos_id, self.unk_id]
@@ -179,7 +205,25 @@ class Vocabulary:
         return iter(self.word_to_id)
 
     def __contains__(self, word: object) -> bool:
-        return word in self.word_to_id
+        return isinstance(word, str) and self.word_to_id.find(word) is not None
+
+    @property
+    def normalize_unicode(self) -> bool:
+        return self.word_to_id.normalize_unicode
+
+    @normalize_unicode.setter
+    def normalize_unicode(self, value: bool) -> None:
+        self.word_to_id.normalize_unicode = value
+
+    def respell(self, text: str) -> str:
+        """Where the tokens are characters or subwords, the text in their Unicode normal form."""
+        if text.isascii() or not self.normalize_unicode or isinstance(self.tokenizer, Words):
+            return text
+        return self._alphabet.respell(text)
+
+    def spell(self, word: str, first: bool = False) -> list[str]:
+        """The tokens of a whole word or a tag, which may be the `first` after `<s>`."""
+        return self.tokenizer.spell(self.respell(word), first)
 
     def in_shortlist(self, word_id: int) -> bool:
         """Whether the network sees the word as itself, and not as `<unk>`."""
@@ -187,7 +231,14 @@ class Vocabulary:
 
     def words_to_ids(self, words: Iterable[str]) -> np.ndarray:
         """The id of each word, and that of `<unk>` for unknown ones."""
-        return np.fromiter(map(self.word_to_id.get, words, repeat(self.unk_id)), "int64")
+        words = list(words)
+        ids = list(map(self.word_to_id.get, words))
+        if None in ids:
+            found = (
+                self.word_to_id.find(w) if i is None else i for w, i in zip(words, ids, strict=True)
+            )
+            ids = [self.unk_id if i is None else i for i in found]
+        return np.array(ids, "int64")
 
     def to_shortlist(self, word_ids: ArrayLike) -> np.ndarray:
         """The same ids, with that of `<unk>` for words outside the shortlist."""
@@ -246,8 +297,10 @@ class Vocabulary:
         new_classes = range(first, first + len(missing))
         return cls([*words, *missing], [*classes, *new_classes], probs + [1.0] * len(missing))
 
-    def _set_words(self, words: Sequence[str]) -> None:
-        self.word_to_id = {word: index for index, word in enumerate(words)}
+    def _set_words(self, words: Sequence[str], normalize_unicode: bool) -> None:
+        self.word_to_id = WordIds(zip(words, range(len(words)), strict=True))
+        self.normalize_unicode = normalize_unicode
+        self.__dict__.pop("_alphabet", None)
         if len(self.word_to_id) < len(words):
             twice = next(w for index, w in enumerate(words) if self.word_to_id[w] != index)
             raise ArgumentError(f"the word {twice!r} is listed twice")
@@ -269,10 +322,20 @@ class Vocabulary:
         members = possible[np.argsort(classes, kind="stable")]
         return members, self.membership_probs[members].cumsum(), np.bincount(classes).cumsum() - 1
 
+    @cached_property
+    def _alphabet(self) -> Alphabet:
+        return Alphabet(word for word in self.word_to_id if word not in SPECIAL_WORDS)
+
     def _unigrams(self) -> np.ndarray:
         if self.unigram_probs is None:
             raise ArgumentError("the vocabulary has no unigram probabilities; call compute_probs")
         return self.unigram_probs
+
+
+def _first_forms(words: Iterable[str], normalize_unicode: bool) -> dict[str, str]:
+    """For each word, the first one that is canonically equivalent to it."""
+    seen: dict[str, str] = {}
+    return {w: seen.setdefault(normalize("NFC", w), w) if normalize_unicode else w for w in words}
 
 
 def _checked_ids(kind: str, ids: ArrayLike, count: int) -> np.ndarray:

@@ -1,4 +1,7 @@
+import csv
 import gzip
+import io
+import json
 import subprocess
 import sys
 
@@ -6,10 +9,12 @@ import numpy as np
 import pytest
 
 import seqlm
-from tests.models import ARCHITECTURES, SENTENCES, build, make_vocabulary, save
+from seqlm.text import LinearBatchIterator
+from tests.models import ARCHITECTURES, LSTM, SENTENCES, build, make_vocabulary, save
 from tests.network.reference import word_logprobs
 
 UTTERANCES = "--output", "utterance-scores"
+THEANOLM = ["--theanolm"]
 
 
 @pytest.fixture(scope="module")
@@ -24,9 +29,9 @@ def model(network, tmp_path_factory):
 
 @pytest.fixture
 def score(command, model, tmp_path):
-    def run(text, *options):
+    def run(text, *options, name=(), model=model):
         (tmp_path / "text").write_bytes(text if isinstance(text, bytes) else text.encode())
-        return command("score", model, tmp_path / "text", *options)
+        return command(*name, "score", model, tmp_path / "text", *options)
 
     return run
 
@@ -45,7 +50,8 @@ def rows(result):
 
 def test_perplexity(score, network):
     result = score("the cat\n\nit emu sat\n", "--log-base", 2)
-    entropy = -np.concatenate([logprobs(network, s) for s in ("the cat", "it emu sat")]).mean()
+    scores = np.concatenate([logprobs(network, s) for s in ("the cat", "it emu sat")])
+    entropy = -scores.mean()
     assert totals(result) == pytest.approx(
         {
             "Number of sentences": 2,
@@ -56,6 +62,7 @@ def test_perplexity(score, network):
             "Number of zero probabilities": 0,
             "Cross entropy (base e)": entropy,
             "Cross entropy (base 2)": entropy / np.log(2),
+            "Perplexity excluding unknown words": np.exp(-np.delete(scores, [3, 4]).mean()),
             "Perplexity": np.exp(entropy),
         },
         rel=1e-5,
@@ -82,7 +89,7 @@ def test_excluding_unknown_words_renormalizes(score, network):
     unknown = np.exp([logprobs(network, "emu")[0], logprobs(network, "emu emu")[1]])
     expected = logprobs(network, "emu")[1] - np.log1p(-unknown[1])
     assert rows(score("emu", *UTTERANCES, "--exclude-unk")) == pytest.approx([expected], rel=1e-5)
-    assert score("emu", "--exclude-unk").out.count("(OOV) words: 1\n") == 1
+    assert score("emu cat", "--exclude-unk").out.count("(OOV) words: 1\n") == 1
 
 
 def test_subwords_count_whole_words(score):
@@ -90,13 +97,150 @@ def test_subwords_count_whole_words(score):
     assert (found["Number of words"], found["Number of tokens"]) == (4, 5)
 
 
-def test_blank_lines_get_a_warning_or_a_row(score, network):
-    expected = [logprobs(network, line).sum() / np.log(10) for line in ("the cat", "", "sat")]
-    skipping = score("the cat\n \nsat\n", *UTTERANCES, "--log-base", 10)
-    assert rows(skipping) == pytest.approx(expected[::2], rel=1e-5)
-    assert "1 of 3 lines are blank" in skipping.err
-    keeping = score("the cat\n \nsat\n", *UTTERANCES, "--log-base", 10, "--keep-empty-lines")
-    assert rows(keeping) == pytest.approx(expected, rel=1e-5) and "blank" not in keeping.err
+def test_every_line_has_a_row(score, network):
+    expected = [logprobs(network, line).sum() / np.log(10) for line in ("the cat", "", "sat", "")]
+    arguments = "the cat\n \nsat\n\n", *UTTERANCES, "--log-base", 10
+    for keeping in score(*arguments), score(*arguments, "--keep-empty-lines", name=THEANOLM):
+        assert rows(keeping) == pytest.approx(expected, rel=1e-5) and "blank" not in keeping.err
+    for skipping in score(*arguments, name=THEANOLM), score(*arguments, "--no-keep-empty-lines"):
+        assert rows(skipping) == pytest.approx(expected[::2], rel=1e-5)
+        assert "2 of 4 lines are blank" in skipping.err
+
+
+@pytest.mark.parametrize("marker", ["===", ""])
+def test_a_marker_has_a_row(score, network, marker):
+    result = score(f"cat\n{marker}\ncat\n", *UTTERANCES, "--stream", "--document-marker", marker)
+    alone = logprobs(network, "cat").sum()
+    assert rows(result) == pytest.approx([alone, 0, alone], rel=1e-5)
+
+
+def test_utterance_scores_add_up_whole_words(score, network):
+    arguments = "<w> the <w>", *UTTERANCES, "--subwords", "word-boundary"
+    each = logprobs(network, "<w> the <w>")
+    assert rows(score(*arguments)) == pytest.approx([each[1:].sum()], rel=1e-5)
+    assert rows(score(*arguments, name=THEANOLM)) == pytest.approx([each.sum()], rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("THE CAT SAT", "the text has capitals"),
+        ("The Cat, sat.", "punctuation"),
+        ("it rained it", "--shortlist"),
+        ("4 17 2", "ids"),
+        ("kissa istui matolla", "another language"),
+    ],
+)
+def test_a_text_that_is_mostly_unknown_is_refused(score, model, network, tmp_path, text, cause):
+    (out := tmp_path / "out").write_text("old")
+    refused = score(text, "--output-file", out)
+    assert refused.status == 1 and cause in refused.err and "--allow-unknown" in refused.err
+    assert out.read_text() == "old" and "Perplexity" not in score(text).out
+    expected = pytest.approx(np.exp(-logprobs(network, text).mean()), rel=1e-5)
+    for result in score(text, "--allow-unknown"), score(text, name=THEANOLM):
+        assert totals(result)["Perplexity"] == expected
+    assert score(text, *UTTERANCES).status == 0
+    assert score(f"{text}\n" * 7, *UTTERANCES).status == 1
+
+    loaded = seqlm.load(model)
+    with pytest.raises(seqlm.InputError, match=cause):
+        loaded.perplexity([text])
+    with pytest.raises(seqlm.InputError, match=cause):
+        loaded.scorer.compute_perplexity(LinearBatchIterator(io.StringIO(text), loaded.vocabulary))
+    assert loaded.perplexity([text], allow_unknown=True) == expected
+    assert seqlm.load(model, allow_unknown=True).perplexity([text]) == expected
+
+
+def test_the_wrong_encoding_is_named(score, tmp_path):
+    model = save(build(vocabulary=seqlm.Vocabulary(["yö"])), tmp_path / "finnish.h5")
+    assert "wrong --encoding" in score("yö", "--encoding", "latin-1", model=model).err
+
+
+def test_a_written_unk_is_left_out_of_one_perplexity_but_is_no_error(score, model, network):
+    known = pytest.approx(np.exp(-logprobs(network, "<unk> <unk> cat")[2:].mean()), rel=1e-5)
+    assert totals(score("<unk> <unk> cat"))["Perplexity excluding unknown words"] == known
+    assert seqlm.load(model).perplexity(["<unk> <unk> cat"], skip_unknown=True) == known
+    assert "excluding" not in score("<unk> <unk> cat", name=THEANOLM).out
+
+
+def test_a_bidirectional_model_has_a_pseudo_perplexity(score, tmp_path):
+    model = save(build(ARCHITECTURES["bgru"]), tmp_path / "both.h5")
+    ours, theirs = (totals(score("the cat", model=model, name=name)) for name in ((), THEANOLM))
+    assert ours["Pseudo-perplexity"] == theirs["Perplexity"] and "Perplexity" not in ours
+    assert "Sentence pseudo-perplexity" in score("a", "--output", "word-scores", model=model).out
+    with pytest.warns(seqlm.SeqlmWarning, match="pseudo-perplexity"):
+        seqlm.load(model).perplexity(["the cat"])
+
+
+def test_a_perplexity_reads_as_the_model_was_trained(score, tmp_path):
+    (training := tmp_path / "train").write_text(text := "\n".join(SENTENCES))
+    start = save(build(LSTM), tmp_path / "start.h5")
+    options = {"stream": True, "batch_size": 2, "max_epochs": 1, "initial_model": start}
+    trained = seqlm.train(model := tmp_path / "stream.h5", training_set=training, **options)
+    apart, streamed = (seqlm.load(model, stream=on) for on in (False, True))
+    assert trained.perplexity(text) == streamed.perplexity(text) != apart.perplexity(text)
+    assert trained.score(SENTENCES) == apart.score(SENTENCES)
+    assert rows(score(text, *UTTERANCES, model=model)) == pytest.approx(apart.score(SENTENCES))
+    for flags, name, like in (
+        ([], (), streamed),
+        (["--no-stream"], (), apart),
+        ([], THEANOLM, apart),
+    ):
+        found = totals(score(text, *flags, name=name, model=model))["Perplexity"]
+        assert found == pytest.approx(like.perplexity(text))
+    assert score(text, "--cache", 5, model=model).status == 0
+    assert "--cache needs --stream" in score(text, "--cache", 5).err
+
+
+def test_a_word_of_probability_zero_is_not_passed_over(score, tmp_path):
+    vocabulary = seqlm.Vocabulary.from_file(["X 1 cat", "X 0 emu"], "srilm-classes")
+    model = save(network := build(vocabulary=vocabulary), tmp_path / "zero.h5")
+    result = score("cat emu", model=model)
+    assert totals(result)["Perplexity"] == np.inf and "--skip-impossible" in result.err
+    assert seqlm.load(model).perplexity(["cat emu"]) == np.inf
+    with np.errstate(divide="ignore"):
+        rest = pytest.approx(np.exp(-logprobs(network, "cat emu")[::2].mean()), rel=1e-5)
+    assert totals(score("cat emu", "--skip-impossible", model=model))["Perplexity"] == rest
+    assert totals(score("cat emu", model=model, name=THEANOLM))["Perplexity"] == rest
+
+
+@pytest.mark.parametrize("options", [(), ("--profile",), ("--stream", "--dynamic")])
+def test_an_hsoftmax_shares_out_an_excluded_unk(score, tmp_path, options):
+    model = save(network := build(ARCHITECTURES["hsoftmax"]), tmp_path / "tree.h5")
+    plain = logprobs(network, "cat")
+    unknown = np.exp([logprobs(network, "emu")[0], logprobs(network, "cat emu")[1]])
+    found = rows(score("cat", *UTTERANCES, "--exclude-unk", *options, model=model))
+    assert found == pytest.approx([(plain - np.log1p(-unknown)).sum()], rel=1e-5)
+    found = rows(score("cat", *UTTERANCES, "--exclude-unk", model=model, name=THEANOLM))
+    assert found == pytest.approx([plain.sum()], rel=1e-5)
+
+
+def test_the_shortlist_skips_unknown_words_without_frequencies_too(score, tmp_path):
+    model = save(build(vocabulary=seqlm.Vocabulary(["cat"])), tmp_path / "old.h5")
+    for name, excluded in ((), 1), (THEANOLM, 0):
+        found = totals(score("cat emu", "--shortlist", model=model, name=name))
+        assert found["Number of excluded (OOV) words"] == excluded
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (("--shortlist", "--exclude-unk"), "give one of them"),
+        (("--random-seed", 1), "--mc-samples"),
+    ],
+)
+def test_flags_that_cannot_apply_are_refused(score, options, message):
+    assert (result := score("the", *options)).status == 1 and message in result.err
+
+
+def test_a_table_holds_no_formula(score):
+    words = ["=1+2", "+3", "-a", "@b", "'=c", "\uff1d1", '="x"', "a,=1", "'s", '"', ",", "a-b"]
+    table = score(" ".join(words), "--output", "tsv").out
+    cells = [row["token"] for row in csv.DictReader(io.StringIO(table), dialect="excel-tab")]
+    assert cells == [*(f"'{word}" for word in words[:7]), *words[7:], "</s>"]
+    assert '\t"a,=1"\t' in table
+    records = score(" ".join(words), "--output", "jsonl").out.splitlines()
+    assert [json.loads(record)["token"] for record in records] == [*words, "</s>"]
 
 
 def test_an_empty_text_has_counts_and_no_perplexity(score):
@@ -127,7 +271,7 @@ def test_the_profile_and_the_log_stay_out_of_the_results(score, tmp_path):
     result = score(
         "the cat", "--profile", "--log-file", tmp_path / "log", "--default-device", "cpu"
     )
-    assert len(totals(result)) == 8 and "Recurrent" in result.err
+    assert len(totals(result)) == 9 and "Recurrent" in result.err
     assert "0 of 2 words" in (tmp_path / "log").read_text()
 
 

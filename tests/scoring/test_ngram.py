@@ -2,6 +2,8 @@
 
 import gzip
 import math
+import pickle
+import unicodedata
 from collections import Counter
 from itertools import pairwise
 
@@ -105,3 +107,26 @@ def test_no_weight_beats_the_tuned_one(files):
         for weight in (best - 0.02, best, best + 0.02)
     ]
     assert min(tried) == tried[1] == pytest.approx(tuning.after)
+
+
+@pytest.mark.parametrize(
+    ("saved", "form"), [("latin-1", "NFC"), ("utf-8", "NFC"), ("utf-8", "NFD")]
+)
+def test_the_encoding_and_normal_form_of_the_words(files, tmp_path, command, saved, form):
+    expected = seqlm.load(files[0], ngram=files[1]).score("the emu ran")
+    text = files[1].read_text().replace("emu", unicodedata.normalize(form, "ému"))
+    files[1].write_bytes(text.encode(saved))
+    (tmp_path / "text").write_bytes("the ému ran".encode("latin-1"))
+    options = "--ngram", files[1], "--encoding", "latin-1", "--output", "utterance-scores"
+    assert float(command("score", files[0], tmp_path / "text", *options).out) == pytest.approx(
+        expected
+    )
+    model = pickle.loads(pickle.dumps(seqlm.load(files[0], ngram=files[1], encoding="latin-1")))
+    assert model.score("the ému ran") == pytest.approx(expected)
+
+
+def test_samples_do_not_pass_over_the_mix_in_silence(files):
+    model = seqlm.load(files[0], ngram=files[1])
+    with pytest.raises(seqlm.ArgumentError, match="network_only"):
+        model.sample()
+    assert model.sample(seed=1, network_only=True) == seqlm.load(files[0]).sample(seed=1)

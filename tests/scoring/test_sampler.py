@@ -67,8 +67,9 @@ def test_a_loaded_model_scores_and_samples(tmp_path):
     perplexity = np.exp(-np.concatenate(scores[:-1]).mean())
     for text in (SENTENCES, path, str(path), path.read_text()):
         assert model.perplexity(text) == pytest.approx(perplexity, rel=1e-5)
-    with pytest.raises(FileNotFoundError):
-        model.perplexity("no such.txt")
+    for name in "no such.txt", "the cat on the mat/held out set":
+        with pytest.raises(FileNotFoundError):
+            model.perplexity(name)
     samples = model.sample(5, prompt="the cat", max_length=3, seed=1)
     assert samples == model.sample(5, prompt="the cat", max_length=3, seed=1)
     assert all(s.startswith("the cat") and len(s.split()) <= 5 and "</s>" not in s for s in samples)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import seqlm
 from seqlm import ArgumentError, InputError, NumberError, TextScorer
-from seqlm.scoring.subwords import merge_subwords
+from seqlm.scoring.reports import merge_subwords
 from seqlm.text import LinearBatchIterator, StreamBatchIterator, utterance_from_line
 from tests.models import ARCHITECTURES, SENTENCES, build, describe, make_vocabulary
 from tests.network.reference import class_logprobs, word_logprobs

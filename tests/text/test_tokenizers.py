@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqlm import ArgumentError, IncompatibleStateError, InputError, SeqlmWarning, Vocabulary
+from seqlm import ArgumentError, IncompatibleStateError, InputError, Vocabulary
 from seqlm.text import Corpus, LinearBatchIterator
 from seqlm.text.tokenizers import Characters, SentencePiece, Words
 from tests.models import SENTENCES, word_counts
@@ -96,8 +96,3 @@ def test_a_corpus_is_cut_anew_without_its_files(subwords):
     assert subwords.decode(vocabulary.id_to_word[first]) == "<s> the cat <unk> </s>"
     with pytest.raises(ArgumentError, match="tokenizer="):
         LinearBatchIterator(Corpus(files()), vocabulary)
-
-
-def test_words_that_differ_only_by_normal_form_get_a_warning():
-    with pytest.warns(SeqlmWarning, match="normalize the text to NFC"):
-        LinearBatchIterator(io.StringIO("cafe\u0301"), Vocabulary(["caf\xe9"]))

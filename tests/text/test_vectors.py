@@ -70,3 +70,16 @@ def test_a_damaged_file_gives_vectors_or_an_input_error(data, place, damage):
         assert str(error).startswith("the text")
     else:
         assert np.isfinite(result.vectors).all()
+
+
+@pytest.mark.parametrize("form", ["glove", "binary"])
+def test_words_in_another_encoding_are_not_just_missing(form):
+    data = FILES[form].replace("yö".encode(), "yé".encode("latin-1")).replace(b"\xc2\xa0b", b"_b")
+    with pytest.raises(InputError, match="'yé' is in another encoding"):
+        read_word_vectors(io.BytesIO(data), ["yé"])
+    assert np.array_equal(read_word_vectors(io.BytesIO(data), ["yé"], "latin-1")[0], VECTORS[1:2])
+
+
+def test_words_match_in_any_normal_form_and_best_as_written():
+    lines = ["yo\u0308 1", "cafe\u0301 2", "caf\xe9 3", "caf\xe9 4"]
+    assert read_word_vectors(lines, ["y\xf6", "caf\xe9"]).vectors.tolist() == [[1], [3]]

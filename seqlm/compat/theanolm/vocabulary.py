@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from seqlm import text
+from seqlm.core.differences import THEANOLM_DEFAULTS
 
 __all__ = ["Vocabulary", "WordClass"]
 
@@ -47,6 +48,8 @@ class WordClass:
 
 class Vocabulary(text.Vocabulary):
     """seqlm's vocabulary, with the private attributes that scripts read."""
+
+    _NORMALIZE_UNICODE = THEANOLM_DEFAULTS["score"]["normalize_unicode"]
 
     def compute_probs(
         self,
