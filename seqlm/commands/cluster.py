@@ -2,8 +2,7 @@
 
 import argparse
 
-from seqlm.commands.numbers import count, size
-from seqlm.commands.textoptions import add_encoding_argument, add_output_argument
+from seqlm.commands.options import add_encoding_argument, add_output_argument, count, size
 from seqlm.training.clustering import FORMATS, MAX_ITERATIONS, cluster
 
 

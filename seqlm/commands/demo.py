@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 import seqlm
-from seqlm.commands.devices import add_device_arguments
+from seqlm.commands.options import add_device_arguments
 from seqlm.core.errors import ArgumentError
 
 _ARCHITECTURE = """\

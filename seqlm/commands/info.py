@@ -100,6 +100,8 @@ def _options(state: h5py.File) -> Iterator[str]:
     for name, value in record.settings.items() if record else ():
         if name == "validation_text":
             yield f"validation-file: {value['name']}"
+        elif name == "initial_model":
+            yield f"initial-model: {value['name']}"
         elif value is not None and value is not False and value != []:
             text = value if isinstance(value, str) else json.dumps(value)
             yield f"{name.replace('_', '-')}: {text}"

@@ -2,19 +2,22 @@
 
 import argparse
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
+import h5py
 import numpy as np
 
-from seqlm.commands.overwriting import check_apart
-from seqlm.core.atomic import atomic_write
-from seqlm.core.errors import ArgumentError, IncompatibleStateError, SeqlmError
+from seqlm.commands.outputs import check_apart, new_figure, save_figure
+from seqlm.core.errors import IncompatibleStateError
 from seqlm.core.state import open_state
 from seqlm.training import History
 from seqlm.training.history import Position, Record
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 # For each panel's title: its x values, its y values, and the scale of the latter.
-Curves = dict[str, tuple[Any, Any, str]]
+Curves = dict[str, tuple[np.ndarray, np.ndarray, str]]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,20 +36,17 @@ def run(arguments: argparse.Namespace) -> None:
         x_label, curves = _curves(state)
     if not curves:
         raise IncompatibleStateError(f"{arguments.model_path} has no history of training")
-    figure = _figure(Path(arguments.model_path).name, x_label, curves)
-    kind, known = output.suffix[1:].lower(), figure.canvas.get_supported_filetypes()
-    if kind not in known:
-        raise ArgumentError(f"{output}: the name must end in one of .{', .'.join(known)}")
+    figure = new_figure(output)
     check_apart("--output-file", output, [arguments.model_path])  # the default, too
-    with atomic_write(output) as file:
-        figure.savefig(file, format=kind, dpi=120)
+    _draw(figure, Path(arguments.model_path).name, x_label, curves)
+    save_figure(figure, output)
     print(output)
 
 
-def _curves(state: Any) -> tuple[str, Curves]:
+def _curves(state: h5py.File) -> tuple[str, Curves]:
     if Record.from_state(state) is None:  # TheanoLM keeps the perplexities alone
         costs = (Position.from_state(state) or Position()).costs
-        curve = np.arange(len(costs)) + 1, costs, "log"
+        curve = np.arange(len(costs)) + 1, np.array(costs), "log"
         return "validation", {"Validation perplexity": curve} if costs else {}
     history = History.from_state(state)
     rows, validations = history.training, history.validation
@@ -60,13 +60,10 @@ def _curves(state: Any) -> tuple[str, Curves]:
     return "update", {title: curve for title, curve in curves.items() if len(curve[0])}
 
 
-def _figure(title: str, x_label: str, curves: Curves) -> Any:
-    try:
-        from matplotlib.figure import Figure
-        from matplotlib.ticker import LogFormatter
-    except ImportError:
-        raise SeqlmError("plotting needs matplotlib: pip install matplotlib") from None
-    figure = Figure(figsize=(7, 1 + 1.8 * len(curves)), layout="constrained")
+def _draw(figure: "Figure", title: str, x_label: str, curves: Curves) -> None:
+    from matplotlib.ticker import LogFormatter
+
+    figure.set_size_inches(7, 1 + 1.8 * len(curves))
     figure.suptitle(title, parse_math=False)
     panels = figure.subplots(len(curves), sharex=True, squeeze=False)[:, 0]
     for panel, (name, (x, y, scale)) in zip(panels, curves.items(), strict=True):
@@ -78,4 +75,3 @@ def _figure(title: str, x_label: str, curves: Curves) -> Any:
             panel.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.5)))
         panel.grid(alpha=0.3, which="both")
     panels[-1].set_xlabel(x_label)
-    return figure

@@ -5,12 +5,15 @@ import logging
 from dataclasses import MISSING
 from typing import Any
 
+from seqlm.core.differences import THEANOLM_DEFAULTS
 from seqlm.core.messages import flag
 from seqlm.engine import ranks
 from seqlm.training.options import GROUPS, SWITCH, Option, Options, options_of
 
 log = logging.getLogger(__name__)
 
+# A model's file, a recipe or the name `theanolm` can turn these on, so each has a --no-... too.
+_OFTEN_ON = {"stream", "keep_epochs", *THEANOLM_DEFAULTS["train"]}
 _OTHER_FLAGS = {
     "gradient_normalization": ["--max-gradient-norm"],
     "stopping_criterion": ["--stopping-condition"],
@@ -30,7 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _form(option: Option) -> dict[str, Any]:
     kind, is_required = option.kind, option.default is MISSING
     if kind is SWITCH:
-        return {"action": "store_true"}
+        has_negation = option.name in _OFTEN_ON
+        return {"action": argparse.BooleanOptionalAction if has_negation else "store_true"}
     return {
         "metavar": kind.placeholder,
         "type": kind.parse,

@@ -9,7 +9,12 @@ from typing import Any
 
 THEANOLM_DEFAULTS: dict[str, dict[str, Any]] = {
     # `theanolm train`, and `theanolm.training`
-    "train": {},
+    "train": {
+        "architecture_format": "theanolm",  # unknown fields pass, and any reverse_time is true
+        "unseen_count": 0.0,  # a listed word that the text lacks has probability zero in its class
+        "reset_options": True,  # a resumed run takes only the learning rate from the file
+        "allow_unused_options": True,  # such as --momentum with sgd
+    },
     # `theanolm score`, and `theanolm.TextScorer`
     "score": {
         "allow_unknown": True,  # a text that is mostly unknown gets its perplexity

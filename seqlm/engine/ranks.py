@@ -12,6 +12,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from seqlm.core.errors import DeviceError
 from seqlm.kernels.openmp import usable_cores
@@ -21,8 +22,9 @@ Item = TypeVar("Item")
 
 # MPICH, Intel MPI and `srun --mpi=pmi2`; Open MPI; MVAPICH.
 _SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE")
-# `srun --mpi=pmix` and Cray's launchers give only the rank.
-_RANKS = ("PMIX_RANK", "PMI_RANK")
+# `srun --mpi=pmix` and Cray's launchers give only the rank, and SLURM then has the size.
+_RANKS = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "MV2_COMM_WORLD_RANK", "PMIX_RANK")
+_SLURM_SIZES = ("SLURM_STEP_NUM_TASKS", "SLURM_NTASKS", "SLURM_NPROCS")
 # Arrays below this many bytes travel together, since a copy costs less than a message.
 _SMALL = 1 << 17
 
@@ -30,8 +32,11 @@ _SMALL = 1 << 17
 @cache
 def _world() -> Any:
     """The communicator, or None for a lone process."""
-    launched = next((int(os.environ[name]) for name in _SIZES if name in os.environ), None)
-    if launched == 1 or (launched is None and not any(name in os.environ for name in _RANKS)):
+    launched, told_rank = _first_number(_SIZES), _first_number(_RANKS)
+    if launched is None and told_rank is None:
+        return None
+    expected = launched or _first_number(_SLURM_SIZES)
+    if expected == 1 and not told_rank:
         return None
     try:
         from mpi4py import MPI
@@ -40,17 +45,28 @@ def _world() -> Any:
             "started by an MPI launcher, but mpi4py or its MPI library is missing "
             f"(pip install mpi4py): {str(error).splitlines()[0]}"
         ) from None
-    if launched not in (None, MPI.COMM_WORLD.size):
+    found = MPI.COMM_WORLD.size
+    advice = "use the launcher of the MPI library that mpi4py loads"
+    if told_rank is not None and told_rank >= found:
         raise DeviceError(
-            f"the launcher started {launched} processes, but MPI sees {MPI.COMM_WORLD.size}; "
-            "use the mpiexec of the MPI library that mpi4py loads"
+            f"the launcher made this process rank {told_rank}, but MPI sees only {found}; {advice}"
         )
-    if MPI.COMM_WORLD.size == 1:
+    # Another launcher, within a SLURM job, may start any number of processes.
+    if expected not in (None, found) and (launched or found == 1):
+        raise DeviceError(
+            f"the launcher started {expected} processes, but MPI sees {found}; {advice}"
+        )
+    if found == 1:
         return None
     world = MPI.COMM_WORLD.Dup()
     _share_cores(world)
     _end_job_with_this_rank()
     return world
+
+
+def _first_number(variables: Sequence[str]) -> int | None:
+    values = (os.environ.get(name, "").strip() for name in variables)
+    return next((int(value) for value in values if value.isdecimal()), None)
 
 
 def _share_cores(world: Any) -> None:
@@ -128,7 +144,7 @@ def broadcast(item: Item) -> Item:
     return item if _world() is None else _everyone().bcast(item)
 
 
-def total(values: Any) -> np.ndarray:
+def total(values: ArrayLike) -> np.ndarray:
     """The sum over the ranks of a number, or of an array of numbers, in float64."""
     summed = np.array(values, "float64", order="C")
     sum_in_place([summed])

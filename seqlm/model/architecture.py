@@ -1,15 +1,14 @@
 """The inputs and layers of a network."""
 
 import os
-import warnings
 from collections.abc import Iterable, Mapping
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from seqlm.core.atomic import StrPath
 from seqlm.core.checks import choose
-from seqlm.core.errors import IncompatibleStateError, InputError, SeqlmWarning
+from seqlm.core.errors import IncompatibleStateError, InputError
 from seqlm.core.state import VERSION_ATTRIBUTE, file_name, stamp_version
 from seqlm.core.store import State, Store, as_text
 from seqlm.model import fields, groups
@@ -19,12 +18,13 @@ from seqlm.model.description import (
     check_layer,
     format_element,
     is_output,
+    misleading_fields,
     parse_description,
-    surprises,
 )
-from seqlm.model.elements import Element, read_elements, without_switched_off, write_elements
+from seqlm.model.elements import Element, Format, read_elements, with_plain_switches, write_elements
 from seqlm.model.layers import LAYER_TYPES, Layer, format_version, options_of
 from seqlm.model.legacy import upgrade_layers
+from seqlm.model.training_state import STREAM_MARK, trained_on_stream
 from seqlm.text import Vocabulary
 from seqlm.text.files import Source, open_text
 
@@ -32,27 +32,37 @@ _PACKAGED = {path.stem: path for path in Path(__file__).with_name("architectures
 
 
 class Architecture:
-    """`inputs` and `layers` are lists of dicts, with the fields of a description's lines."""
+    """`inputs` and `layers` are lists of dicts, with the fields of a description's lines.
+
+    A field that is unknown, or would not do what it says, is an `InputError`. With
+    `format="theanolm"` it is let pass, and any value turns `reverse_time` on, as in TheanoLM.
+    """
+
+    _DEFAULT_FORMAT: Format = "seqlm"
 
     def __init__(
         self,
-        inputs: Iterable[Mapping[str, Any]],
-        layers: Iterable[Mapping[str, Any]],
+        inputs: Iterable[Mapping[str, object]],
+        layers: Iterable[Mapping[str, object]],
         output_layer: str | None = None,
+        *,
+        format: Format | None = None,
     ) -> None:
+        format = self._format(format)
         self.inputs: list[Element] = [dict(element) for element in inputs]
         self.layers: list[Element] = [
-            {"devices": [], **without_switched_off(layer)} for layer in layers
+            {"devices": [], **with_plain_switches(layer, format)} for layer in layers
         ]
         self.folder = Path()  # where to look for the files that it names
         self.encoding: str | None = None  # of those files, too
+        self.trained_on_stream = False  # of the weights that are stored with it
         elements: dict[str, Element] = {}
         for element in self.inputs:
             check_input(element, elements)
         for layer in self.layers:
             check_layer(layer, elements)
-            for message in surprises(layer):
-                warnings.warn(message, SeqlmWarning, stacklevel=1)
+            for message in misleading_fields(layer, layer, elements) if format == "seqlm" else ():
+                raise InputError(f"layer {layer['name']}: {message}")
         if not self.layers:
             raise InputError("the architecture has no layers")
         self.output_layer = output_layer or self.layers[-1]["name"]
@@ -66,13 +76,13 @@ class Architecture:
 
     @classmethod
     def from_description(
-        cls, description_file: Source, encoding: str | None = None
+        cls, description_file: Source, encoding: str | None = None, *, format: Format | None = None
     ) -> "Architecture":
         """Read a description from a path, an open file or a list of lines."""
         with open_text(description_file, encoding) as file:
-            inputs, layers = parse_description(file)
+            inputs, layers = parse_description(file, cls._format(format))
         try:
-            architecture = cls(inputs, layers)
+            architecture = cls(inputs, layers, format="theanolm")  # the fields are checked
             check_connected(layers)
         except InputError as error:
             raise InputError(f"{file.name}: {error}") from None
@@ -85,12 +95,14 @@ class Architecture:
         return cls.from_description(choose("the architecture", name, _PACKAGED))
 
     @classmethod
-    def load(cls, name_or_path: StrPath, encoding: str | None = None) -> "Architecture":
+    def load(
+        cls, name_or_path: StrPath, encoding: str | None = None, *, format: Format | None = None
+    ) -> "Architecture":
         """The packaged architecture of that name, or else the one in that file."""
         name = os.fspath(name_or_path)
         if name not in _PACKAGED and name != "-" and not Path(name).exists():
             raise InputError(f"{name} is not a file, nor one of {', '.join(sorted(_PACKAGED))}")
-        return cls.from_description(_PACKAGED.get(name, name), encoding)
+        return cls.from_description(_PACKAGED.get(name, name), encoding, format=format)
 
     @classmethod
     def from_state(cls, state: State) -> "Architecture":
@@ -104,15 +116,20 @@ class Architecture:
             inputs = read_elements(store, groups.ARCHITECTURE_INPUTS)
             layers = read_elements(store)
             upgrade_layers(layers, store)
-            return cls(inputs, layers, as_text(attributes.get("output_layer", "")))
+            output_layer = as_text(attributes.get("output_layer", ""))
+            architecture = cls(inputs, layers, output_layer, format="theanolm")
         except (OSError, TypeError, ValueError) as error:
             raise IncompatibleStateError(f"{store.name}: architecture: {error}") from None
+        architecture.trained_on_stream = trained_on_stream(store)
+        return architecture
 
     def get_state(self, state: State) -> None:
         """Write the architecture to `state`, an HDF5 file or group."""
         store = Store.of(state)
         store.discard(groups.ARCHITECTURE)
         store.annotate(groups.ARCHITECTURE, {"output_layer": self.output_layer})
+        if self.trained_on_stream:
+            store.annotate(groups.ARCHITECTURE, {STREAM_MARK: 1})
         inputs = [{**element, "devices": [], "input_layers": []} for element in self.inputs]
         write_elements(store, inputs, groups.ARCHITECTURE_INPUTS)
         write_elements(store, self.layers)
@@ -132,8 +149,12 @@ class Architecture:
                     f"where this one has `{our_line}`"
                 )
 
+    @classmethod
+    def _format(cls, given: Format | None) -> Format:
+        return choose("format", given or cls._DEFAULT_FORMAT, {f: f for f in get_args(Format)})
+
     def _meaning(self) -> list[Any]:
-        """What the lines say, however they are spelled."""
+        """What the lines say, however they are written."""
         inputs = [(element["type"], element["name"]) for element in self.inputs]
         structures = [[layer[name] for name in fields.STRUCTURE] for layer in self.layers]
         options = [options_of(layer) | {"release": None} for layer in self.layers]

@@ -1,27 +1,38 @@
 """The text that describes an architecture, and the rules for its layers and their fields."""
 
-import warnings
+import logging
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from seqlm.core.errors import InputError, SeqlmWarning
-from seqlm.core.messages import guess
+from seqlm.core.errors import InputError
+from seqlm.core.messages import guess, warn
 from seqlm.model import fields
-from seqlm.model.elements import LISTS, Element
-from seqlm.model.fields import DROPOUT_RATES, STRUCTURE
+from seqlm.model.elements import LISTS, Element, Format, with_plain_switches
 from seqlm.model.layers import INPUT_TYPES, LAYER_TYPES, fields_of, options_of
 from seqlm.text.files import TextFile
 
+log = logging.getLogger(__name__)
+
 MAX_ELEMENTS = 1000
-_IDLE_IN_GLU = {"1.2.0": ["filter_size"]}
+_MASKED_RATES = {
+    "per_gate": ("drop_inputs", "drop_states"),
+    "shared_masks": ("drop_inputs", "drop_states", "drop_outputs"),
+}
 
 
-def parse_description(file: TextFile) -> tuple[list[Element], list[Element]]:
+def parse_description(file: TextFile, format: Format) -> tuple[list[Element], list[Element]]:
     """The inputs and the layers. Each is checked on its line, so that errors can name that."""
     inputs: list[Element] = []
     layers: list[Element] = []
     earlier: dict[str, Element] = {}
     defaults: Element = {}
+    untaken: dict[str, InputError] = {}  # the defaults that no layer has had a use for
+
+    def report(mistake: InputError) -> None:
+        if format != "theanolm":
+            raise InputError(f"{mistake} (--architecture-format theanolm lets this pass)")
+        warn(str(mistake))
+
     for line in file:
         keyword, *words = line.split() or ["#"]
         if keyword.startswith("#"):
@@ -32,16 +43,24 @@ def parse_description(file: TextFile) -> tuple[list[Element], list[Element]]:
             given = _parse_fields(words)
             if keyword == "defaults":
                 defaults |= _checked_defaults(given)
+                untaken |= {n: file.error(f"no later layer takes the default {n}") for n in given}
                 continue
             if keyword == "input":
                 check_input(given, earlier)
                 inputs.append(element := given)
             else:
-                layers.append(element := _layer(given, defaults, earlier))
+                taken = fields_of(given.get("type", ""))
+                untaken = {name: error for name, error in untaken.items() if name not in taken}
+                written = {name: defaults[name] for name in defaults if name in taken} | given
+                layers.append(element := _layer(written, earlier, format))
         except InputError as error:
             raise file.error(str(error)) from None
-        for message in idle_fields(given, element):
-            warnings.warn(str(file.error(message)), SeqlmWarning, stacklevel=1)
+        for message in misleading_fields(given, element, earlier):
+            report(file.error(message))
+        if keyword == "layer" and "reverse_time" in taken:
+            _note_direction(written, element)
+    for mistake in untaken.values():
+        report(mistake)
     return inputs, layers
 
 
@@ -86,6 +105,43 @@ def check_layer(layer: Element, earlier: dict[str, Element]) -> None:
     if tied_to is not None and layer.get("devices"):
         raise InputError(f"{name} has the weights of {tied_to}, so it cannot name devices")
     earlier[name] = layer
+
+
+def misleading_fields(
+    given: Iterable[str], element: Element, earlier: Mapping[str, Element]
+) -> Iterator[str]:
+    """A message for each field that would not do what it says. Only `given` ones must act."""
+    kind = element["type"]
+    if kind not in LAYER_TYPES:
+        unknown = (name for name in given if name not in ("type", "name"))
+        yield from (f"{name!r:.40} has no effect on an input" for name in unknown)
+        return
+    options = options_of(element)
+    others = ["filter_size"] if options.get("release") == "1.2.0" else ["kernel_size", "depth"]
+    known = [name for name in (*fields.STRUCTURE, *fields_of(kind)) if name not in others]
+    for name in given:
+        if name not in known:
+            yield f"{name!r:.40} has no effect on a {kind} layer{_hint(name, known)}"
+        elif name == "size" and is_output(element):
+            yield f"'size' has no effect on a {kind} layer, which has a unit for each class"
+        elif name in _MASKED_RATES and options[name] and not element.keys() & _MASKED_RATES[name]:
+            yield f"{name!r} has no effect without {' or '.join(_MASKED_RATES[name])}"
+    tied_to = options.get("tied_to")
+    if tied_to and options["frozen"] and not options_of(earlier[tied_to])["frozen"]:
+        yield f"'frozen' holds only this layer's bias; its matrix is that of {tied_to}"
+    if "dropout_rate" in options and float(element.get("dropout_rate", 0)) == 1:
+        yield f"dropout_rate=1 would drop everything; TheanoLM takes {options['dropout_rate']}"
+    if kind in ("blstm", "bgru") and options["reverse_time"]:
+        yield f"with reverse_time, both halves of a {kind} layer read backwards"
+
+
+def _hint(name: str, known: list[str]) -> str:
+    if name == "activation" and "candidate_activation" in known:
+        return "; is candidate_activation meant?"
+    if "drop" in name and not (guess(name, known) and name.startswith("drop_")):
+        rates = [rate for rate in fields.DROPOUT_RATES if rate in known]
+        return f"; is {' or '.join(rates) or 'a layer of type=dropout'} meant?"
+    return guess(name, known)
 
 
 def is_output(element: Element) -> bool:
@@ -133,16 +189,24 @@ def _parse_fields(words: list[str]) -> Element:
     return element
 
 
-def _layer(given: Element, defaults: Element, earlier: dict[str, Element]) -> Element:
-    taken = fields_of(given.get("type", ""))
-    layer = {"inputs": [], "devices": [], **given}
-    layer |= {
-        name: value for name, value in defaults.items() if name in taken and name not in given
-    }
+def _layer(written: Element, earlier: dict[str, Element], format: Format) -> Element:
+    layer = {"inputs": [], "devices": [], **with_plain_switches(written, format)}
     check_layer(layer, earlier)
     if "size" in layer:
         layer["size"] = int(layer["size"])
     return layer
+
+
+def _note_direction(written: Element, layer: Element) -> None:
+    """The two formats read a `reverse_time` that is not plainly true in opposite ways."""
+    text = written.get("reverse_time")
+    if text is None or fields.BOOLEANS.get(text.lower()):
+        return
+    field = f"{layer['name']} has reverse_time={text:.40}"
+    if "reverse_time" in layer:
+        warn(f"{field} and reads backwards, since to TheanoLM any value turns that on")
+    else:
+        log.info("Layer %s, which is off here. To TheanoLM any value turns it on.", field)
 
 
 def _checked_defaults(element: Element) -> Element:
@@ -151,43 +215,3 @@ def _checked_defaults(element: Element) -> Element:
             raise InputError(f"{name!r:.40} cannot have a default{guess(name, fields.FIELDS)}")
         fields.parse_field(name, value)
     return element
-
-
-def idle_fields(given: Element, element: Element) -> Iterator[str]:
-    """A message for each field without effect. `element` is the line, `given`, with defaults."""
-    kind = element["type"]
-    if kind not in LAYER_TYPES:
-        yield from (f"{n!r:.40} has no effect on an input" for n in given if n not in STRUCTURE[:2])
-        return
-    options, known = options_of(element), [*STRUCTURE, *fields_of(kind)]
-    unused = _IDLE_IN_GLU.get(options.get("release", ""), ["kernel_size", "depth"])
-    known = [name for name in known if name not in unused]
-    for name in (name for name in given if name not in known):
-        is_gru = "reset_after" in known and name == "activation"
-        hint = "; is candidate_activation meant?" if is_gru else guess(name, known)
-        yield f"{name!r:.40} has no effect on a {kind} layer{hint}"
-    if "size" in given and LAYER_TYPES[kind].is_output:
-        yield f"'size' has no effect on a {kind} layer, which has a unit for each class"
-    for name in ("per_gate", "shared_masks"):
-        if name in given and options.get(name) and not any(map(options.get, DROPOUT_RATES)):
-            yield f"{name!r} has no effect without drop_inputs or drop_states"
-    if "frozen" in given and options.get("frozen") and options.get("tied_to"):
-        yield f"'frozen' holds only this layer's bias; its matrix is that of {options['tied_to']}"
-    if "dropout_rate" in options and options["dropout_rate"] != float(
-        element.get("dropout_rate", 0.5)
-    ):
-        yield f"dropout_rate=1 is taken as {options['dropout_rate']}, as in TheanoLM"
-
-
-def surprises(layer: Element) -> Iterator[str]:
-    """A message for each field that makes the layer compute something else than it says."""
-    if not options_of(layer).get("reverse_time"):
-        return
-    field = f"layer {layer['name']} has reverse_time={layer['reverse_time']!s:.40}"
-    if layer["type"] in ("blstm", "bgru"):
-        yield f"{field}, so both of its halves read backwards, as in TheanoLM; leave the field out"
-    elif str(layer["reverse_time"]).lower() not in ("true", "yes", "on", "1"):
-        yield (
-            f"{field} and reads backwards, since any value turns that on, as in TheanoLM; "
-            "leave the field out to train a layer that reads forwards"
-        )

@@ -4,7 +4,7 @@ Each is a numbered group with its fields as attributes. A list is a subgroup wit
 """
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,10 +12,13 @@ from seqlm.core.errors import InputError
 from seqlm.core.state import VERSION_ATTRIBUTE
 from seqlm.core.store import Store, as_text
 from seqlm.model import groups
-from seqlm.model.fields import FIELDS
+from seqlm.model.fields import BOOLEANS, FIELDS, SWITCHES
 
 Element = dict[str, Any]
 """An input or a layer: its fields as text, `size` as an int, and lists `inputs` and `devices`."""
+
+Format = Literal["seqlm", "theanolm"]
+"""TheanoLM passes over a field that has no effect, and takes any `reverse_time` for true."""
 
 LISTS = {"input": "inputs", "device": "devices"}
 """The fields that a line may repeat, and the lists that they make."""
@@ -33,7 +36,7 @@ def read_elements(store: Store, group: str = groups.ARCHITECTURE_LAYERS) -> list
         for name in () if group.endswith("inputs") else LISTS.values():
             listed = store.attributes.get(f"{path}/{name}", {})
             element[name] = [as_text(listed[key]) for key in _in_order(listed)]
-        elements.append(without_switched_off(element))
+        elements.append(with_plain_switches(element, "theanolm"))
     return elements
 
 
@@ -60,9 +63,20 @@ def write_elements(
             store.attributes[f"{path}/{name}"] = {str(i): item for i, item in enumerate(values)}
 
 
-def without_switched_off(layer: Mapping[str, Any]) -> Element:
-    """Python's False turns `reverse_time` off. As text, in a file, it would turn it on."""
-    return {name: value for name, value in layer.items() if name != "reverse_time" or value}
+def with_plain_switches(layer: Mapping[str, Any], format: Format) -> Element:
+    """The layer with its switches written so that every reader takes them as they are meant.
+
+    To TheanoLM, and so in a model file, any text turns `reverse_time` on. Off, it is left out.
+    """
+    plain = dict(layer)
+    for name in SWITCHES & plain.keys():
+        if (text := str(plain[name]).lower()) in BOOLEANS:
+            plain[name] = str(BOOLEANS[text]).lower()
+    if format == "theanolm" and layer.get("reverse_time"):
+        plain["reverse_time"] = "true"
+    elif (plain.get("reverse_time") or "false") == "false":
+        plain.pop("reverse_time", None)
+    return plain
 
 
 def _in_order(names: Iterable[str]) -> list[str]:

@@ -11,8 +11,18 @@ MAX_SIZE = 1 << 24
 MAX_FILTER_SIZE = 1 << 10
 
 DROPOUT_RATES = ("dropout_rate", "drop_words", "drop_inputs", "drop_states", "drop_outputs")
+TRAINING_ONLY = (
+    *(*DROPOUT_RATES, "variational", "per_gate", "shared_masks"),
+    *("frozen", "init", "bias_init", "vectors", "tied_to"),
+)
+"""The fields that do not change what a layer computes from its weights."""
 STRUCTURE = ("type", "name", "inputs", "devices")
 """What every layer has beside its fields. A description says `input=` and `device=`."""
+
+BOOLEANS = {
+    **dict.fromkeys(("true", "yes", "on", "1"), True),
+    **dict.fromkeys(("false", "no", "off", "0"), False),
+}
 
 
 class Field(NamedTuple):
@@ -62,12 +72,15 @@ def _capped_rate(text: str) -> float:
 
 
 def _switch(text: str) -> bool:
-    return _one_of("true", "false")(text.lower()) == "true"
+    if text.lower() not in BOOLEANS:
+        raise ValueError("true or false")
+    return BOOLEANS[text.lower()]
 
 
 def _peepholes(text: str) -> bool | str:
-    chosen = _one_of("true", "false", "outside")(text.lower())
-    return chosen if chosen == "outside" else _switch(chosen)
+    if text.lower() not in (*BOOLEANS, "outside"):
+        raise ValueError("true or false or outside")
+    return BOOLEANS.get(text.lower(), "outside")
 
 
 def _initializer(*plain: str) -> Callable[[str], tuple[str, float]]:
@@ -93,7 +106,7 @@ FIELDS = {
     "reset_after": Field(_switch, True, version=2),
     "recurrent_bias": Field(_switch, False, version=2),
     "learn_initial_state": Field(_switch, False, version=2),
-    "reverse_time": Field(bool, False),  # any text is true to TheanoLM
+    "reverse_time": Field(_switch, False),
     "dropout_rate": Field(_capped_rate, 0.5),
     "variational": Field(_switch, False),
     "drop_words": Field(_rate, 0.0),
@@ -113,6 +126,7 @@ FIELDS = {
     "kernel_size": Field(_count(MAX_FILTER_SIZE), 5),
     "depth": Field(_count(MAX_FILTER_SIZE), 1),
 }
+SWITCHES = {name for name, field in FIELDS.items() if field.parse in (_switch, _peepholes)}
 
 
 def parse_field(name: str, value: object) -> Any:

@@ -68,10 +68,6 @@ def upgraded(state: h5py.Group) -> h5py.Group:
     return copy
 
 
-def upgrade_weights(layers: list[Element], state: h5py.Group) -> h5py.Group:
-    return upgraded(state)
-
-
 def _join_inputs(inputs: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
     """The sum of a product for each input is one product with the inputs side by side.
 

@@ -4,10 +4,12 @@ A slot is an optimizer's array for a parameter, at the parameter's path with a s
 attributes of `groups.SLOTS` give each slot's suffix, and an empty one for each parameter.
 """
 
+import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
 
-from seqlm.core.store import Store, as_text
+from seqlm.core.store import State, Store, as_text
 from seqlm.model import groups
 
 # TheanoLM and the first seqlm listed nothing. The earliest releases put a dot before the suffix.
@@ -15,6 +17,7 @@ KNOWN_SUFFIX = re.compile(
     r"[_.](average|velocity|((mean|sum|max)_(sqr_)?)?gradient|mean_sqr_delta)$"
 )
 _GROUPS = (groups.TRAINER, groups.ITERATOR, groups.OPTIMIZER, groups.STOPPER, groups.OWN)
+STREAM_MARK = "trained_on_stream"  # an attribute of the architecture, so that it outlasts stripping
 _NEEDED_TO_RUN = (groups.DEVICES, groups.ESTIMATOR)
 
 
@@ -63,6 +66,17 @@ def training_state(store: Store, is_foreign: Callable[[str], bool] = lambda _: F
     if misnamed := {path for path in by_name if listed.get(path) == ""}:
         by_name -= {*misnamed, groups.SLOTS}  # without the list they would be mistaken again
     return by_name | set(slot_suffixes(store))
+
+
+def trained_on_stream(state: State) -> bool:
+    """Whether the model's last training carried the state from one sentence to the next."""
+    attributes = Store.of(state).attributes
+    if attributes.get(groups.ARCHITECTURE, {}).get(STREAM_MARK):
+        return True
+    with suppress(KeyError, TypeError, ValueError):  # release 0.1 has it only among the options
+        record = json.loads(attributes[groups.RECORD]["record"])
+        return bool(record["model_updates"] and record["settings"]["stream"])
+    return False
 
 
 def _guess(path: str, store: Store) -> str:

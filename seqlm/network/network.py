@@ -68,6 +68,7 @@ class Network(SymbolicInterface):
         )
         self.exclude_unk, self.profile = exclude_unk, profile
         self.params = Parameters(seed=seed, dtype=dtype or "float32", default_device=default_device)
+        self.params.saves_cell_setups = False  # the architecture has them
         self._table = resolve(architecture, vocabulary)
         self.layers: dict[str, Any] = {}
         common = vocabulary, architecture.folder, architecture.encoding, self.class_prior_probs

@@ -163,7 +163,8 @@ class Checkpoints:
             self._optimizer.set_state(upgraded)
         except IncompatibleStateError as error:
             raise IncompatibleStateError(
-                f"{error}, so the model was trained with another optimization method or averaging"
+                f"{error}, so the model was trained with another optimization method or averaging "
+                "than --optimization-method, --ema-momentum and --average-from say"
             ) from None
         for part in self._others:
             part.set_state(snapshot)

@@ -1,7 +1,7 @@
 """`seqlm.cluster`: word classes by the exchange algorithm."""
 
 import logging
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Literal, TextIO
@@ -16,6 +16,7 @@ from seqlm.core.messages import warn
 from seqlm.kernels import exchange, kernels_for
 from seqlm.text import Corpus, Vocabulary, open_output
 from seqlm.text.sentences import END, SPECIAL_WORDS, START, UNKNOWN
+from seqlm.training.options import Options
 from seqlm.training.progress import reading_progress
 
 log = logging.getLogger(__name__)
@@ -129,9 +130,10 @@ def _neighbours(counts: sparse.csr_array) -> exchange.Neighbours:
 def _lines(
     classes: Mapping[str, int], counts: Mapping[str, int], line: Callable[..., str]
 ) -> list[str]:
-    """Class by class, with the commonest word first."""
-    totals = Counter[int]()
+    """Class by class, with the commonest word first. An unseen word has a share too."""
+    weights = {word: counts[word] or Options.unseen_count for word in classes}
+    totals = defaultdict[int, float](float)
     for word, label in classes.items():
-        totals[label] += counts[word]
+        totals[label] += weights[word]
     ordered = sorted(classes.items(), key=lambda item: item[1])
-    return [line(word=w, label=label, share=counts[w] / totals[label]) for w, label in ordered]
+    return [line(word=w, label=label, share=weights[w] / totals[label]) for w, label in ordered]

@@ -1,17 +1,22 @@
 """The network that training starts from: a new one, a stored one, or one with more words."""
 
+import copy
 import logging
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import h5py
 import numpy as np
 
-from seqlm.core.errors import ArgumentError, IncompatibleStateError
+from seqlm.core.errors import ArgumentError, IncompatibleStateError, InputError
 from seqlm.core.state import file_name
 from seqlm.core.store import Store
 from seqlm.model import paths
+from seqlm.model.elements import Format
+from seqlm.model.fields import TRAINING_ONLY
 from seqlm.model.file import UNLIKELY, Model, has_weights, stored_precision
-from seqlm.model.legacy import upgrade_weights
+from seqlm.model.layers import options_of
+from seqlm.model.legacy import upgraded
 from seqlm.network import Architecture, Network
 from seqlm.text import Corpus, Vocabulary
 from seqlm.text.tokenizers import SentencePiece
@@ -29,22 +34,21 @@ class ModelSource:
     `is_resumed`, another architecture may use those weights, to add dropout or to freeze some.
     """
 
-    def __init__(self, options: Options, stored: Any, is_resumed: bool) -> None:
-        self._options, self._stored = options, stored
+    def __init__(self, options: Options, stored: h5py.File | None, is_resumed: bool) -> None:
+        self._options = options
+        self._stored: Any = stored  # or a store in memory, once the vocabulary has grown
         self.stored_vocabulary = None if stored is None else Vocabulary.from_state(stored)
-        self._has_weights = stored is not None and (has_weights(stored) or not is_resumed)
-        precision = stored_precision(stored) if self._has_weights else None
+        self.has_weights = stored is not None and (has_weights(stored) or not is_resumed)
+        precision = stored_precision(self._stored) if self.has_weights else None
         self._dtype = options.dtype or precision
         self._architecture = None
         self._grows = options.grow_vocabulary and not is_resumed
-        if options.architecture or not (self._has_weights or options.recipe):
-            described = options.architecture or DEFAULT_ARCHITECTURE
-            if not isinstance(described, Architecture):
-                described = Architecture.load(described, options.encoding)
-            self._architecture = described
-            if self._has_weights and is_resumed:
-                self._architecture.check_state(stored)
-                self._architecture = None
+        if options.architecture and self.has_weights and is_resumed:
+            _check_resumed_architecture(options, self._stored)
+        elif options.architecture or not (self.has_weights or options.recipe):
+            self._architecture = _described(options, options.architecture_format)
+            if self.has_weights:
+                _adopt_weights(self._architecture, self._stored)
         self._listed = None
         if options.vocabulary is not None:
             self._listed = Vocabulary.from_file(
@@ -60,7 +64,7 @@ class ModelSource:
         }
         if self._grows:
             self._grow(corpus)
-        if self._architecture is None and self._has_weights:
+        if self._architecture is None and self.has_weights:
             network = Network.from_state(self._stored, **placing)
             self._complete(network.vocabulary, corpus)
         else:
@@ -68,8 +72,8 @@ class ModelSource:
             priors = class_priors(vocabulary, corpus)
             architecture = self._architecture or recommended_architecture(corpus, vocabulary)
             network = Network(architecture, vocabulary, priors, seed=seed, **placing)
-            if self._has_weights:
-                network.params.set_state(upgrade_weights(architecture.layers, self._stored))
+            if self.has_weights:
+                network.params.set_state(upgraded(self._stored))
         network.reseed(seed)
         vocabulary = network.vocabulary
         log.info(
@@ -91,6 +95,7 @@ class ModelSource:
     def _vocabulary(self, corpus: Corpus) -> Vocabulary:
         if self.stored_vocabulary is not None:
             return self._complete(self.stored_vocabulary, corpus)
+        unseen_count = self._options.unseen_count
         if self._listed is None:
             tokenizer = corpus.tokenizer
             pieces = tokenizer.pieces if isinstance(tokenizer, SentencePiece) else []
@@ -98,12 +103,14 @@ class ModelSource:
                 piece: corpus.word_counts.get(piece, 0) for piece in pieces
             }
             vocabulary = Vocabulary.from_word_counts(counts, self._options.num_classes)
+            vocabulary.compute_probs(counts, unseen_count=unseen_count)
             vocabulary.tokenizer = tokenizer
             return vocabulary
-        self._listed.add_oos_words(corpus.words)
+        vocabulary = _without_impossible_words(self._listed, unseen_count)
+        vocabulary.add_oos_words(corpus.words)
         has_no_memberships = self._options.vocabulary_format == "classes"
-        self._listed.compute_probs(corpus.word_counts, update_class_probs=has_no_memberships)
-        return self._listed
+        vocabulary.compute_probs(corpus.word_counts, has_no_memberships, unseen_count=unseen_count)
+        return vocabulary
 
     def _complete(self, vocabulary: Vocabulary, corpus: Corpus) -> Vocabulary:
         """Check a stored vocabulary, and add what TheanoLM before 1.2 did not store."""
@@ -119,6 +126,51 @@ class ModelSource:
             vocabulary.add_oos_words(corpus.words)
             vocabulary.compute_probs(corpus.word_counts, update_class_probs=False)
         return vocabulary
+
+
+def _described(options: Options, format: Format) -> Architecture:
+    if isinstance(options.architecture, Architecture):
+        return copy.copy(options.architecture)
+    name = options.architecture or DEFAULT_ARCHITECTURE
+    return Architecture.load(name, options.encoding, format=format)
+
+
+def _check_resumed_architecture(options: Options, stored: h5py.File) -> None:
+    """A field without effect is let pass if the model was made with it, and only then."""
+    try:
+        described = _described(options, options.architecture_format)
+    except InputError:
+        described = _described(options, "theanolm")
+        pairs = zip(described.layers, Architecture.from_state(stored).layers, strict=False)
+        if not all(ours.items() <= theirs.items() for ours, theirs in pairs):
+            raise
+    described.check_state(stored)
+
+
+def _adopt_weights(architecture: Architecture, initial: h5py.File) -> None:
+    """Each layer must compute what it did, or the initial model's weights would mean nothing."""
+    original = Architecture.from_state(initial)
+    architecture.trained_on_stream = original.trained_on_stream
+    theirs = {layer["name"]: options_of(layer) for layer in original.layers}
+    for layer in architecture.layers:
+        before, now = theirs.get(layer["name"], {}), options_of(layer)
+        for name in sorted(before.keys() & now.keys() - {*TRAINING_ONLY, "size"}):
+            if before[name] != now[name]:
+                raise IncompatibleStateError(
+                    f"{file_name(initial)}: layer {layer['name']} has {name}={before[name]}, and "
+                    f"--architecture has {now[name]}; it may change only how a layer is trained"
+                )
+
+
+def _without_impossible_words(listed: Vocabulary, unseen_count: float) -> Vocabulary:
+    """A word that is listed with probability zero gets that part of the rarest in its class."""
+    classes, probs = listed.word_id_to_class_id, listed.membership_probs
+    if probs.all() or not unseen_count:
+        return listed
+    rarest = np.ones(listed.num_classes())
+    np.minimum.at(rarest, classes[probs > 0], probs[probs > 0])
+    floored = np.where(probs > 0, probs, unseen_count * rarest[classes])
+    return Vocabulary(listed.id_to_word, classes, floored)
 
 
 def grown(model: Model, words: Iterable[str], word_counts: Mapping[str, int]) -> Model:

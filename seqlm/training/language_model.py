@@ -12,7 +12,7 @@ from aesara.compile.profiling import ProfileStats
 
 from seqlm.core.errors import ArgumentError, NumberError
 from seqlm.engine import ranks
-from seqlm.model.legacy import upgrade_weights
+from seqlm.model.legacy import upgraded
 from seqlm.network import Network
 from seqlm.network.noise import Noise
 from seqlm.optim import Optimizer
@@ -55,9 +55,8 @@ def language_model_loop(
 ) -> TrainingLoop:
     """Call `resume` if there is a state, then `run`."""
     cost, optimizer, network = update.cost, update.optimizer, update.cost.network
-    upgrade = partial(upgrade_weights, network.architecture.layers)
     checkpoints = Checkpoints(
-        storage, network, network.params, optimizer, (batches, update), (batches.corpus,), upgrade
+        storage, network, network.params, optimizer, (batches, update), (batches.corpus,), upgraded
     )
     describe = as_loss if isinstance(cost, NCECost | BlackoutCost) else as_perplexity
     return TrainingLoop(
@@ -117,6 +116,7 @@ def validation(options: Options, network: Network, corpus: Corpus, text: Corpus)
         partial(shared_perplexity, scorer, held_out, text.num_tokens / _num_units(text)),
         options.validation_frequency,
         options.validation_samples,
+        name="perplexity" if network.causal else "pseudo-perplexity",
     )
 
 

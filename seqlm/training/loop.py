@@ -40,6 +40,9 @@ class TrainingLoop:
     `start_epoch` is called before each epoch's first update, and any `end_epoch` with its number
     after the last. With `parallel`, all the ranks of an MPI job run this loop in step, and only
     the first saves.
+
+    Only a better one replaces a validated model. Set `validates_start` if the starting weights
+    have been trained, but not measured by this `validation`.
     """
 
     def __init__(
@@ -62,6 +65,7 @@ class TrainingLoop:
         self._watch, self._progress = watch, progress or Progress(interval=0)
         self._start_epoch, self._given_rate = start_epoch, optimizer.learning_rate
         self.end_epoch: Callable[[int], None] | None = None
+        self.validates_start = False
         self._gather = ranks.gather if parallel else lambda item: [item]
         self._writes = not parallel or ranks.rank() == 0
         self._length = 0  # of the epoch, and 0 while that is unknown
@@ -101,9 +105,12 @@ class TrainingLoop:
         self._saved_at = self._timed_at = time.monotonic()
         self._length, received = 0, 0
         with StopRequest() as request, closing(self._progress):
-            if self._checkpoints is not None and not self._checkpoints.storage.exists():
+            is_new = self._checkpoints is not None and not self._checkpoints.storage.exists()
+            if self.validates_start and (is_new or not self._is_over(max_updates)):
+                self._validate_start()
+            if is_new:
                 self._save()  # a disk that cannot hold the model should fail now
-            while not (self._reason_to_stop() or self._has_reached(max_updates)):
+            while not self._is_over(max_updates):
                 self._advance()
                 is_due = time.monotonic() - self._saved_at > (save_seconds or math.inf)
                 is_due |= bool(save_updates and self.record.updates % save_updates == 0)
@@ -121,7 +128,9 @@ class TrainingLoop:
         self.record.stopped = self.stopping.reason(self.position, self.record)
         return self.record.stopped
 
-    def _has_reached(self, max_updates: int | None) -> bool:
+    def _is_over(self, max_updates: int | None) -> bool:
+        if self._reason_to_stop():
+            return True
         is_epoch_closing = self.validation is not None and 0 < self._length == self.position.update
         return max_updates is not None and self.record.updates >= max_updates + is_epoch_closing
 
@@ -145,7 +154,8 @@ class TrainingLoop:
                 self._validate(self.validation, is_last_sample=to_go == 0)
 
     def _train_on(self, batch: Any, started: float) -> None:
-        outcome = self._update(batch)
+        with self._optimizer.skip_reporter.muted():  # the watch has better advice
+            outcome = self._update(batch)
         seconds = time.perf_counter() - started
         self.position.update += 1
         self.record.updates += 1
@@ -168,17 +178,45 @@ class TrainingLoop:
         if self.validation is not None:
             self._validate(self.validation, is_last_sample=True)
         else:
-            self.record.best_cost = None
             self._save()
             self._progress.say(f"Epoch {self.position.epoch} is done.")
         self._length = 0
 
+    def _validate_start(self) -> None:
+        """Measure the file's model, which may be earlier than the present weights."""
+        record, checkpoints, validation = self.record, self._checkpoints, self.validation
+        assert checkpoints is not None and validation is not None
+        self.validates_start, self._unsaved, record.samples = False, True, []
+        if is_earlier := self._moved and record.best_cost is not None:
+            with checkpoints.storage.reading() as state:
+                checkpoints.restore(state)
+                cost = self._measure(validation)
+                checkpoints.restore(state[LATEST])
+            self.scale_rate(record.rate_scale)
+        else:
+            cost = self._measure(validation)
+        if not math.isfinite(cost):
+            self._watch.fail(f"the starting weights' validation result is {cost}")
+        is_first, record.best_cost = record.best_cost is None, cost
+        if not is_first and not is_earlier:
+            self.position.costs[-1:] = [cost]
+        elif is_first:
+            self._length = len(self.batches)
+            self.position.costs.append(cost)
+            self.history.add_validation(*self._when(), cost)
+            self._length = 0
+        self._save(as_model=not is_earlier)
+        self._progress.say(f"The model's validation {validation.name} is {cost:.2f} at the start.")
+
+    def _measure(self, validation: Validation) -> float:
+        with evaluation_weights(self._optimizer):
+            return float(validation.measure())
+
     def _validate(self, validation: Validation, is_last_sample: bool) -> None:
         record = self.record
-        with evaluation_weights(self._optimizer):
-            record.samples.append(validation.measure())
-        if not math.isfinite(record.samples[-1]):
-            self._watch.fail(f"the validation result is {record.samples[-1]}")
+        record.samples.append(present := self._measure(validation))
+        if not math.isfinite(present):
+            self._watch.fail(f"the validation result is {present}")
         if not is_last_sample:
             return
         cost, record.samples = float(validation.combine(record.samples)), []
@@ -188,7 +226,8 @@ class TrainingLoop:
             self._given_rate.report(cost)
         where = f"Epoch {self.position.epoch}, update {self.position.update}"
         result = f"{where}: validation {validation.name} {cost:.2f}"
-        if self.stopping.is_gain(cost, record):
+        # A good median does not vouch for the last sample's weights, which are the ones to save.
+        if self.stopping.is_gain(cost, record) and present < (record.best_cost or math.inf):
             record.best_cost, record.misses, record.annealings_since_gain = cost, 0, 0
             self._save(as_model=True)
             self._progress.say(f"{result}, the best so far")

@@ -1,7 +1,7 @@
 """TheanoLM's seven optimization methods as settings of `seqlm.optim`, and the annealed rate."""
 
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, get_args
 
 from seqlm import optim
 from seqlm.core.checks import check_positive, choose
@@ -9,7 +9,7 @@ from seqlm.engine.variables import Shared
 from seqlm.optim import schedules
 from seqlm.optim.registry import CustomObjects
 from seqlm.optim.schedules import LearningRateSchedule
-from seqlm.training.options import Options
+from seqlm.training.options import Method, Options
 
 Rate: TypeAlias = float | LearningRateSchedule
 
@@ -45,6 +45,15 @@ def build_optimizer(
         other = options.get("global_clipnorm") or max_gradient_norm
         options["global_clipnorm"], max_gradient_norm = min(other, max_gradient_norm), None
     return rule(learning_rate, update_clipnorm=max_gradient_norm, **settings, **options)
+
+
+def method_with_slots(suffixes: set[str]) -> str | None:
+    """The method that keeps arrays with just these suffixes beside each parameter."""
+    own = suffixes - {"_gradient", "_average"}  # the last gradient, or averaging, of any method
+    for method in get_args(Method):
+        if own == {slot.suffix for slot in build_optimizer(method, 1.0).slots().values()}:
+            return method
+    return None
 
 
 @schedules.register

@@ -1,4 +1,4 @@
-"""The options of training: all of TheanoLM's, with its defaults, and seqlm's own.
+"""The options of training: all of TheanoLM's, and seqlm's own.
 
 Each is a keyword of `seqlm.train` and a flag of `seqlm train`, and is declared as
 `name: Annotated[type, kind, help] = default`. A `Literal` or a `bool` needs no kind. A group's
@@ -25,6 +25,7 @@ from seqlm.core.checks import (
 from seqlm.core.errors import ArgumentError
 from seqlm.core.messages import flag, warn
 from seqlm.model.architecture import Architecture
+from seqlm.model.elements import Format
 
 DEFAULT_ARCHITECTURE, DEFAULT_LEARNING_RATE = "lstm300", 0.1
 Method = Literal[
@@ -146,6 +147,9 @@ class _Model:
         Kind("FILE"),
         f"a description, lstm300 or lstm1500 (default: the model's, or {DEFAULT_ARCHITECTURE})",
     ] = None
+    architecture_format: Annotated[
+        Format, "the second lets fields without effect pass, and takes any reverse_time for true"
+    ] = "seqlm"
     vocabulary: Annotated[
         StrPath | None, FILE, "the words to predict (default: all those of the training set)"
     ] = None
@@ -155,6 +159,9 @@ class _Model:
     num_classes: Annotated[
         int | None, SIZE, "without a vocabulary file, deal the words into so many classes"
     ] = None
+    unseen_count: Annotated[
+        float, AMOUNT, "within its class, the count of a listed word that the training set lacks"
+    ] = 0.5
     initial_model: Annotated[
         StrPath | None, FILE, "start a new model from this one's vocabulary and weights"
     ] = None
@@ -195,7 +202,7 @@ class _Optimization:
         f"before any annealing (default: the model's, or {DEFAULT_LEARNING_RATE})",
     ] = None
     learning_rate_schedule: Annotated[
-        StrPath | Mapping[str, Any] | Schedule | None,
+        StrPath | Mapping[str, object] | Schedule | None,
         Kind("JSON"),
         "a schedule over the updates, its serialized form, or a file of that",
     ] = None
@@ -273,8 +280,14 @@ class _Stopping:
 
 @dataclass(kw_only=True)
 class _Running:
-    """saving, reporting and devices"""
+    """resuming, reporting and devices"""
 
+    reset_options: Annotated[
+        bool, "on resuming, take only the learning rate from the file, and not the other options"
+    ] = False
+    allow_unused_options: Annotated[
+        bool, "only warn if --momentum or an option for classes can have no effect"
+    ] = False
     checkpoint_interval: Annotated[float, POSITIVE, "seconds between saves to resume from"] = 600
     keep_epochs: Annotated[bool, "also keep each epoch's model, as NAME.epoch1.h5 and so on"] = (
         False
@@ -295,7 +308,7 @@ class _Running:
 
 @dataclass
 class Options(_Running, _Stopping, _Cost, _Restraints, _Optimization, _Batches, _Model, _Text):
-    """Checked options. `given` has the names of those that the caller chose."""
+    """Checked options. `given` names those that the caller chose, and `stored` a file's."""
 
     path: Annotated[StrPath, FILE, "where to keep the model; an existing one is trained further"]
 
@@ -306,12 +319,12 @@ class Options(_Running, _Stopping, _Cost, _Restraints, _Optimization, _Batches, 
 
     def __post_init__(self) -> None:
         self.given: frozenset[str]
+        self.stored: frozenset[str] = frozenset()
         for name, default, kind, _ in options_of(Options):
             if (value := getattr(self, name)) is not None or default is not None:
                 setattr(self, name, kind.check(flag(name), value))
         for pair in _EXCLUSIVE:
-            values = [getattr(self, name) for name in pair]
-            if all(value is not None and value is not False and value != [] for value in values):
+            if all(map(self._is_on, pair)):
                 raise ArgumentError(f"give {flag(pair[0])} or {flag(pair[1])}, not both")
         for name in ("sampling", "weights"):
             if (count := len(getattr(self, name))) > len(self.files):
@@ -320,14 +333,27 @@ class Options(_Running, _Stopping, _Cost, _Restraints, _Optimization, _Batches, 
                 )
         if self.grow_vocabulary and self.initial_model is None:
             raise ArgumentError("--grow-vocabulary needs --initial-model")
-        if self.sequence_length < 2 and not self.stream:
-            raise ArgumentError("--sequence-length counts <s> too, so it must be at least 2")
 
     def with_defaults(self, **values: object) -> "Options":
-        """A copy that has these values, where the caller has chosen none."""
-        options = copy.copy(self)
-        vars(options).update({name: v for name, v in values.items() if name not in self.given})
+        """A copy that has these values, where neither the caller nor a file has chosen one."""
+        options, chosen = copy.copy(self), self.given | self.stored
+        vars(options).update({name: v for name, v in values.items() if name not in chosen})
         return options
+
+    def with_stored(self, values: Mapping[str, object]) -> "Options":
+        """A copy that has a file's values, but for those that the caller's replace or exclude."""
+        pairs = (*_EXCLUSIVE, *(pair[::-1] for pair in _EXCLUSIVE))
+        replaced = self.given | {other for one, other in pairs if self._is_on(one)}
+        options = copy.copy(self)
+        options.stored = frozenset(values.keys() - replaced)
+        for name, default, kind, _ in options_of(Options):
+            if name in options.stored and (values[name] is not None or default is not None):
+                setattr(options, name, kind.check(flag(name), values[name]))
+        return options
+
+    def _is_on(self, name: str) -> bool:
+        value = getattr(self, name)
+        return value is not None and value is not False and value != []
 
     @property
     def files(self) -> list[str]:
@@ -346,16 +372,37 @@ def described() -> str:
     return "\n".join(["", "Args:", *wrapped])
 
 
-def warn_of_idle_options(options: Options) -> None:
+def check_combination(options: Options) -> None:
+    """Refuse an option that asks for what the model would lack, and warn of other unused ones.
+
+    Those only tune a part that is not in use, and TheanoLM's recipes pass them all in any case.
+    """
+    if options.sequence_length < 2 and not options.stream:
+        raise ArgumentError("--sequence-length counts <s> too, so it must be at least 2")
     changed = {n for n in options.given if getattr(options, n) != getattr(Options, n, None)}
-    for names, cause in _idle(options):
-        for name in names.split():
-            if name in changed:
-                changed.remove(name)
-                warn(f"{flag(name)} has no effect {cause}")
+    if "momentum" in options.given and options.optimization_method == "sgd":
+        changed.add("momentum")  # in other libraries, SGD has one
+    for names, cause in _unused(options):
+        for name in (name for name in names.split() if name in changed):
+            changed.remove(name)
+            message = f"{flag(name)} has no effect {cause}"
+            if (remedy := _remedy(name, options)) and not options.allow_unused_options:
+                raise ArgumentError(f"{message}; {remedy}, or give --allow-unused-options")
+            warn(message)
 
 
-def _idle(options: Options) -> Iterator[tuple[str, str]]:
+def _remedy(name: str, options: Options) -> str | None:
+    """How to get what an unused option asks for, if the model would lack that."""
+    if name == "momentum" and options.momentum:
+        return "choose the method nesterov or rmsprop-nesterov"
+    if name == "num_classes" and options.vocabulary_format == "words":
+        return "make classes of those words with `seqlm cluster --vocabulary`"
+    if name == "vocabulary_format" and not (options.stored or options.initial_model):
+        return "name the file"
+    return None
+
+
+def _unused(options: Options) -> Iterator[tuple[str, str]]:
     """The names of options, and why they are of no use."""
 
     def cause(name: str) -> str:
@@ -385,7 +432,7 @@ def _idle(options: Options) -> Iterator[tuple[str, str]]:
         yield "max_annealing_count", cause("stopping_criterion")
     if options.min_epochs > options.max_epochs:
         yield "min_epochs", f"beyond --max-epochs {options.max_epochs}"
-    # Both of the other criteria count annealings. To ask for none of those is never idle.
+    # Both of the other criteria count annealings. To ask for none of those always has its effect.
     on_annealing = "min_epochs max_annealing_count"
     on_annealing += " stopping_criterion" * (options.stopping_criterion != "epoch-count")
     if options.patience < 0:

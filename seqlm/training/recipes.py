@@ -1,18 +1,17 @@
 """`--recipe recommended`: settings that were tuned on Penn Treebank, scaled to other texts."""
 
-import logging
+import copy
+from collections.abc import Mapping
 from typing import Any
 
 from seqlm import nn
 from seqlm.model.architecture import Architecture
 from seqlm.network import Network
-from seqlm.optim.schedules import PolynomialDecay
+from seqlm.optim.schedules import PolynomialDecay, deserialize
 from seqlm.text import Corpus, Vocabulary
 from seqlm.text.tokenizers import Characters
 from seqlm.training.language_model import batches
 from seqlm.training.options import DEFAULT_LEARNING_RATE, Options
-
-log = logging.getLogger(__name__)
 
 _TUNED_TOKENS, _TUNED_UPDATES = 929_589, 1328  # in an epoch of Penn Treebank
 _CHARACTERS_IN_A_WORD = 5
@@ -31,12 +30,12 @@ layer type=softmax name=output input=lstm tied_to=embedding
 def recommended_architecture(corpus: Corpus, vocabulary: Vocabulary) -> Architecture:
     """More text feeds more units, and needs less dropout."""
     size = _relative_size(corpus)
-    scarcity, share = size**-0.3, 0.5 if _is_spelled(corpus) else 1
+    scarcity, share = size**-0.3, 0.5 if _has_characters(corpus) else 1
     has_classes = vocabulary.num_classes() < vocabulary.num_shortlist_words()
     description = _ARCHITECTURE.format(
         input="class" if has_classes else "word",
         units=_within(32, 16 * round(32 * size**0.25), 1024),
-        words=0 if _is_spelled(corpus) else round(min(0.1 * scarcity, 0.1), 2),
+        words=0 if _has_characters(corpus) else round(min(0.1 * scarcity, 0.1), 2),
         edges=round(share * min(0.35 * scarcity, 0.45), 2),
         states=round(share * min(0.2 * scarcity, 0.25), 2),
     )
@@ -57,7 +56,7 @@ def recommended_options(options: Options, corpus: Corpus, network: Network) -> O
         **_cost(network),
     )
     if options.stream:
-        options = options.with_defaults(sequence_length=100 if _is_spelled(corpus) else 35)
+        options = options.with_defaults(sequence_length=100 if _has_characters(corpus) else 35)
     updates = len(batches(options, corpus, vocabulary, seed=0))
     epochs = max(_within(2, round(26 * size**-0.3), 32), -(-_LEAST_UPDATES // updates))
     options, rate = options.with_defaults(max_epochs=epochs), DEFAULT_LEARNING_RATE
@@ -75,6 +74,21 @@ def recommended_options(options: Options, corpus: Corpus, network: Network) -> O
     return options
 
 
+def refitted(options: Options, stored: Mapping[str, Any]) -> Options:
+    """Have the recipe fit its falling rate anew, if a resumed run is given another length."""
+    lengths = options.given & {"max_epochs", "batch_size", "sequence_length"}
+    if (
+        options.recipe
+        and "learning_rate_schedule" in options.stored
+        and any(getattr(options, name) != stored.get(name) for name in lengths)
+        and isinstance(fall := deserialize(stored["learning_rate"]), PolynomialDecay)
+        and (fall.end_learning_rate, fall.power, fall.cycle) == (0, 1, False)
+    ):
+        options = copy.copy(options)
+        options.learning_rate, options.learning_rate_schedule = fall.initial_learning_rate, None
+    return options
+
+
 def _cost(network: Network) -> dict[str, Any]:
     """BlackOut more than halves an epoch's time if its samples are a small part of the output."""
     num_classes = network.vocabulary.num_classes()
@@ -88,10 +102,14 @@ def _cost(network: Network) -> dict[str, Any]:
 
 
 def _relative_size(corpus: Corpus) -> float:
-    return corpus.num_tokens / (_CHARACTERS_IN_A_WORD if _is_spelled(corpus) else 1) / _TUNED_TOKENS
+    return (
+        corpus.num_tokens
+        / (_CHARACTERS_IN_A_WORD if _has_characters(corpus) else 1)
+        / _TUNED_TOKENS
+    )
 
 
-def _is_spelled(corpus: Corpus) -> bool:
+def _has_characters(corpus: Corpus) -> bool:
     return isinstance(corpus.tokenizer, Characters)
 
 

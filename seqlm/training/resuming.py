@@ -1,66 +1,189 @@
 """The options that a model's file stores, and that a resumed run keeps."""
 
+import hashlib
 import json
+import logging
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
-from seqlm.core.atomic import StrPath
+import h5py
+
 from seqlm.core.errors import ArgumentError, IncompatibleStateError
 from seqlm.core.messages import flag, warn
+from seqlm.core.state import file_name
+from seqlm.core.store import Store
+from seqlm.model import groups
+from seqlm.model.file import Model
+from seqlm.model.legacy import upgraded
+from seqlm.model.training_state import slot_suffixes, trained_on_stream
 from seqlm.optim import schedules
 from seqlm.text import Corpus, open_text
-from seqlm.training.optimizers import Rate
+from seqlm.training.history import Position, Record
+from seqlm.training.optimizers import Rate, method_with_slots
 from seqlm.training.options import DEFAULT_LEARNING_RATE, Options
+from seqlm.training.recipes import refitted
 
-_REMEMBERED = """
-    stream batch_size sequence_length sampling weights optimization_method momentum
+log = logging.getLogger(__name__)
+
+# These only say how long and how carefully a run goes on, not what an update does.
+_LIMITS = """
+    stopping_criterion min_epochs max_epochs max_annealing_count checkpoint_interval keep_epochs
+"""
+_STORED = f"""
+    recipe encoding stream batch_size sequence_length sampling weights optimization_method momentum
     gradient_decay_rate sqr_gradient_decay_rate numerical_stability_term ema_momentum average_from
     gradient_normalization global_clipnorm clipnorm clipvalue l1_regularization l2_regularization
     weight_decay cost num_noise_samples noise_distribution noise_dampening noise_sharing exclude_unk
-    validation_frequency validation_samples patience activation_penalty change_penalty
-"""
+    validation_frequency validation_samples patience activation_penalty change_penalty precision
+    {_LIMITS}
+""".split()
 # With another of these, the stored place or the best perplexity would mean something else.
 _FIXED = ("stream", "exclude_unk")
 
+Settings = dict[str, Any]
+"""Options as JSON values. `learning_rate` is a number or a serialized schedule."""
 
-def settings_of(options: Options, before: dict[str, Any]) -> dict[str, Any]:
-    """The options as JSON values. The learning rate, unless it is given, is the one of `before`."""
-    rate = options.learning_rate or before.get("learning_rate", DEFAULT_LEARNING_RATE)
-    if options.learning_rate_schedule is not None:
-        rate = _read_schedule(options.learning_rate_schedule, options.encoding)
-    settings = {name: getattr(options, name) for name in _REMEMBERED.split()}
-    for name in _FIXED:
-        if before.get(name, settings[name]) != settings[name]:
+
+class StoredRun:
+    """The training that an open model file has had so far. Without a file, there is none."""
+
+    def __init__(self, path: str, state: h5py.File | None) -> None:
+        self._path, self._is_new = path, state is None
+        self.settings: Settings = {}
+        self.is_foreign = self._is_validated = False
+        if state is not None and (position := Position.from_state(state)):
+            record = Record.from_state(state)
+            self.is_foreign = record is None
+            self._is_validated = bool(record.best_cost if record else position.costs)
+            self.settings = (record and record.settings) or _evident_settings(state, record)
+        # Of the options, this alone is also known of a model without its training state.
+        self._read_a_stream = state is not None and trained_on_stream(state)
+        self._sources: Settings = {}
+
+    def complete(self, options: Options) -> Options:
+        """The options, with the stored value for each that the caller has left out."""
+        stored, rate = self.settings, self.settings.get("learning_rate")
+        kept = {name: stored[name] for name in _STORED if name in stored}
+        if self._read_a_stream:
+            kept.setdefault("stream", True)
+        if options.reset_options:
+            kept = {}
+        elif options.validation_file is None and "validation_text" in stored:
+            kept["validation_file"] = self._find_validation_text()
+        if rate is not None and not (options.reset_options and options.recipe):
+            kept["learning_rate_schedule" if isinstance(rate, dict) else "learning_rate"] = rate
+        try:
+            options = refitted(options.with_stored(kept), stored)
+        except ArgumentError as error:
             raise IncompatibleStateError(
-                f"{options.path} was trained {'with' if before[name] else 'without'} {flag(name)}"
+                f"{self._path}: {groups.RECORD} is damaged: {error}"
+            ) from None
+        if self._is_validated and options.validation_file is None:
+            raise IncompatibleStateError(
+                f"{self._path} has the model that validation chose, and without --validation-file "
+                "a worse one could take its place"
             )
-    return before | settings | {"learning_rate": rate}
+        if options.recipe and stored.get("recipe", options.recipe) is None:
+            raise IncompatibleStateError(f"{self._path} was trained without --recipe")
+        if isinstance(size := options.sentencepiece, int):
+            if (before := stored.get("sentencepiece", size)) != size:
+                raise IncompatibleStateError(f"{self._path} has --sentencepiece {before}")
+            self._sources["sentencepiece"] = size
+        return options
+
+    def check_validation_text(self, text: Corpus) -> None:
+        """Perplexities on two texts cannot be compared, so a model keeps to its first."""
+        present = {"name": text.names[0], "tokens": text.num_tokens, "hash": text.fingerprint}
+        before = self.settings.get("validation_text", present)
+        if before["hash"] != present["hash"]:
+            raise IncompatibleStateError(
+                f"{self._path} was validated on another text, and --validation-file must be that: "
+                f"{before['name']} with {before['tokens']} tokens, not {present['name']} with "
+                f"{present['tokens']}"
+            )
+        self._sources["validation_text"] = present
+
+    def check_initial_model(self, initial: h5py.File) -> None:
+        """Beside an existing file, it must be the model from which that file's run started."""
+        digest = hashlib.sha256()
+        for _, weights in sorted(Model.read(initial).weights.items()):
+            digest.update(weights.data)
+        present = {"name": file_name(initial), "hash": digest.hexdigest()}
+        if (
+            not self._is_new
+            and self.settings.get("initial_model", {}).get("hash") != present["hash"]
+        ):
+            raise ArgumentError(
+                f"{self._path} exists, and is not known to have started from {present['name']}. "
+                "Leave out --initial-model to train it further, or name a new file"
+            )
+        self._sources["initial_model"] = present
+
+    def settings_for(self, options: Options) -> Settings:
+        """What to store of a run that goes on with these options."""
+        for name in _FIXED:
+            if (before := self.settings.get(name)) not in (None, getattr(options, name)):
+                raise IncompatibleStateError(
+                    f"{self._path} was trained {'with' if before else 'without'} {flag(name)}"
+                )
+        rate: object = options.learning_rate or DEFAULT_LEARNING_RATE
+        if options.learning_rate_schedule is not None:
+            rate = _read_schedule(options.learning_rate_schedule, options.encoding)
+        own = {name: getattr(options, name) for name in _STORED}
+        return self.settings | self._sources | own | {"learning_rate": rate}
+
+    def changes(self, settings: Settings) -> list[str]:
+        """The names of the options that had another value before."""
+        names = (name for name in (*_STORED, "learning_rate") if name in self.settings)
+        return [name for name in names if self.settings[name] != settings[name]]
+
+    def report_changes(self, changes: list[str], options: Options, settings: Settings) -> None:
+        """A change that no flag asked for is a warning."""
+        for name in changes:
+            is_asked = name in options.given or not options.reset_options
+            old, new = _show(self.settings[name]), _show(settings[name])
+            (log.info if is_asked else warn)(f"{flag(name)} was {old}, and is now {new}")
+
+    def needs_validation(self, settings: Settings, position: Position) -> bool:
+        """Whether the starting weights lack a perplexity that later ones can be compared with."""
+        changed = set(self.changes(settings)) - set(_LIMITS.split())
+        if "validation_text" not in self.settings:
+            return True
+        if self._is_validated:
+            return "sequence_length" in changed  # which splits the validation text too
+        # A run that paused before its first validation must go on as if it had not paused.
+        return bool(changed or position.costs)
+
+    def _find_validation_text(self) -> Path:
+        name = self.settings["validation_text"]["name"]
+        for path in (Path(name), Path(self._path).parent / name):
+            if path.is_file():
+                return path
+        raise IncompatibleStateError(
+            f"{self._path} was validated on {name}, which is not there now. Name that text with "
+            "--validation-file"
+        )
 
 
-def learning_rate(settings: dict[str, Any]) -> Rate:
+def learning_rate(settings: Settings) -> Rate:
     rate = settings["learning_rate"]
     return schedules.deserialize(rate) if isinstance(rate, dict) else rate
 
 
-def note_validation_text(settings: dict[str, Any], text: Corpus, model_path: StrPath) -> None:
-    """Perplexities on two texts cannot be compared, so a model keeps to its first."""
-    present = {"name": text.names[0], "tokens": text.num_tokens, "hash": text.fingerprint}
-    before = settings.setdefault("validation_text", present)
-    if before["hash"] != present["hash"]:
-        raise IncompatibleStateError(
-            f"{model_path} was validated on another text: {before['name']} with "
-            f"{before['tokens']} tokens, not {present['name']} with {present['tokens']}"
-        )
+def _evident_settings(state: h5py.File, record: Record | None) -> Settings:
+    """TheanoLM stores no options, but its optimizer's arrays and rate show two of them."""
+    store, settings = Store.of(upgraded(state)).copy(), Settings()
+    if method := method_with_slots(set(slot_suffixes(store).values())):
+        settings["optimization_method"] = method
+    rate = store.attributes.get(groups.OPTIMIZER, {}).get("learning_rate")
+    if rate and (record is None or record.rate_scale == 1):
+        settings["learning_rate"] = float(rate)
+    return settings
 
 
-def warn_of_changes(before: dict[str, Any], settings: dict[str, Any]) -> None:
-    for name, old in before.items():
-        if old != settings[name]:
-            warn(f"{flag(name)} was {_show(old)}, and is now {_show(settings[name])}")
-
-
-def _show(value: Any) -> str:
+def _show(value: object) -> str:
     if value is None or value == []:
         return "not given"
     return value if isinstance(value, str) else json.dumps(value)

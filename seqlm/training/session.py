@@ -1,39 +1,51 @@
 """`seqlm.train`: put the parts together as the options say, and run them."""
 
+import glob
+import inspect
 import logging
 import math
 import secrets
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import aesara
 from aesara.compile.profiling import ProfileStats
 
 from seqlm.core import contexts
-from seqlm.core.errors import IncompatibleStateError
+from seqlm.core.atomic import StrPath
+from seqlm.core.errors import ArgumentError, IncompatibleStateError
 from seqlm.core.messages import warn
-from seqlm.core.signatures import arguments_of
 from seqlm.core.state import open_state
 from seqlm.engine import ranks
 from seqlm.engine.devices import check_present
 from seqlm.kernels.threads import describe_threads
-from seqlm.model.file import has_weights
+from seqlm.model.architecture import Architecture
+from seqlm.model.elements import Format
 from seqlm.network import Network
 from seqlm.scoring import LanguageModel, load
-from seqlm.training import language_model, resuming
+from seqlm.training import language_model
 from seqlm.training.checkpoints import SharedStateFile
 from seqlm.training.history import Record
 from seqlm.training.initialization import ModelSource
 from seqlm.training.language_model import language_model_loop
 from seqlm.training.loop import TrainingLoop
-from seqlm.training.options import Options, described, warn_of_idle_options
+from seqlm.training.options import (
+    Criterion,
+    Method,
+    Options,
+    Schedule,
+    check_combination,
+    described,
+)
 from seqlm.training.recipes import recommended_options
-from seqlm.training.texts import log_texts, read_texts
+from seqlm.training.resuming import Settings, StoredRun, learning_rate
+from seqlm.training.texts import check_texts, read_texts
+from seqlm.training.update import BatchUpdate
 
 log = logging.getLogger(__name__)
 
@@ -44,13 +56,79 @@ class Ending(NamedTuple):
     signal: int  # that paused training, or 0
 
 
-@arguments_of(Options, described())
-def train(options: Options) -> LanguageModel:
+def train(
+    path: StrPath,
+    *,
+    training_set: StrPath | Sequence[StrPath],
+    validation_file: StrPath | None = None,
+    encoding: str | None = None,
+    sentencepiece: int | StrPath | None = None,
+    characters: bool | None = None,
+    recipe: Literal["recommended"] | None = None,
+    architecture: StrPath | Architecture | None = None,
+    architecture_format: Format | None = None,
+    vocabulary: StrPath | None = None,
+    vocabulary_format: Literal["words", "classes", "srilm-classes"] | None = None,
+    num_classes: int | None = None,
+    unseen_count: float | None = None,
+    initial_model: StrPath | None = None,
+    grow_vocabulary: bool | None = None,
+    dtype: Literal["float32", "float64"] | None = None,
+    random_seed: int | None = None,
+    batch_size: int | None = None,
+    sequence_length: int | None = None,
+    stream: bool | None = None,
+    sampling: Sequence[float] | None = None,
+    weights: Sequence[float] | None = None,
+    optimization_method: Method | None = None,
+    learning_rate: float | None = None,
+    learning_rate_schedule: StrPath | Mapping[str, object] | Schedule | None = None,
+    momentum: float | None = None,
+    gradient_decay_rate: float | None = None,
+    sqr_gradient_decay_rate: float | None = None,
+    numerical_stability_term: float | None = None,
+    ema_momentum: float | None = None,
+    average_from: int | None = None,
+    gradient_normalization: float | None = None,
+    global_clipnorm: float | None = None,
+    clipnorm: float | None = None,
+    clipvalue: float | None = None,
+    l1_regularization: float | None = None,
+    l2_regularization: float | None = None,
+    weight_decay: float | None = None,
+    activation_penalty: float | None = None,
+    change_penalty: float | None = None,
+    cost: Literal["cross-entropy", "nce", "blackout"] | None = None,
+    num_noise_samples: int | None = None,
+    noise_distribution: Literal["uniform", "log-uniform", "unigram"] | None = None,
+    noise_dampening: float | None = None,
+    noise_sharing: Literal["seq", "batch"] | None = None,
+    exclude_unk: bool | None = None,
+    validation_frequency: int | None = None,
+    validation_samples: int | None = None,
+    patience: int | None = None,
+    stopping_criterion: Criterion | None = None,
+    min_epochs: int | None = None,
+    max_epochs: int | None = None,
+    max_annealing_count: int | None = None,
+    max_updates: int | None = None,
+    reset_options: bool | None = None,
+    allow_unused_options: bool | None = None,
+    checkpoint_interval: float | None = None,
+    keep_epochs: bool | None = None,
+    precision: Literal["float32", "bfloat16"] | None = None,
+    log_interval: int | None = None,
+    print_graph: bool | None = None,
+    profile: bool | None = None,
+    default_device: str | None = None,
+    contexts: str | None = None,
+) -> LanguageModel:
     """Train a language model or go on training one, and give it as `seqlm.load` does.
 
-    Each flag of `seqlm train` is a keyword: `--batch-size 32` is `batch_size=32`. Progress goes to
-    the logger "seqlm". A signal such as Ctrl-C is held back until the file is saved, and then has
-    its usual effect.
+    Each flag of `seqlm train` is a keyword: `--batch-size 32` is `batch_size=32`. One that is None
+    has the value that a resumed file stores, or else its default. Progress goes to the logger
+    "seqlm". A signal such as Ctrl-C is held back until the file is saved, and then has its usual
+    effect.
 
     >>> from pathlib import Path
     >>> _ = Path("text.txt").write_text("the cat sat\\nthe dog sat\\n")
@@ -58,10 +136,14 @@ def train(options: Options) -> LanguageModel:
     >>> model.score("the cat sat") > model.score("sat cat the")
     True
     """
-    ending = run_training(options)
+    given = {name: value for name, value in locals().items() if value is not None}
+    ending = run_training(Options(**given))
     if ending.signal:
         signal.raise_signal(ending.signal)
-    return load(ending.path, device=options.default_device)
+    return load(ending.path, device=default_device)
+
+
+train.__doc__ = f"{inspect.getdoc(train)}\n\n{described()}"
 
 
 def run_training(options: Options) -> Ending:
@@ -85,59 +167,86 @@ def _prepare(
 ) -> TrainingLoop:
     with ExitStack() as stack:
         stored = stack.enter_context(storage.reading()) if storage.exists() else None
-        source = stored = stored if stored is not None and len(stored) else None
-        if stored is None and options.initial_model is not None:
-            source = stack.enter_context(open_state(options.initial_model))
-        record = None if stored is None else Record.from_state(stored)
-        before = record.settings if record else {}
-        plan = ModelSource(options, source, is_resumed=stored is not None)
-        present = dict(before)
+        start = stored = stored if stored is not None and len(stored) else None
+        run = StoredRun(str(options.path), stored)
+        if options.initial_model is not None:
+            run.check_initial_model(
+                initial := stack.enter_context(open_state(options.initial_model))
+            )
+            start = initial if stored is None else stored
         with _advising_a_new_file():
-            if options.recipe is None:
-                resuming.settings_of(options, before)  # to fail before the text is read
-            note = partial(resuming.note_validation_text, present, model_path=options.path)
-            corpus, held_out = read_texts(options, plan.stored_vocabulary, note)
+            options = run.complete(options)
+            if options.recipe is None:  # to fail before the text is read
+                check_combination(options)
+                run.settings_for(options)
+        if options.keep_epochs and not run.settings.get("keep_epochs", "stream" in run.settings):
+            _check_no_epochs(storage.path)
+        source = ModelSource(options, start, is_resumed=stored is not None)
+        with _advising_a_new_file():
+            corpus, held_out = read_texts(
+                options, source.stored_vocabulary, run.check_validation_text
+            )
             if stored is not None:
                 corpus.check_state(stored)
         given = options.random_seed
         seed = ranks.broadcast(secrets.randbits(63) if given is None else given)
-        network = plan.build(corpus, seed)
+        network = source.build(corpus, seed)
         if options.recipe is not None:
-            options = recommended_options(options, corpus, network)
+            check_combination(options := recommended_options(options, corpus, network))
         with _advising_a_new_file():
-            present = resuming.settings_of(options, present)
-        warn_of_idle_options(options)
-        log_texts(network.vocabulary, corpus, held_out)
+            settings = run.settings_for(options)
+        check_texts(options, network.vocabulary, corpus, held_out)
         batches = language_model.batches(options, corpus, network.vocabulary, seed)
-        update = language_model.update(
-            options, network, corpus, resuming.learning_rate(present), profile
-        )
+        update = language_model.update(options, network, corpus, learning_rate(settings), profile)
         if options.print_graph and ranks.rank() == 0:
             aesara.dprint(update.function)
         validation = None
         if held_out is not None:
             validation = language_model.validation(options, network, corpus, held_out)
+        stopping = language_model.stopping(options)
         loop = language_model_loop(
-            update,
-            batches,
-            storage,
-            language_model.stopping(options),
-            validation,
-            options.log_interval,
+            update, batches, storage, stopping, validation, options.log_interval
         )
         if options.keep_epochs:
             loop.end_epoch = partial(_keep_epoch, network, storage)
-        if stored is not None and has_weights(stored):
+        if stored is not None and source.has_weights:
             with _advising_a_new_file():
                 loop.resume(stored)
-            resuming.warn_of_changes(before, present)
-            if before and before["learning_rate"] != present["learning_rate"]:
-                loop.scale_rate(1.0)
-            _log_resuming(options, loop, update.optimizer.current_learning_rate(), not before)
-    loop.record.settings = present
+            _apply_changes(options, run, settings, loop)
+            _log_resuming(options, run, loop, update)
+    if validation is not None and source.has_weights:
+        loop.validates_start = run.needs_validation(settings, loop.position)
+    loop.record.settings = settings
     log.info(describe_threads())
     log.info(f"An epoch has {len(batches):,} updates.")
     return loop
+
+
+def _apply_changes(
+    options: Options, run: StoredRun, settings: Settings, loop: TrainingLoop
+) -> None:
+    """Another rate replaces the annealed one. TheanoLM's file has no other to compare with."""
+    changes, scale = run.changes(settings), loop.record.rate_scale
+    if "learning_rate" in changes and run.is_foreign and options.learning_rate_schedule is None:
+        halvings = -math.log2(scale)
+        if options.reset_options or (halvings > -0.5 and abs(halvings - round(halvings)) < 1e-5):
+            changes.remove("learning_rate")
+            if abs(halvings) > 1e-5:
+                warn(
+                    f"the file's learning rate, {run.settings['learning_rate']:.3g}, takes the "
+                    "place of --learning-rate, as annealing has left it; --initial-model starts "
+                    "from its weights with any rate"
+                )
+    if "learning_rate" in changes:
+        loop.scale_rate(1.0)
+    run.report_changes(changes, options, settings)
+
+
+def _check_no_epochs(path: Path) -> None:
+    for other in path.parent.glob(
+        f"{glob.escape(path.stem)}.epoch[0-9]*{glob.escape(path.suffix)}"
+    ):
+        raise ArgumentError(f"--keep-epochs would replace {other}, which is from another run")
 
 
 def _keep_epoch(network: Network, storage: SharedStateFile, epoch: int) -> None:
@@ -146,22 +255,16 @@ def _keep_epoch(network: Network, storage: SharedStateFile, epoch: int) -> None:
         network.get_state(state)
 
 
-def _log_resuming(options: Options, loop: TrainingLoop, rate: float, is_foreign: bool) -> None:
-    position, best = loop.position, loop.record.best_cost
+def _log_resuming(
+    options: Options, run: StoredRun, loop: TrainingLoop, update: BatchUpdate
+) -> None:
+    position, rate = loop.position, update.optimizer.current_learning_rate()
     log.info(
         f"Resuming at update {position.update} of epoch {position.epoch}, with "
         f"learning rate {rate:.3g}."
     )
-    if is_foreign and not math.isclose(options.learning_rate or rate, rate, rel_tol=1e-6):
-        warn(
-            f"the file's learning rate, {rate:.3g}, takes the place of --learning-rate; "
-            "--initial-model starts from its weights with any rate"
-        )
-    if best is not None and loop.validation is None:
-        warn(
-            f"without --validation-file, the end of the epoch replaces the best model, whose "
-            f"perplexity is {best:.2f}; Ctrl-C before then keeps it"
-        )
+    if run.settings and options.random_seed not in (None, update.cost.network.params.random.seed):
+        warn("--random-seed has no effect on a resumed run, which keeps its own random state")
 
 
 @contextmanager
@@ -174,6 +277,8 @@ def _advising_a_new_file() -> Iterator[None]:
 
 
 def _log_end(record: Record, received: int) -> None:
+    if record.best_cost is not None and record.model_updates == 0 < record.updates:
+        log.info("No validation has beaten the starting weights, so they are still the model.")
     if record.stopped:
         log.info("Training is finished: %s.", record.stopped)
     else:

@@ -11,13 +11,13 @@ import numpy as np
 from seqlm.core.checks import check_integer, choose
 from seqlm.core.errors import NumberError
 from seqlm.engine.variables import Shared
+from seqlm.optim.skipping import MOST_SKIPPED_UPDATES
 from seqlm.training.history import Outcome, Position, Record
 from seqlm.training.options import Criterion, Options
 
 _LEAST_GAIN = 0.001
 # A run that is always rolled back would never reach its last epoch.
 _MOST_FRUITLESS_ANNEALINGS = 10
-_MOST_BAD_UPDATES = 20
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class DivergenceWatch:
             self._streak = 0
             return
         self._streak += 1
-        if self._streak >= _MOST_BAD_UPDATES:
+        if self._streak >= MOST_SKIPPED_UPDATES:
             self.fail(self._symptom)
 
     def check_before_saving(self) -> None:

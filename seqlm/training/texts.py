@@ -41,7 +41,9 @@ def _tokenizer(options: Options, stored: Vocabulary | None) -> Tokenizer | None:
     if stored is None:
         return wanted
     own = stored.tokenizer
-    if wanted not in (own, Words()) and not (wanted is None and own.cuts_units):
+    # SentencePiece makes fewer pieces than it is asked for if the text has no more.
+    fits = isinstance(own, SentencePiece) and isinstance(pieces, int) and len(own.pieces) <= pieces
+    if wanted not in (own, Words()) and not fits:
         option = "--characters" if options.characters else f"--sentencepiece {pieces}"
         raise IncompatibleStateError(
             f"the stored model has other tokens ({own.kind}) than {option}"
@@ -49,7 +51,9 @@ def _tokenizer(options: Options, stored: Vocabulary | None) -> Tokenizer | None:
     return own
 
 
-def log_texts(vocabulary: Vocabulary, corpus: Corpus, held_out: Corpus | None) -> None:
+def check_texts(
+    options: Options, vocabulary: Vocabulary, corpus: Corpus, held_out: Corpus | None
+) -> None:
     for name, text in (("training set", corpus), ("validation text", held_out)):
         if text is None:
             log.info("Without --validation-file, the latest weights are the model.")

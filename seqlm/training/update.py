@@ -47,7 +47,7 @@ class BatchUpdate:
         given = [check_number("a weight", weight, 0) for weight in file_weights]
         self._dtype = self._network.params.dtype
         self._file_weights = np.array(given, self._dtype) if set(given) - {1} else None
-        self._activation_penalties = activation_penalties
+        self._activation_penalties, self._carries_state = activation_penalties, carry_state
         self._widths = self._network.recurrent_state_size if carry_state else []
         self._carried: list[np.ndarray] = []  # of the whole batch
         self._rounds = precision == "bfloat16" and _can_round(self._network.params)
@@ -55,6 +55,7 @@ class BatchUpdate:
 
     def __call__(self, batch: Batch) -> Outcome:
         vocabulary, rows = self._network.vocabulary, ranks.share()
+        self._network.architecture.trained_on_stream = self._carries_state
         words, targets, mask = batch.input_ids, batch.target_ids, batch.target_mask
         if self._widths and not self._carried:
             self._carried = self._network.zero_state(words.shape[1])

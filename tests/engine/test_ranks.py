@@ -1,9 +1,10 @@
 import os
-import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
+from seqlm import DeviceError
 from seqlm.engine import ranks
 from tests.engine.mpi import mpiexec
 
@@ -46,8 +47,40 @@ def test_a_rank_that_dies_ends_the_job(death, message):
     assert "went on" not in job.stdout and "TIMED OUT" not in job.stdout + job.stderr
 
 
-def test_a_launcher_without_mpi4py_is_an_error_and_not_two_separate_runs():
-    script = "import sys; sys.modules['mpi4py'] = None\n" + START
-    environment = os.environ | {"PMI_SIZE": "2"}
-    run = subprocess.run([sys.executable, "-c", script], capture_output=True, env=environment)
-    assert b"DeviceError: started by an MPI launcher" in run.stderr
+def world_of(monkeypatch, variables, mpi_size):
+    """The communicator under these variables, where MPI sees so many processes or is missing."""
+    mpi = SimpleNamespace(MPI=SimpleNamespace(COMM_WORLD=SimpleNamespace(size=mpi_size)))
+    monkeypatch.setitem(sys.modules, "mpi4py", mpi if mpi_size else None)
+    monkeypatch.setattr(os, "environ", dict(pair.split("=") for pair in variables.split()))
+    return ranks._world.__wrapped__()
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        "PMIX_RANK=0 SLURM_NTASKS=1",
+        "PMI_RANK=0 SLURM_STEP_NUM_TASKS=1 SLURM_NTASKS=8",
+        "PMI_RANK=0 PMI_SIZE=1 SLURM_NTASKS=8",
+        "SLURM_PROCID=3 SLURM_NTASKS=4",  # srun --mpi=none
+        "PMI_SIZE= PMI_RANK=",
+    ],
+)
+def test_a_lone_task_needs_no_mpi(monkeypatch, variables):
+    assert world_of(monkeypatch, variables, None) is None
+
+
+@pytest.mark.parametrize("mpi_size", [None, 1])
+@pytest.mark.parametrize(
+    "variables",
+    [
+        "PMI_SIZE=2",
+        "PMIX_RANK=3",
+        "OMPI_COMM_WORLD_RANK=3",
+        "PMI_RANK=3 PMI_SIZE=1",
+        "PMIX_RANK=3 SLURM_NTASKS=1",
+        "PMIX_RANK=0 SLURM_STEP_NUM_TASKS=4",
+    ],
+)
+def test_one_of_several_tasks_never_runs_alone(monkeypatch, variables, mpi_size):
+    with pytest.raises(DeviceError, match="launcher"):
+        world_of(monkeypatch, variables, mpi_size)

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 
 from seqlm import Architecture, IncompatibleStateError, InputError, Network, SeqlmWarning
 from seqlm.model import fields
-from seqlm.model.layers import LAYER_TYPES
+from seqlm.model.layers import LAYER_TYPES, options_of
 from tests.models import ARCHITECTURES, LSTM, describe, make_vocabulary
 
 
-def parse(text):
-    return Architecture.from_description(io.BytesIO(text.encode()))
+def parse(text, format=None):
+    return Architecture.from_description(io.BytesIO(text.encode()), format=format)
 
 
 @pytest.mark.parametrize(("name", "size"), [("lstm300", 300), ("lstm1500", 1500)])
@@ -54,7 +54,7 @@ def test_defaults_reach_the_later_layers_that_take_them():
     assert [layer.get("drop_states") for layer in layers] == [None, "0.2", None, None]
 
 
-def test_another_architecture_is_told_apart_but_not_another_spelling():
+def test_another_architecture_is_told_apart_but_not_other_words():
     with h5py.File(io.BytesIO(), "w") as state:
         parse(describe("dropout")).get_state(state)
         parse(describe("dropout dropout_rate=.50")).check_state(state)
@@ -92,12 +92,76 @@ def test_a_bad_description_is_explained(text, message):
 
 
 @pytest.mark.parametrize(
-    ("layer", "message"),
-    [("gru activation=relu", "candidate_activation"), ("dropout dropout_rat=0.1", "dropout_rate")],
+    ("text", "message"),
+    [
+        (describe("gru activation=relu"), "line 3: .* is candidate_activation meant"),
+        (describe("dropout dropout_rat=0.1"), "line 3: .* is dropout_rate meant"),
+        (describe("lstm dropout=0.5"), "is drop_inputs or drop_states or drop_outputs meant"),
+        (describe("fc dropout_rate=0.5"), "is a layer of type=dropout meant"),
+        (describe("lstm Size=3"), "is size meant"),
+        (describe("fc reverse_time=false"), "'reverse_time' has no effect on a fc"),
+        (describe("glu kernel_size=3"), "'kernel_size' has no effect"),
+        (describe("lstm per_gate=true drop_outputs=0.1"), "without drop_inputs or drop_states"),
+        (describe("dropout dropout_rate=1"), "would drop everything"),
+        (describe("blstm reverse_time=true"), "both halves"),
+        (describe(output="softmax size=5"), "a unit for each class"),
+        (describe(output="softmax tied_to=p frozen=true"), "only this layer's bias"),
+        (LSTM.replace("name=w", "name=w size=3"), "line 1: 'size' has no effect on an input"),
+        ("defaults dropout_rate=0.2\n" + LSTM, "line 1: no later layer takes"),
+    ],
 )
-def test_a_field_without_effect_gets_a_warning(layer, message):
-    with pytest.warns(SeqlmWarning, match=f"line 3: .* no effect .* is {message} meant"):
-        parse(describe(layer))
+def test_a_misleading_field_is_refused_and_to_theanolm_a_warning(text, message):
+    with pytest.raises(InputError, match=f"{message}.*--architecture-format"):
+        parse(text)
+    with pytest.warns(SeqlmWarning, match=message), h5py.File(io.BytesIO(), "w") as state:
+        (lenient := parse(text, "theanolm")).get_state(state)
+        assert Architecture.from_state(state).layers == lenient.layers
+
+
+def test_the_constructor_refuses_an_unknown_field():
+    plain = parse(LSTM)
+    plain.layers[1]["dropout"] = 0.5
+    with pytest.raises(InputError, match="layer h0: 'dropout' has no effect"):
+        Architecture(plain.inputs, plain.layers)
+
+
+@pytest.mark.parametrize("name", sorted(fields.SWITCHES))
+@pytest.mark.parametrize(
+    ("texts", "meaning"), [("true True YES on 1", True), ("false False NO off 0", False)]
+)
+def test_a_switch_means_what_it_says_also_once_it_is_stored(name, texts, meaning):
+    kind = {"variational": "dropout", "reset_after": "gru"}.get(name, "lstm drop_states=0.1")
+    for text in texts.split():
+        described = parse(describe(f"{kind} {name}={text}"))
+        layers = parse(describe(kind)).layers
+        layers[1][name] = text
+        for architecture in (described, Architecture(described.inputs, layers)):
+            with h5py.File(io.BytesIO(), "w") as state:
+                architecture.get_state(state)
+                assert options_of(Architecture.from_state(state).layers[1])[name] is meaning
+                if name == "reverse_time":  # as TheanoLM reads it
+                    assert bool(state["architecture/layers/1"].attrs.get(name)) is meaning
+    with pytest.raises(InputError, match=f"{name} must be true or false"):
+        parse(describe(f"{kind} {name}=maybe"))
+
+
+def test_a_layer_can_turn_off_a_default_direction():
+    layers = parse("defaults reverse_time=true\n" + describe("gru reverse_time=no", "gru")).layers
+    assert [options_of(layer)["reverse_time"] for layer in layers[1:3]] == [False, True]
+
+
+@pytest.mark.parametrize("text", ["false", "0", "maybe"])
+def test_to_theanolm_and_in_a_stored_model_any_reverse_time_is_true(text):
+    with pytest.warns(SeqlmWarning, match="reads backwards"):
+        assert options_of(parse(describe(f"gru reverse_time={text}"), "theanolm").layers[1])[
+            "reverse_time"
+        ]
+    with h5py.File(io.BytesIO(), "w") as state:
+        Network(forwards := parse(LSTM), make_vocabulary()).get_state(state)
+        state["architecture/layers/1"].attrs["reverse_time"] = text
+        assert not Network.from_state(state).causal
+        with pytest.raises(IncompatibleStateError, match="it has .*reverse_time=true"):
+            forwards.check_state(state)
 
 
 VALUES = ["1", "3", "0.5", "true", "p", "-1", "nan", "²", "orthogonal", "uniform:1", "1.2.0", "a/"]

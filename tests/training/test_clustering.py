@@ -31,7 +31,7 @@ def random_lines(seed):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_no_single_move_gains_and_the_twin_agrees(seed, tmp_path, monkeypatch):
+def test_no_single_move_gains_and_numpy_agrees(seed, tmp_path, monkeypatch):
     lines = random_lines(seed)
     classes = seqlm.cluster(write(tmp_path / "text", lines), 5)
     assert set(classes.values()) == set(range(5))
@@ -61,8 +61,12 @@ def test_the_command_writes_what_training_reads(project, command, form):
 
 def test_a_vocabulary_chooses_the_words(project):
     listed = write(project.folder / "words", ["cat", "absent", "the"])
+    path = project.folder / "classes"
     with pytest.warns(seqlm.SeqlmWarning, match="only 3 words"):
-        classes = seqlm.cluster(project.text, 9, vocabulary=listed)
+        classes = seqlm.cluster(
+            project.text, 9, vocabulary=listed, output_file=path, output_format="srilm-classes"
+        )
+    assert seqlm.Vocabulary.from_file(path, "srilm-classes").membership_probs.all()
     assert classes == {"the": 0, "cat": 1, "absent": 1, "<unk>": 2}
 
 

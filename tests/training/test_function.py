@@ -5,12 +5,13 @@ import os
 import re
 import signal
 import warnings
+from typing import get_type_hints
 
 import pytest
 
 import seqlm
 from seqlm import optim
-from seqlm.training.options import Options, warn_of_idle_options
+from seqlm.training.options import Options, check_combination
 from seqlm.training.update import BatchUpdate
 from tests.training.project import assert_same_run, record
 
@@ -45,14 +46,20 @@ def test_every_flag_is_a_typed_and_described_keyword(command):
         parameter = parameters[name.replace("-", "_")]
         assert parameter.annotation is not parameter.empty
         assert f" {parameter.name}: " in seqlm.train.__doc__
-    assert parameters["batch_size"].default == 16
+    declared = get_type_hints(Options)
+    assert parameters.keys() == declared.keys()
+    for name, parameter in parameters.items():
+        is_required = parameter.default is parameter.empty
+        assert parameter.annotation == (declared[name] if is_required else declared[name] | None)
 
 
 @pytest.mark.parametrize(
     ("keywords", "message"),
     [
         ({"batch_size": "16"}, "--batch-size must be an integer"),
-        ({"batch_size": None}, "--batch-size must be an integer"),
+        ({"optimization_method": "sgd", "momentum": 0.9}, "--momentum has no effect.*nesterov"),
+        ({"vocabulary": "words", "num_classes": 3}, "--num-classes has no effect"),
+        ({"vocabulary_format": "classes"}, "has no effect without --vocabulary"),
         ({"stream": "no"}, "--stream must be True or False"),
         ({"cost": "mse"}, "one of cross-entropy, nce, blackout"),
         ({"validation_file": ["a sentence"]}, "--validation-file must be a path"),
@@ -73,11 +80,15 @@ def test_ctrl_c_saves_and_then_interrupts(project, monkeypatch):
     assert record(project.model).updates == 1
 
 
-def idle(**keywords):
+def warned(**keywords):
     with warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("always")
-        warn_of_idle_options(
-            Options("m", **{"training_set": "t", "validation_file": "v"} | keywords)
+        check_combination(
+            Options(
+                "m",
+                **{"training_set": "t", "validation_file": "v"} | keywords,
+                allow_unused_options=True,
+            )
         )
     return [str(warning.message) for warning in said]
 
@@ -104,14 +115,16 @@ def idle(**keywords):
         ({"num_classes": 3}, {"vocabulary": "words"}, {}),
     ],
 )
-def test_an_option_that_the_others_leave_idle_is_named(option, unused, used):
-    [message], [name] = idle(**option, **unused), option
+def test_an_option_that_the_others_leave_unused_is_named(option, unused, used):
+    [message], [name] = warned(**option, **unused), option
     assert message.startswith(f"--{name.replace('_', '-')} has no effect")
-    assert idle(**option, **used) == []
+    assert warned(**option, **used) == []
 
 
-def test_the_command_names_an_idle_option_unless_it_has_its_default(project):
-    log = project.train("--momentum", 0.5, "--noise-dampening", 0.5, "--max-updates", 0).err
-    assert "--momentum has no effect with --optimization-method adagrad" in log
+def test_the_command_names_an_unused_option_unless_it_has_its_default(project):
+    log = project.train(
+        "--gradient-decay-rate", 0.5, "--noise-dampening", 0.5, "--max-updates", 0
+    ).err
+    assert "--gradient-decay-rate has no effect with --optimization-method adagrad" in log
     assert "dampening" not in log
     assert "Threads: " in log

@@ -146,6 +146,12 @@ def test_several_samples_make_a_median_across_a_pause(tmp_path):
     assert run.loop.position.costs == [7]
 
 
+def test_a_good_median_does_not_save_bad_weights(tmp_path):
+    run = Counter(tmp_path, [5, 5, 5, 4, 4, 50], frequency=1, samples=3, max_epochs=2)
+    run.loop.run()
+    assert run.stored() == [4, 8]
+
+
 def run_with_a_signal(run, number, handler):
     def outcomes():
         yield from [Outcome(1.0, 3, 0.5)] * 2

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import seqlm
+from seqlm.training.options import Options, options_of
 from tests import models
 from tests.migrate.files import DATA
 from tests.training.project import (
@@ -92,9 +93,95 @@ def test_what_differs_is_named_and_nothing_is_overwritten(project):
         assert project.model.read_bytes() == before
 
 
-def test_leaving_out_the_validation_text_warns_of_the_best_model(project):
-    project.train("--max-updates", 7)
-    assert "replaces the best model" in project.train("--max-updates", 8, validate=False).err
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--optimization-method adam --learning-rate 0.5 --gradient-decay-rate 0.5 "
+        "--ema-momentum 0.5 "
+        "--sqr-gradient-decay-rate 0.6 --numerical-stability-term 0.01 --gradient-normalization 0 "
+        "--cost nce --num-noise-samples 3 --noise-distribution unigram --noise-dampening 0.2 "
+        "--noise-sharing seq --sampling 0.8 --weights 2 --exclude-unk --sequence-length 4 "
+        "--patience 0 --max-annealing-count 3 --validation-samples 2 --min-epochs 2",
+        "--optimization-method nesterov --momentum 0.5 --stream --sequence-length 5 "
+        "--clipvalue 0.1 --clipnorm 0.1 --global-clipnorm 0.2 "
+        "--l1-regularization 0.01 --l2-regularization 0.01 "
+        "--weight-decay 0.1 --activation-penalty 1 --change-penalty 1 --average-from 2 "
+        '--stopping-criterion epoch-count --learning-rate-schedule {"class_name":"CosineDecay",'
+        '"config":{"initial_learning_rate":1,"decay_steps":30}}',
+        "--recipe recommended --sequence-length 6",
+    ],
+)
+def test_a_resumed_run_keeps_its_stored_options(project, options):
+    options, unbroken = (*options.split(), "--max-epochs", 2), project.folder / "unbroken.h5"
+    project.train(*options, model=unbroken)
+    project.train(*options, "--max-updates", 3)
+    seqlm.train(project.model, training_set=project.text)
+    assert_same_run(project.model, unbroken)
+    assert record(project.model).settings == record(unbroken).settings
+
+
+def test_every_option_is_stored_or_known_not_to_be(project):
+    project.train("--max-updates", 1)
+    of_the_model = """
+        architecture architecture_format vocabulary vocabulary_format num_classes unseen_count dtype
+        sentencepiece characters initial_model grow_vocabulary random_seed
+    """
+    of_one_call = """
+        path training_set max_updates reset_options allow_unused_options log_interval print_graph
+        profile default_device contexts
+    """
+    renamed = "validation_file learning_rate_schedule"
+    unstored = {o.name for o in options_of(Options)} - record(project.model).settings.keys()
+    assert unstored == {*of_the_model.split(), *of_one_call.split(), *renamed.split()}
+
+
+def test_a_flag_changes_a_stored_option_even_to_its_default(project, command):
+    def resume(*options):
+        return command("train", project.model, "--training-set", project.text, *options).err
+
+    project.train("--global-clipnorm", 1, "--ema-momentum", 0.5, "--max-updates", 1, validate=False)
+    assert "--batch-size was 4, and is now 16" in resume("--batch-size=16", "--max-updates=2")
+    resume("--average-from=0", "--max-updates=3")
+    expected = {"batch_size": 16, "global_clipnorm": 1, "ema_momentum": None, "average_from": 0}
+    assert expected.items() <= record(project.model).settings.items()
+    assert "warning: --global-clipnorm was 1.0" in resume("--reset-options", "--max-updates=4")
+    assert record(project.model).settings["global_clipnorm"] is None
+    assert "--random-seed has no effect" in resume("--random-seed=2", "--max-updates=4")
+    assert "without --recipe" in resume("--recipe=recommended")
+
+
+def test_the_recipe_s_rate_falls_until_a_later_end(project):
+    project.train("--recipe", "recommended", "--learning-rate", 0.01, "--max-epochs", 2)
+    before = record(project.model).settings["learning_rate"]["config"]
+    seqlm.train(project.model, training_set=project.text, max_epochs=4)
+    after = record(project.model).settings["learning_rate"]["config"]
+    assert after == before | {"decay_steps": 2 * before["decay_steps"]}
+    assert history(project.model).training["learning_rate"].min() > 0
+
+
+@pytest.mark.parametrize(
+    ("name", "rate", "expected"),
+    [((), None, 0.25), ((), 1, 0.25), ((), 0.01, 0.01), (("--theanolm",), 0.01, 0.25)],
+)
+def test_a_file_of_theanolm_s_keeps_its_method_and_rate(project, command, name, rate, expected):
+    method = "--optimization-method", "rmsprop-nesterov"
+    project.train(*method, "--learning-rate", 0.25, "--max-updates", 1, validate=False)
+    with h5py.File(project.model, "a") as state:
+        del state["seqlm"]
+    options = (*(method if name else ()), *(("--learning-rate", rate) if rate else ()))
+    command(*name, *project.arguments(*options, "--max-updates", 2, validate=False))
+    assert record(project.model).settings["optimization_method"] == "rmsprop-nesterov"
+    assert history(project.model).training["learning_rate"].tolist() == [expected]
+
+
+def test_a_field_without_effect_is_refused_unless_the_model_was_made_with_it(project, command):
+    write(project.architecture, [DROPOUT.replace("size=8", "size=8 dropout=0.5")])
+    assert "'dropout' has no effect" in project.attempt().err
+    assert not project.model.exists()
+    assert command("--theanolm", *project.arguments("--max-updates", 1)).status == 0
+    project.train("--max-updates", 2)
+    write(project.architecture, [DROPOUT.replace("size=8", "size=8 dropout=0.2")])
+    assert project.attempt("--max-updates", 3).status == 1
 
 
 def test_release_0_8_resumes_as_its_conversion_does(project, command):
@@ -103,6 +190,7 @@ def test_release_0_8_resumes_as_its_conversion_does(project, command):
     assert command("convert", project.model, converted).status == 0
     text = write(project.text, ["the cat sat", "a dog saw the mat"] * 3)
     options = "--training-set", text, "--learning-rate", 0.0123, "--max-epochs", 4, "--debug"
+    options += "--validation-file", text, "--reset-options"
     for model in (project.model, converted):
         assert "takes the place of --learning-rate" in command("train", model, *options).err
     ours, theirs = arrays(project.model), arrays(converted)

@@ -128,7 +128,7 @@ def test_sampling_and_splitting_decide_an_epoch(project):
     ("form", "lines", "classes", "membership"),
     [
         ("words", ["the", "cat", "dog"], 6, 1),
-        ("classes", ["the 1", "cat 2", "absent 2"], 5, 1),
+        ("classes", ["the 1", "cat 2", "absent 3"], 6, 1),
         ("srilm-classes", ["A 1 the", "B 0.25 cat", "B 0.75 dog"], 5, 0.25),
     ],
 )
@@ -144,6 +144,18 @@ def test_a_vocabulary_file_makes_the_shortlist(project, form, lines, classes, me
     known = sum(word in listed for word in project.text.read_text().split()) + 40
     assert history(project.model).training["count"].sum() == known
     assert "as <unk>" in result.err
+
+
+@pytest.mark.parametrize("name", [(), ("--theanolm",)])
+@pytest.mark.parametrize("form", ["classes", "srilm-classes"])
+def test_no_listed_word_is_impossible_but_to_theanolm(project, command, form, name):
+    lines = ["the 1", "absent 1"] if form == "classes" else ["A 1 the", "A 0 absent"]
+    lines += [f"{w} 2" if form == "classes" else f"B 1 {w}" for w in (*ANIMALS, *DEEDS, "often")]
+    options = "--vocabulary", write(project.folder / "classes", lines), "--vocabulary-format", form
+    assert command(*name, *project.arguments(*options, "--max-updates", 0)).status == 0
+    vocabulary = seqlm.load(project.model).vocabulary
+    expected = 0 if name else 0.5 / 40.5 if form == "classes" else 0.5 / 1.5
+    assert vocabulary.get_word_prob(vocabulary.word_to_id["absent"]) == pytest.approx(expected)
 
 
 def test_classes_precision_and_encoding(project):

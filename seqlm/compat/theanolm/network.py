@@ -6,9 +6,16 @@ import aesara
 
 from seqlm import network
 from seqlm.compat.theanolm.seeds import next_seed
-from seqlm.network import Architecture, RecurrentState
+from seqlm.core.differences import THEANOLM_DEFAULTS
+from seqlm.network import RecurrentState
 
 __all__ = ["Architecture", "Network", "RecurrentState"]
+
+
+class Architecture(network.Architecture):
+    """Reads a description as TheanoLM does."""
+
+    _DEFAULT_FORMAT = THEANOLM_DEFAULTS["train"]["architecture_format"]
 
 
 class Network(network.Network):

@@ -10,7 +10,9 @@ import h5py
 
 from seqlm.compat.theanolm.optimizers import BasicOptimizer
 from seqlm.compat.theanolm.text import ShufflingBatchIterator
+from seqlm.core.errors import IncompatibleStateError
 from seqlm.model import groups
+from seqlm.model.file import has_weights
 from seqlm.text import Vocabulary
 from seqlm.training.history import Position, Record
 from seqlm.training.language_model import language_model_loop
@@ -51,6 +53,7 @@ class Trainer:
         self._loop: Any = None
         self._state: Any = None
         self._parts: list[Any] = []
+        self._is_trained = False
 
     def set_validation(
         self,
@@ -82,13 +85,22 @@ class Trainer:
             None,
             self._log_interval,
         )
-        if groups.TRAINER in state:
+        self._is_trained = has_weights(state)
+        if self._is_trained:
             self._loop.resume(state)
 
     def train(self) -> None:
         if self._loop is None:
             raise RuntimeError("call Trainer.initialize before train")
+        if self._validation is None and self._record.best_cost is not None:
+            raise IncompatibleStateError(
+                "the file has the model that validation chose, and a worse one could take its "
+                "place; call set_validation, or train into another file"
+            )
         self._loop.validation = self._validation
+        if self._validation is not None and self._is_trained:
+            self._loop.validates_start = True  # a script's validation text is not on record
+        self._is_trained = True
         if self._loop.run():
             raise KeyboardInterrupt
 
