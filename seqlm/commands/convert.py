@@ -1,33 +1,37 @@
-"""Convert a checkpoint from one format to another."""
+"""`seqlm convert`: from one format of checkpoint to another, or to a whole language model."""
 
 import argparse
 import logging
 from functools import partial
 from pathlib import Path
 
-from seqlm.commands import importing
-from seqlm.core.errors import ArgumentError
+from seqlm.core.errors import ArgumentError, InputError
 from seqlm.core.messages import flag
 from seqlm.kernels.activations import HARD_SLOPES
 from seqlm.migrate import edits, saving
 from seqlm.migrate.checkpoint import Checkpoint
+from seqlm.migrate.conversion import perplexities
+from seqlm.migrate.language_model import to_language_model
+from seqlm.migrate.language_model.draft import Choices
 from seqlm.migrate.readers import read_checkpoint
 from seqlm.migrate.theanolm import modernize
 from seqlm.migrate.theanolm.devices import join_devices, split_devices
 from seqlm.migrate.theanolm.vocabulary import VocabularyFile
 from seqlm.migrate.writers.theanolm import to_theanolm_layout
 from seqlm.migrate.writers.torch import to_torch_layout
+from seqlm.model.file import require_model
 from seqlm.text import open_output
 
 log = logging.getLogger(__name__)
 
 _KINDS = {"O": "text", "U": "text", "V": "records"}
+_PASSED_ON = ("eos", "bos", "unk", "characters", "lasagne_version", "forget_bias")
 _NEEDS = {
     "vocabulary_format": ["vocabulary"],
     "encoding": ["vocabulary", "check"],
     "tags_last": ["vocabulary"],
     "gate_activation": ["torch", "language_model"],
-    **{name: ["language_model"] for name in importing.OWN_OPTIONS},
+    **{name: ["language_model"] for name in (*_PASSED_ON, "layers", "activation")},
 }
 
 
@@ -59,7 +63,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=["sigmoid", *HARD_SLOPES],
         help="for --torch and --language-model, what a file of weights does not record",
     )
-    importing.add_arguments(parser)
+    _add_language_model_arguments(parser)
 
     add = parser.add_argument_group(
         "for --language-model, and for models of TheanoLM 0.1 to 0.7"
@@ -74,17 +78,40 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--tags-last", action="store_true", help="<s>, </s> and <unk> follow the list's words")
 
 
+def _add_language_model_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("another library's language model").add_argument
+    add("--language-model", action="store_true", help="find its network, and write a whole model")
+    add("--eos", metavar="TOKEN", help=r"its end mark, such as '<eos>' or '\n'")
+    add("--bos", metavar="TOKEN", help="its start mark, if that is not the end mark")
+    add("--unk", metavar="TOKEN", help="its mark for an unknown word; '' says that it has none")
+    add(
+        "--characters",
+        action="store_true",
+        help="its tokens are characters, though none is a space",
+    )
+    add("--layers", metavar="NAME,...", help="from input to output, where several readings fit")
+    add(
+        "--activation",
+        metavar="LAYER=NAME",
+        action="append",
+        help="a layer's function; may be repeated",
+    )
+    add("--lasagne-version", choices=["0.1", "0.2"], help="their peepholes differ (default: 0.2)")
+    add("--forget-bias", metavar="X", type=float, help="of TensorFlow's LSTM cells (default: 1)")
+    add("--check", metavar="TEXT", help="print the perplexity of a text, beside a uniform model's")
+
+
 def run(arguments: argparse.Namespace) -> None:
     _check_arguments(arguments)
     source, target = arguments.source, arguments.target
     checkpoint = read_checkpoint(source)
     if arguments.language_model:
         edits.select(checkpoint, arguments.select, arguments.exclude)
-        checkpoint = importing.language_model(checkpoint, arguments)
+        checkpoint = _language_model(checkpoint, arguments)
     else:
         checkpoint = modernize(checkpoint, _vocabulary(arguments))
     if arguments.check:
-        importing.check(checkpoint, arguments)
+        _check_perplexity(checkpoint, arguments)
     _edit(checkpoint, arguments)
     if arguments.theanolm:
         to_theanolm_layout(checkpoint)
@@ -175,3 +202,32 @@ def _report(checkpoint: Checkpoint, source: Path) -> None:
             log.warning("left out (%s): %s", reason, ", ".join(paths))
     for note in checkpoint.notes:
         log.warning("note: %s", note)
+
+
+def _language_model(source: Checkpoint, arguments: argparse.Namespace) -> Checkpoint:
+    pairs = [item.rpartition("=") for item in arguments.activation or ()]
+    if not all(equals for _, equals, _ in pairs):
+        raise ArgumentError("--activation takes LAYER=NAME, such as dense_1=relu")
+    names = (*_PASSED_ON, "vocabulary", "encoding", "gate_activation")
+    choices = Choices(
+        layers=arguments.layers.split(",") if arguments.layers else (),
+        activations={layer: function for layer, _, function in pairs},
+        **{name: getattr(arguments, name) for name in names},
+    )
+    try:
+        return to_language_model(source, choices)
+    except InputError as error:
+        raise InputError(f"{arguments.source} makes no language model: {error}") from None
+
+
+def _check_perplexity(model: Checkpoint, arguments: argparse.Namespace) -> None:
+    require_model(model, "--check")
+    own, uniform = perplexities(model, arguments.check, arguments.encoding)
+    with open_output("-") as output:
+        output.write(f"Perplexity: {own:.2f}\nPerplexity of a uniform model: {uniform}\n")
+    if not own < uniform:
+        _report(model, arguments.source)
+        raise InputError(
+            "that is no better than guessing, so nothing is written: the vocabulary's order or an "
+            "assumption is likely wrong. Without --check, it is converted all the same"
+        )

@@ -6,7 +6,6 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 _LEVELS = ("debug", "info", "warn", "warning")
 # Aesara appends a dump of the graph to any error that passes through a compiled function.
@@ -58,5 +57,5 @@ def describe(error: BaseException) -> str:
     return " ".join(line.strip() for line in message.splitlines()).strip()
 
 
-def _log_warning(message: Any, *_: Any, **__: Any) -> None:
+def _log_warning(message: Warning | str, *_: object, **__: object) -> None:
     log.warning("warning: %s", message)

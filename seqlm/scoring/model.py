@@ -297,6 +297,8 @@ def load(
             skip_impossible=skip_impossible,
         )
         mix = None if ngram is None else Mix(Ngram(ngram, encoding, normalize_unicode), weight)
+        if mix and 0 < weight < 1 and not scorer.reader.lexicon.spells:
+            mix.ngram.check_case(predictor.vocabulary.words())
         if dynamic:
             from seqlm.scoring.dynamic import Learner
 

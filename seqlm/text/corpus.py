@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import count, pairwise
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import h5py
 import numpy as np
@@ -188,7 +188,7 @@ def _read(
     sources: Sources, encoding: str | None, progress: Progress | None
 ) -> Iterator[tuple[str, Iterator[list[str]]]]:
     """Each file's name and blocks of lines. An open file is read from its start, and left there."""
-    listed: list[Any] = list(sources) if isinstance(sources, list | tuple) else [sources]
+    listed = list(sources) if isinstance(sources, list | tuple) else [cast(Source, sources)]
     if not listed:
         raise ArgumentError("expected at least one text file")
     sizes = [_stored_size(source) for source in listed]
@@ -215,6 +215,7 @@ def _stored_size(source: Source) -> int:
     return 0
 
 
-def _rewind(source: Any) -> None:
-    with suppress(AttributeError, OSError):
-        source.seek(0)
+def _rewind(source: Source) -> None:
+    with suppress(OSError):
+        if seek := getattr(source, "seek", None):
+            seek(0)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import groupby
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from seqlm.core.atomic import StrPath
 from seqlm.core.checks import check_integer
@@ -20,6 +20,9 @@ from seqlm.text.sentences import (
     split_words,
     utterance_from_line,
 )
+
+if TYPE_CHECKING:
+    from sentencepiece import SentencePieceProcessor
 
 WORD_START = "\u2581"  # how SentencePiece writes the space before a word
 
@@ -179,7 +182,7 @@ class SentencePiece(Tokenizer):
         return self._processor.decode_pieces(pieces).replace(" \u2047 ", UNKNOWN)
 
     @cached_property
-    def _processor(self) -> Any:
+    def _processor(self) -> "SentencePieceProcessor":
         try:
             return import_extra("sentencepiece").SentencePieceProcessor(model_proto=self.proto)
         except RuntimeError as error:

@@ -150,3 +150,12 @@ def test_a_model_that_appears_meanwhile_is_kept(folder):
         file.write("results")
         (folder / "late.h5").write_bytes(model := (folder / "model.h5").read_bytes())
     assert (folder / "late.h5").read_bytes() == model
+
+
+def test_theanolms_file_type_opens_no_model_for_text(folder):
+    from seqlm.compat.theanolm.backend import TextFileType
+
+    before = (folder / "model.h5").read_bytes()
+    with pytest.raises(argparse.ArgumentTypeError, match="holds a model"):
+        TextFileType("w")("model.h5")
+    assert (folder / "model.h5").read_bytes() == before

@@ -10,6 +10,7 @@ from seqlm.inference.predictor import KernelPredictor
 from seqlm.model.layers import LAYER_TYPES
 from seqlm.network.opening import as_predictor, open_predictor
 from tests.models import ARCHITECTURES, LSTM, build, describe, make_vocabulary, save
+from tests.network.reference import word_logprobs
 
 OLD_CELLS = "recurrent_bias=true learn_initial_state=true"
 MODELS = ARCHITECTURES | {
@@ -19,7 +20,9 @@ MODELS = ARCHITECTURES | {
         f"gru size=18 reset_after=false {OLD_CELLS}",
         "highwaytanh",
     ),
-    "backward": describe(f"lstm size=4 reverse_time=true peepholes=outside {OLD_CELLS}"),
+    "backward": describe(
+        "gru size=3", f"lstm size=4 reverse_time=true peepholes=outside {OLD_CELLS}"
+    ),
     "old glu": describe("glu release=1.2.0 kernel_size=4 depth=2", "glu release=1.2.3 size=8"),
     "glu ahead": describe("glu release=1.2.3 size=2 filter_size=7"),
     "joined": describe("gru size=3", "fc input=p activation=leakyrelu", output="softmax input=h0"),
@@ -63,9 +66,17 @@ def test_the_kernels_give_what_the_graph_gives(name, tmp_path):
     graph = results(as_predictor(network))
     for found, roughly, expected in zip(results(kernels), results(rounded), graph, strict=True):
         tolerance = 1e-4 if dtype == "float32" else 1e-12
+        assert np.ptp(expected[expected > -99]) > 0.01
         assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
         np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance)
         assert np.allclose(roughly, expected, atol=0.1 * np.std(expected[expected > -99]) + 0.1)
+
+
+def test_a_layer_that_only_reads_backwards_has_no_state_and_gives_the_references_scores(tmp_path):
+    network = build(describe("lstm size=4 reverse_time=true"))
+    predictor, ids = opened(save(network, tmp_path / "model.h5")), WORD_IDS[:, 0]
+    assert predictor.state_size == 0
+    assert predictor.score_sequence(ids) == pytest.approx(word_logprobs(network, ids), abs=1e-4)
 
 
 @pytest.mark.parametrize("name", MODELS)

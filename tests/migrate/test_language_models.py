@@ -2,7 +2,6 @@
 
 import json
 import pickle
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -204,6 +203,6 @@ def test_the_command_prints_the_network_and_shows_a_wrong_order(capsys):
     assert "type=lstm name=rnn_l1 input=rnn_l0" in printed.err
     assert "guessing" not in printed.err
     Path("sorted.txt").write_text("\n".join(sorted(WORDS)))
-    warnings.simplefilter("always")
-    main([*command, "sorted.txt"])
+    assert main([*command[:2], "wrong.h5", *command[2:], "sorted.txt"]) == 1
+    assert not Path("wrong.h5").exists()
     assert "no better than guessing" in capsys.readouterr().err

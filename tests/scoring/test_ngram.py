@@ -130,3 +130,9 @@ def test_samples_do_not_pass_over_the_mix_in_silence(files):
     with pytest.raises(seqlm.ArgumentError, match="network_only"):
         model.sample()
     assert model.sample(seed=1, network_only=True) == seqlm.load(files[0]).sample(seed=1)
+
+
+def test_a_model_in_another_letter_case_is_refused(files):
+    files[1].write_text(bigram_model([line.upper() for line in SENTENCES]))
+    with pytest.raises(InputError, match="its words are in upper case"):
+        seqlm.load(files[0], ngram=files[1])

@@ -3,12 +3,14 @@
 import argparse
 import gzip
 import sys
-from typing import Any
+from collections.abc import Sequence
+from typing import IO, Any
 
 import aesara
 import numpy as np
 
 from seqlm.core.errors import (
+    ArgumentError,
     DeviceError,
     IncompatibleStateError,
     InputError,
@@ -18,6 +20,7 @@ from seqlm.core.errors import (
 from seqlm.engine.devices import check_present
 from seqlm.engine.parameters import Parameters
 from seqlm.lattice.options import Weights
+from seqlm.text.files import refuse_model
 
 __all__ = [
     "BinaryFileType",
@@ -46,7 +49,7 @@ class TextFileType:
     def __init__(self, mode: str = "r") -> None:
         self._mode = mode
 
-    def __call__(self, string: str | None) -> Any:
+    def __call__(self, string: str | None) -> IO[str] | IO[bytes] | None:
         if string is None:
             return None
         reads = "r" in self._mode
@@ -60,7 +63,11 @@ class TextFileType:
             return stream
         opener: Any = gzip.open if str(string).endswith(".gz") else open
         try:
+            if not (reads or self._binary):
+                refuse_model(string)
             return opener(string, mode, encoding=encoding)
+        except ArgumentError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
         except OSError as error:
             raise argparse.ArgumentTypeError(f"{string}: {error.strerror}") from None
 
@@ -85,20 +92,20 @@ def log_free_mem() -> None:
     """TheanoLM logged a line for each of Theano's GPU contexts, of which there are none."""
 
 
-def interpolate_linear(logprob1: Any, logprob2: Any, weight1: float) -> Any:
+def interpolate_linear(logprob1: float, logprob2: float, weight1: float) -> np.floating:
     """The logarithm of a mixture of two probabilities."""
     weights = Weights(float(weight1), linear=True, lm_scale=1, wi_penalty=0)
     return logprob_type(weights.interpolate(logprob1, logprob2))
 
 
-def interpolate_loglinear(logprob1: Any, logprob2: Any, prior1: float, prior2: float) -> Any:
+def interpolate_loglinear(logprob1: float, logprob2: float, prior1: float, prior2: float) -> float:
     """A weighted sum, in which a weight of zero cancels even minus infinity."""
     return sum(
         prior * logprob for logprob, prior in [(logprob1, prior1), (logprob2, prior2)] if prior
     )
 
 
-def test_value(size: Any, high: Any) -> np.ndarray:
+def test_value(size: int | Sequence[int], high: float) -> np.ndarray:
     """Random numbers below `high`, of its kind, for `tag.test_value`."""
     dtypes = {"b": "int8", "i": "int64", "f": aesara.config.floatX}
     if (kind := np.asarray(high).dtype.kind) not in dtypes:

@@ -2,14 +2,18 @@
 
 from collections.abc import Iterable
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
 import aesara
 import aesara.tensor as at
 import numpy as np
 
 from seqlm.core.checks import choose
+from seqlm.engine.variables import Tensor
 from seqlm.network.noise import Noise
+
+if TYPE_CHECKING:
+    from aesara.sandbox.rng_mrg import MRG_RandomStream as RandomStreams
 
 __all__ = [
     "LogUniformDistribution",
@@ -22,15 +26,17 @@ __all__ = [
 ]
 
 
-def l1_norm(tensors: Iterable[Any]) -> Any:
+def l1_norm(tensors: Iterable[Tensor]) -> Tensor:
     return sum(at.abs(tensor).sum() for tensor in tensors)
 
 
-def sum_of_squares(tensors: Iterable[Any]) -> Any:
+def sum_of_squares(tensors: Iterable[Tensor]) -> Tensor:
     return sum(at.square(tensor).sum() for tensor in tensors)
 
 
-def conv2d(input_matrix: Any, filters: Any, strides: Any = (1, 1), padding: str = "valid") -> Any:
+def conv2d(
+    input_matrix: Tensor, filters: Tensor, strides: tuple[int, int] = (1, 1), padding: str = "valid"
+) -> Tensor:
     """Correlate (batch, rows, columns, in) with (rows, columns, in, out)."""
     border = choose("padding", padding, {"valid": "valid", "same": "half", "full": "full"})
     output = (
@@ -50,7 +56,9 @@ def conv2d(input_matrix: Any, filters: Any, strides: Any = (1, 1), padding: str 
     return output[:, :rows, :columns]  # a filter of even size gives one more
 
 
-def conv1d(input_matrix: Any, filters: Any, strides: int = 1, padding: str = "valid") -> Any:
+def conv1d(
+    input_matrix: Tensor, filters: Tensor, strides: int = 1, padding: str = "valid"
+) -> Tensor:
     """Correlate (batch, time, in) with (width, in, out)."""
     return conv2d(input_matrix[:, :, None], filters[:, None], (strides, 1), padding)[:, :, 0]
 
@@ -60,15 +68,15 @@ class UniformDistribution:
 
     _name = "uniform"
 
-    def __init__(self, random: Any, support: int) -> None:
+    def __init__(self, random: "RandomStreams", support: int) -> None:
         self._random, self._noise = random, Noise(support, self._name)
 
-    def sample(self, minibatch_size: Any, num_samples: Any) -> Any:
+    def sample(self, minibatch_size: Tensor | int, num_samples: Tensor | int) -> Tensor:
         bounds = at.constant(np.cumsum(self._noise.probabilities)[:-1])
         draws = self._random.uniform((minibatch_size, num_samples))
         return at.extra_ops.searchsorted(bounds, draws, "right")
 
-    def probs(self, class_ids: Any) -> Any:
+    def probs(self, class_ids: Tensor) -> Tensor:
         """One number, which broadcasts."""
         return np.dtype(aesara.config.floatX).type(self._noise.probabilities[0])
 
@@ -78,19 +86,19 @@ class LogUniformDistribution(UniformDistribution):
 
     _name = "log-uniform"
 
-    def probs(self, class_ids: Any) -> Any:
+    def probs(self, class_ids: Tensor) -> Tensor:
         return self._noise.probs(at.as_tensor_variable(class_ids), aesara.config.floatX)
 
 
 class MultinomialDistribution:
     """Classes drawn without replacement, by a vector of probabilities, from MRG streams."""
 
-    def __init__(self, random: Any, probs: Any) -> None:
+    def __init__(self, random: "RandomStreams", probs: Tensor | np.ndarray) -> None:
         self._random, self._probs = random, at.as_tensor_variable(probs)
 
-    def sample(self, minibatch_size: Any, num_samples: Any) -> Any:
+    def sample(self, minibatch_size: Tensor | int, num_samples: Tensor | int) -> Tensor:
         rows = at.alloc(self._probs, minibatch_size, self._probs.shape[0])
         return self._random.choice(num_samples, replace=False, p=rows)
 
-    def probs(self, class_ids: Any) -> Any:
+    def probs(self, class_ids: Tensor) -> Tensor:
         return self._probs[class_ids]
