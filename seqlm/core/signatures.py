@@ -2,30 +2,9 @@
 
 import inspect
 from collections.abc import Callable
-from functools import wraps
-from typing import ParamSpec, TypeVar
+from typing import TypeVar
 
-Arguments = ParamSpec("Arguments")
-Bundle = TypeVar("Bundle")
-Result = TypeVar("Result")
 Function = TypeVar("Function", bound=Callable[..., object])
-
-
-def arguments_of(
-    bundle: Callable[Arguments, Bundle], described: str
-) -> Callable[[Callable[[Bundle], Result]], Callable[Arguments, Result]]:
-    """Turn a function of one dataclass into a function of its fields, which are `described`."""
-
-    def decorate(function: Callable[[Bundle], Result]) -> Callable[Arguments, Result]:
-        @wraps(function)
-        def spread(*args: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-            return function(bundle(*args, **keywords))
-
-        _, *fields = inspect.signature(vars(bundle)["__init__"]).parameters.values()
-        spread.__doc__ = f"{inspect.getdoc(function)}\n\n{described}"
-        return _declared(spread, fields)
-
-    return decorate
 
 
 def passes_on(target: Callable[..., object]) -> Callable[[Function], Function]:
@@ -38,19 +17,11 @@ def passes_on(target: Callable[..., object]) -> Callable[[Function], Function]:
         own = inspect.signature(function).parameters
         theirs = inspect.signature(target).parameters.values()
         more = [p for p in theirs if p.name not in own and p.kind != p.POSITIONAL_ONLY]
-        return _declared(function, sorted([*own.values(), *more], key=lambda p: p.kind))
+        parameters = sorted([*own.values(), *more], key=lambda p: p.kind)
+        signature = inspect.signature(function).replace(parameters=parameters)
+        vars(function)["__signature__"] = signature
+        types = {p.name: p.annotation for p in parameters if p.annotation is not p.empty}
+        function.__annotations__ = types | {"return": signature.return_annotation}
+        return function
 
     return decorate
-
-
-def _declared(function: Function, parameters: list[inspect.Parameter]) -> Function:
-    plain = [p.replace(annotation=_without_notes(p.annotation)) for p in parameters]
-    signature = inspect.signature(function).replace(parameters=plain)
-    vars(function)["__signature__"] = signature
-    types = {p.name: p.annotation for p in plain if p.annotation is not p.empty}
-    function.__annotations__ = types | {"return": signature.return_annotation}
-    return function
-
-
-def _without_notes(annotation: object) -> object:
-    return vars(annotation)["__origin__"] if hasattr(annotation, "__metadata__") else annotation

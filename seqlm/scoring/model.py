@@ -1,17 +1,15 @@
 """A trained model as a program uses it, and `seqlm.load`."""
 
 import errno
-import json
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain, filterfalse
+from itertools import chain, filterfalse, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-import h5py
 import numpy as np
 
 from seqlm.core.atomic import StrPath
@@ -19,7 +17,7 @@ from seqlm.core.checks import check_flag, check_number
 from seqlm.core.errors import ArgumentError
 from seqlm.core.messages import flag, warn
 from seqlm.core.state import open_state
-from seqlm.model import groups
+from seqlm.model.training_state import trained_on_stream
 from seqlm.network.opening import open_predictor
 from seqlm.scoring import states
 from seqlm.scoring.adaptation import Adaptation
@@ -266,27 +264,15 @@ def load(
     """
     given: dict[str, Any] = {n: v for n, v in locals().items() if v is not None and v is not False}
     with open_state(path) as state:
-        stream_by_default = stream is None and _trained_on_stream(state)
-    if stream_by_default and given.keys() & _NEEDS["stream"]:
-        stream = given["stream"] = True
-    for needed, names in _NEEDS.items():
-        for name in filter(given.__contains__, () if needed in given else names):
-            raise ArgumentError(f"{flag(name)} needs {flag(needed)}")
-    if shortlist and exclude_unk and not skip_impossible:
-        raise ArgumentError(
-            "--shortlist shares out the probability of <unk>, which --exclude-unk takes away; "
-            "give one of them"
-        )
-    if mc_samples and (cache or dynamic):
-        raise ArgumentError("--mc-samples goes with neither --cache nor --dynamic")
-    if check_flag("dynamic", dynamic) and precision == "int8":
-        raise ArgumentError("--dynamic changes the weights, so they cannot be int8")
-    adaptation = Adaptation(**{n: v for n, v in given.items() if n in vars(Adaptation())})
-    weight = check_number("ngram_weight", given.get("ngram_weight", DEFAULT_NGRAM_WEIGHT), 0, 1)
-
-    with open_state(path) as state:
+        as_trained = stream is None and trained_on_stream(state)
+        if as_trained and given.keys() & _NEEDS["stream"]:
+            stream = given["stream"] = True
+        _check_together(given)
+        adaptation = Adaptation(**{n: v for n, v in given.items() if n in vars(Adaptation())})
+        weight = check_number("ngram_weight", given.get("ngram_weight", DEFAULT_NGRAM_WEIGHT), 0, 1)
         predictor = open_predictor(state, exclude_unk, precision, device)
-        predictor.vocabulary.normalize_unicode = normalize_unicode
+        vocabulary = predictor.vocabulary
+        vocabulary.normalize_unicode = normalize_unicode
         scorer = TextScorer(
             predictor,
             shortlist,
@@ -298,15 +284,25 @@ def load(
         )
         mix = None if ngram is None else Mix(Ngram(ngram, encoding, normalize_unicode), weight)
         if mix and 0 < weight < 1 and not scorer.reader.lexicon.spells:
-            mix.ngram.check_case(predictor.vocabulary.words())
+            mix.ngram.check_case(islice(vocabulary.words(), vocabulary.num_shortlist_words()))
         if dynamic:
             from seqlm.scoring.dynamic import Learner
 
             adaptation = replace(adaptation, learner=Learner(state, predictor))
     scorer.reader = replace(scorer.reader, mix=mix, whole_words=bool(mix), adaptation=adaptation)
-    return LanguageModel(scorer, stream_by_default)
+    return LanguageModel(scorer, as_trained)
 
 
-def _trained_on_stream(state: h5py.File) -> bool:
-    record = state[groups.RECORD].attrs.get("record", "{}") if groups.RECORD in state else "{}"
-    return bool(json.loads(record).get("settings", {}).get("stream"))
+def _check_together(given: Mapping[str, object]) -> None:
+    for needed, names in _NEEDS.items():
+        for name in filter(given.__contains__, () if needed in given else names):
+            raise ArgumentError(f"{flag(name)} needs {flag(needed)}")
+    if given.get("shortlist") and given.get("exclude_unk") and not given.get("skip_impossible"):
+        raise ArgumentError(
+            "--shortlist shares out the probability of <unk>, which --exclude-unk takes away; "
+            "give one of them"
+        )
+    if given.get("mc_samples") and (given.get("cache") or given.get("dynamic")):
+        raise ArgumentError("--mc-samples goes with neither --cache nor --dynamic")
+    if check_flag("dynamic", given.get("dynamic", False)) and given.get("precision") == "int8":
+        raise ArgumentError("--dynamic changes the weights, so they cannot be int8")

@@ -60,12 +60,12 @@ class Ngram:
         return self._listed(word) in self._model and word != START
 
     def check_case(self, words: Iterable[str]) -> None:
-        """Refuse a model that has a network's `words`, but only in another letter case."""
+        """Refuse a model that has a network's `words`, but nearly all in another letter case."""
         cased = [word for word in words if word.lower() != word.upper() and word[0] != "<"]
         missing = [word for word in cased if not self.knows(word)]
         for name, change in ("upper", str.upper), ("lower", str.lower):
             changed = [word for word in missing if self.knows(change(word))]
-            if len(changed) > len(cased) - len(missing):
+            if len(changed) > 9 * (len(cased) - len(missing)):
                 raise InputError(
                     f"{self._path}: its words are in {name} case and the network's are not, as in "
                     f"{change(changed[0])!r} and {changed[0]!r}, so the two cannot be mixed; give "

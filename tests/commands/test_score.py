@@ -172,7 +172,7 @@ def test_a_bidirectional_model_has_a_pseudo_perplexity(score, tmp_path):
         seqlm.load(model).perplexity(["the cat"])
 
 
-def test_a_perplexity_reads_as_the_model_was_trained(score, tmp_path):
+def test_a_perplexity_reads_as_the_model_was_trained(score, command, tmp_path):
     (training := tmp_path / "train").write_text(text := "\n".join(SENTENCES))
     start = save(build(LSTM), tmp_path / "start.h5")
     options = {"stream": True, "batch_size": 2, "max_epochs": 1, "initial_model": start}
@@ -189,6 +189,11 @@ def test_a_perplexity_reads_as_the_model_was_trained(score, tmp_path):
         found = totals(score(text, *flags, name=name, model=model))["Perplexity"]
         assert found == pytest.approx(like.perplexity(text))
     assert score(text, "--cache", 5, model=model).status == 0
+    assert (
+        command("convert", model, bare := tmp_path / "bare.h5", "--strip-training-state").status
+        == 0
+    )
+    assert seqlm.load(bare).perplexity(text) == streamed.perplexity(text)
     assert "--cache needs --stream" in score(text, "--cache", 5).err
 
 
