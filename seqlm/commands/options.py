@@ -138,5 +138,7 @@ def add_stream_arguments(parser: argparse.ArgumentParser) -> None:
 def open_model(arguments: argparse.Namespace, *, shortlist: bool = False) -> LanguageModel:
     """A search applies its own `--shortlist`, so that argument is not passed on by name."""
     names = vars(arguments).keys() & inspect.signature(load).parameters.keys()
-    options = {name: getattr(arguments, name) for name in names} | {"shortlist": shortlist}
-    return load(arguments.model_path, device=default_device(arguments), **options)
+    options = {name: getattr(arguments, name) for name in names - {"shortlist"}}
+    return load(
+        arguments.model_path, shortlist=shortlist, device=default_device(arguments), **options
+    )

@@ -22,10 +22,11 @@ _KEPT = """
 
 
 def check_outputs(arguments: Namespace, more_inputs: Iterable[str] = ()) -> None:
-    kept = list(more_inputs)
+    kept: list[StrPath] = list(more_inputs)
     for name in _KEPT.split():
         value = getattr(arguments, name, None)
-        kept += value if isinstance(value, list) else [value] * isinstance(value, str | Path)
+        if isinstance(value, list | str | Path):
+            kept += value if isinstance(value, list) else [value]
     for name in ("output_file", "log_file", "plot"):
         if (output := getattr(arguments, name, None)) not in (None, "-"):
             check_apart(flag(name), output, kept)

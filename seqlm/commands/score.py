@@ -112,6 +112,7 @@ def run(arguments: argparse.Namespace) -> None:
         open_text(arguments.input_file, arguments.encoding) as text,
         open_output(arguments.output_file) as output,
     ):
+        text.keeps_stray_cr = by_utterance and keep_empty
         report = REPORTS[arguments.output](output, reader, style)
         skipped = _score_text(reader, text, report, keep_empty)
         coverage = Coverage(

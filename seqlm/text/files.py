@@ -45,6 +45,8 @@ class TextFile:
         self.source = content if isinstance(content, ByteSource) else None
         self.tolerated: re.Pattern[str] | None = None
         """Matches lines that may hold undecodable bytes, which then come as lone surrogates."""
+        self.keeps_stray_cr = False
+        """Whether, in a file that has LF, only that ends a line, as for `paste` and `wc`."""
         self._lacks_end = False
         self._encoding = _encoding(self.source.head if self.source else b"", encoding)
         self._lines = self._read(self.source) if self.source else map(self._adopt, content)
@@ -87,7 +89,10 @@ class TextFile:
         for signature, kind in _OTHER_FORMATS.items():
             if source.head.startswith(signature):
                 raise self.error(f"expected text, found {kind}")
-        text = io.TextIOWrapper(source, self._encoding, "surrogateescape")
+        only_lf = self.keeps_stray_cr and "\n" in source.head.decode(self._encoding, "replace")
+        text = io.TextIOWrapper(
+            source, self._encoding, "surrogateescape", "\n" if only_lf else None
+        )
         while (line := text.readline(MAX_LINE_LENGTH + 1)).lstrip("\ufeff"):
             self._lacks_end = not line.endswith("\n")
             if problem := self._problem(line):

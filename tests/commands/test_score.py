@@ -107,6 +107,14 @@ def test_every_line_has_a_row(score, network):
         assert "2 of 4 lines are blank" in skipping.err
 
 
+@pytest.mark.parametrize(
+    "text",
+    ["the\rcat\n\nsat", "the cat\r\r\n\r\r\nsat\r\r\n", "the cat\r\rsat", "the\u2028cat\n\f\nsat"],
+)
+def test_lines_are_counted_as_paste_counts_them(score, text):
+    assert score(text, *UTTERANCES).out == score("the cat\n\nsat\n", *UTTERANCES).out
+
+
 @pytest.mark.parametrize("marker", ["===", ""])
 def test_a_marker_has_a_row(score, network, marker):
     result = score(f"cat\n{marker}\ncat\n", *UTTERANCES, "--stream", "--document-marker", marker)
