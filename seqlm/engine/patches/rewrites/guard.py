@@ -41,7 +41,8 @@ def switch_off(*rewriters: FromFunctionNodeRewriter) -> None:
 def source(variable: Any, kind: type | UnionType) -> Apply | None:
     """The node that computes a variable, if its Op, or its scalar Op, is of this kind."""
     node = variable.owner
-    return node if node and isinstance(getattr(node.op, "scalar_op", node.op), kind) else None
+    op = node and (node.op.scalar_op if isinstance(node.op, Elemwise) else node.op)
+    return node if isinstance(op, kind) else None
 
 
 @around(PatternNodeRewriter, "transform")
