@@ -14,6 +14,9 @@ THEANOLM_DEFAULTS: dict[str, dict[str, Any]] = {
         "unseen_count": 0.0,  # a listed word that the text lacks has probability zero in its class
         "reset_options": True,  # a resumed run takes only the learning rate from the file
         "allow_unused_options": True,  # such as --momentum with sgd
+        "clip_adam": True,  # --gradient-normalization is 5 for Adam too, whatever the rate
+        "allow_unknown": True,  # a text may be mostly unknown words
+        "normalize_unicode": False,  # words match only as they are written
     },
     # `theanolm score`, and `theanolm.TextScorer`
     "score": {

@@ -7,7 +7,7 @@ import numpy as np
 
 from seqlm.core.errors import IncompatibleStateError
 from seqlm.core.state import MemoryFile
-from seqlm.core.store import Store
+from seqlm.core.store import State, Store
 from seqlm.model import groups, paths
 from seqlm.model.elements import Element, read_elements, write_elements
 
@@ -57,7 +57,7 @@ def upgrade(store: Store) -> list[str]:
     return notes
 
 
-def upgraded(state: h5py.Group) -> h5py.Group:
+def upgraded(state: State) -> State:
     """`state` or, for release 0.8, a file in memory that has the same in today's layout."""
     if not needs_upgrade(Store.of(state)):
         return state

@@ -10,12 +10,12 @@ from typing import Any
 
 import aesara.tensor as at
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from seqlm import nn
 from seqlm.core.errors import InputError
 from seqlm.engine import ops
-from seqlm.engine.blocks import Initializer
+from seqlm.engine.blocks import Initializer, PartitionInfo
 from seqlm.engine.devices import Preferred
 from seqlm.engine.parameters import Parameters
 from seqlm.engine.variables import Shared, Tensor
@@ -89,13 +89,19 @@ class LayerContext:
         return choices[kind if self.initialize else "zero"]
 
 
-def _zeros(shape: Sequence[int], dtype: Any = None, partition_info: Any = None) -> np.ndarray:
+def _zeros(
+    shape: Sequence[int],
+    dtype: DTypeLike | None = None,
+    partition_info: PartitionInfo | None = None,
+) -> np.ndarray:
     return np.broadcast_to(np.zeros((), dtype), shape)
 
 
 def _small_or_orthogonal(
-    shape: Sequence[int], dtype: Any = None, partition_info: Any = None
-) -> Any:
+    shape: Sequence[int],
+    dtype: DTypeLike | None = None,
+    partition_info: PartitionInfo | None = None,
+) -> ArrayLike:
     """TheanoLM's choice, on which its recipes' learning rates depend."""
     square = len(shape) == 2 and shape[0] == shape[1]
     initializer = initializers.Orthogonal() if square else initializers.Normal(0, 0.01)

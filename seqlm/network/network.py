@@ -6,10 +6,13 @@ from typing import Any
 
 import aesara.tensor as at
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from seqlm.core.atomic import StrPath
 from seqlm.core.errors import ArgumentError, InputError
 from seqlm.core.state import open_state
+from seqlm.core.store import State
+from seqlm.engine.devices import Device
 from seqlm.engine.parameters import Parameters
 from seqlm.engine.variables import Shared, Tensor, as_ids, as_tensor
 from seqlm.model.architecture import Architecture, resolve
@@ -52,14 +55,14 @@ class Network(SymbolicInterface):
         self,
         architecture: Architecture,
         vocabulary: Vocabulary,
-        class_prior_probs: Any = None,
+        class_prior_probs: ArrayLike | None = None,
         mode: Mode | None = None,
         exclude_unk: bool = False,
-        default_device: Any = None,
+        default_device: Device = None,
         profile: bool = False,
         *,
         seed: int | None = None,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
         initialize: bool = True,
     ) -> None:
         self.architecture, self.vocabulary = architecture, vocabulary
@@ -95,9 +98,9 @@ class Network(SymbolicInterface):
         model_path: StrPath,
         mode: Mode | None = None,
         exclude_unk: bool = False,
-        default_device: Any = None,
+        default_device: Device = None,
         *,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
     ) -> "Network":
         """Load a model, by default in the precision that it was saved in."""
         with open_state(model_path) as state:
@@ -106,12 +109,12 @@ class Network(SymbolicInterface):
     @classmethod
     def from_state(
         cls,
-        state: Any,
+        state: State,
         mode: Mode | None = None,
         exclude_unk: bool = False,
-        default_device: Any = None,
+        default_device: Device = None,
         *,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
     ) -> "Network":
         """Like `from_file`, for a file that is open."""
         vocabulary = Vocabulary.from_state(state)
@@ -121,12 +124,12 @@ class Network(SymbolicInterface):
         network.params.set_state(upgraded(state))
         return network
 
-    def get_state(self, state: Any) -> None:
+    def get_state(self, state: State) -> None:
         """Write the weights, the architecture and the vocabulary, as TheanoLM reads them."""
         self.params.get_state(state)
         write_description(state, self.architecture, self.vocabulary, self._value)
 
-    def set_state(self, state: Any) -> None:
+    def set_state(self, state: State) -> None:
         """Read the weights from a file with the same architecture."""
         self.architecture.check_state(state)
         self.params.set_state(upgraded(state))
@@ -140,10 +143,10 @@ class Network(SymbolicInterface):
 
     def forward(
         self,
-        word_ids: Any,
-        class_ids: Any = None,
-        mask: Any = None,
-        state: Sequence[Any] | None = None,
+        word_ids: Tensor | ArrayLike,
+        class_ids: Tensor | ArrayLike | None = None,
+        mask: Tensor | ArrayLike | None = None,
+        state: Sequence[Tensor | ArrayLike] | None = None,
         training: bool = False,
     ) -> tuple[Tensor, tuple[Tensor, ...]]:
         """From (time, batch) shortlist ids to the output layer's inputs and the final state.

@@ -1,7 +1,5 @@
 """Noise classes, and the unnormalized scores that NCE and BlackOut compare."""
 
-from typing import Any
-
 import aesara.tensor as at
 import numpy as np
 from aesara.tensor.shape import specify_broadcastable, unbroadcast
@@ -29,7 +27,7 @@ class Noise:
         distribution: str = "uniform",
         dampening: float = 0.5,
         sharing: str | None = None,
-        priors: Any = None,
+        priors: np.ndarray | None = None,
     ) -> None:
         if sharing is not None:
             choose("the noise sharing", sharing, dict.fromkeys(("seq", "batch")))
@@ -47,7 +45,9 @@ class Noise:
         """The probability of drawing each of the classes."""
         return _entries(at.constant(self.probabilities.astype(dtype)), class_ids)
 
-    def sample(self, random: RandomStreams, steps: Any, rows: Any, count: Any) -> Tensor:
+    def sample(
+        self, random: RandomStreams, steps: int | Tensor, rows: int | Tensor, count: int | Tensor
+    ) -> Tensor:
         """Classes of shape (steps, rows, count), with 1 for each axis that shares them."""
         steps = 1 if self.sharing == "batch" else steps
         positions = at.arange(steps)[:, None, None] * count + at.arange(count)
@@ -58,7 +58,7 @@ class Noise:
         return specify_broadcastable(drawn, *shared) if shared else drawn
 
 
-def sampled_logits(head: Any, features: Tensor, class_ids: Tensor) -> Tensor:
+def sampled_logits(head: object, features: Tensor, class_ids: Tensor) -> Tensor:
     """A softmax's logits for some classes only, so that only their weights get a gradient.
 
     `features` is (time, batch, width), and `class_ids` (time or 1, batch or 1, count).
@@ -79,7 +79,7 @@ def sampled_logits(head: Any, features: Tensor, class_ids: Tensor) -> Tensor:
     return products.reshape(shape) + _entries(head.bias, class_ids)
 
 
-def _ranks(num_classes: int, priors: Any) -> np.ndarray:
+def _ranks(num_classes: int, priors: np.ndarray | None) -> np.ndarray:
     """From 1, for the most frequent class."""
     order = np.arange(num_classes) if priors is None else np.argsort(-priors, kind="stable")
     return np.argsort(order) + 1

@@ -1,10 +1,11 @@
 """The output layers. Both have the methods of `nn.Softmax`, and `pair_logprobs`."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import aesara.tensor as at
 import numpy as np
+from numpy.typing import ArrayLike
 
 from seqlm import nn
 from seqlm.engine import ops
@@ -16,7 +17,11 @@ from seqlm.network.layers import LayerContext
 
 class Softmax(nn.Softmax):
     def __init__(
-        self, context: LayerContext, size: int, bias: Any = 0.0, tied_to: nn.Embedding | None = None
+        self,
+        context: LayerContext,
+        size: int,
+        bias: ArrayLike = 0.0,
+        tied_to: nn.Embedding | None = None,
     ) -> None:
         super().__init__(
             context.params,
@@ -52,7 +57,13 @@ class HierarchicalSoftmax:
         self.member_weights = context.weights(paths.MEMBER_WEIGHTS)
         self.member_bias = context.bias(paths.MEMBER_BIAS)
 
-    def loss(self, outputs: Any, targets: Any, *, weights: Any = None) -> Tensor:
+    def loss(
+        self,
+        outputs: Tensor | ArrayLike,
+        targets: Tensor | ArrayLike,
+        *,
+        weights: Tensor | ArrayLike | None = None,
+    ) -> Tensor:
         """The mean cross-entropy, in nats."""
         targets, dtype = as_ids("targets", targets), self.member_bias.dtype
         weights = as_tensor(
@@ -62,14 +73,20 @@ class HierarchicalSoftmax:
         among = self.groups.loss(outputs, targets // self.group_size, weights=weights)
         return among - within / divisor(weights)
 
-    def logprobs(self, outputs: Any, targets: Any, *, mask: Any = None) -> Tensor:
+    def logprobs(
+        self,
+        outputs: Tensor | ArrayLike,
+        targets: Tensor | ArrayLike,
+        *,
+        mask: Tensor | ArrayLike | None = None,
+    ) -> Tensor:
         """The log-probability of each target, and zero where `mask` is."""
         targets = as_ids("targets", targets)
         within = self._within_groups(outputs, targets)
         within = within if mask is None else at.switch(mask, within, 0)
         return within + self.groups.logprobs(outputs, targets // self.group_size, mask=mask)
 
-    def all_logprobs(self, outputs: Any) -> Tensor:
+    def all_logprobs(self, outputs: Tensor | ArrayLike) -> Tensor:
         """The log-probability of every class: (..., size)."""
         outputs = as_tensor("outputs", outputs)
         leading = tuple(outputs.shape)[:-1]
@@ -81,7 +98,7 @@ class HierarchicalSoftmax:
         )
         return both.reshape((*leading, self.groups.size * self.group_size))[..., : self.size]
 
-    def log_normalizer(self, outputs: Any) -> Tensor:
+    def log_normalizer(self, outputs: Tensor | ArrayLike) -> Tensor:
         """That of the groups."""
         return self.groups.log_normalizer(outputs)
 
@@ -93,10 +110,10 @@ class HierarchicalSoftmax:
         return among + self._within_groups(outputs[rows], classes[places])
 
     def excluding(self, class_id: int) -> "HierarchicalSoftmax":
-        """This layer as it is: TheanoLM does not renormalize it, and stored scores rely on that."""
+        """This layer as it is, as in TheanoLM. A `Predictor` takes the class out afterwards."""
         return self
 
-    def _within_groups(self, outputs: Any, targets: Tensor) -> Tensor:
+    def _within_groups(self, outputs: Tensor | ArrayLike, targets: Tensor) -> Tensor:
         classes = targets.flatten()
         rows = as_tensor("outputs", outputs, self.member_bias.dtype, targets.ndim + 1)
         rows, groups = rows.reshape((classes.shape[0], self.input_size)), classes // self.group_size
@@ -104,6 +121,9 @@ class HierarchicalSoftmax:
         logprobs = at.special.log_softmax(logits + ops.lookup(self.member_bias, groups), axis=-1)
         is_target = at.eq(np.arange(self.group_size), (classes % self.group_size)[:, None])
         return at.switch(is_target, logprobs, 0).sum(-1).reshape(targets.shape, targets.ndim)
+
+
+OutputLayer: TypeAlias = Softmax | HierarchicalSoftmax
 
 
 def softmax_layer(context: LayerContext, built: Mapping[str, Any]) -> Softmax:

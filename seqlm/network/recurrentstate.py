@@ -1,7 +1,7 @@
 """The state of a network between two words."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import overload
 
 import numpy as np
 
@@ -43,6 +43,12 @@ class RecurrentState:
             raise ArgumentError(f"expected a state of shapes {expected}, found {found}")
         self._arrays = list(state_variables)
 
-    def get(self, index: int | None = None) -> Any:
+    @overload
+    def get(self, index: None = None) -> list[np.ndarray]: ...
+
+    @overload
+    def get(self, index: int) -> np.ndarray: ...
+
+    def get(self, index: int | None = None) -> list[np.ndarray] | np.ndarray:
         """All the arrays, or one."""
         return self._arrays if index is None else self._arrays[index]

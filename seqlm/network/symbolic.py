@@ -2,16 +2,18 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import aesara
 import aesara.tensor as at
+import numpy as np
 
 from seqlm.core.errors import ArgumentError
 from seqlm.core.messages import warn
 from seqlm.engine.parameters import Parameters
 from seqlm.engine.variables import Shared, Tensor
 from seqlm.network.noise import Noise, sampled_logits
+from seqlm.network.outputs import OutputLayer
 from seqlm.text import Vocabulary
 
 
@@ -27,6 +29,9 @@ class Mode:
             warn("Mode(nce=True) changes nothing: NCECost works with every softmax network")
 
 
+_Mode: TypeAlias = Mode  # within the class below, that name is an attribute
+
+
 class SymbolicInterface:
     """For scripts that compile their own functions. seqlm itself uses `Network.forward`."""
 
@@ -34,15 +39,15 @@ class SymbolicInterface:
 
     params: Parameters
     vocabulary: Vocabulary
-    output_layer: Any
+    output_layer: OutputLayer
     forward: Any
     causal: bool
     has_dropout: bool
     exclude_unk: bool
-    class_prior_probs: Any
+    class_prior_probs: np.ndarray | None
     recurrent_state_size: list[int]
 
-    def __init__(self, mode: Any) -> None:
+    def __init__(self, mode: _Mode | None) -> None:
         self.mode = mode or Mode()
         if not self.mode.minibatch:
             self.require_causal()
@@ -66,7 +71,7 @@ class SymbolicInterface:
                 "score sentences but cannot sample, decode or carry its state along a stream"
             )
 
-    def predicting_layer(self, exclude_unk: bool | None = None) -> Any:
+    def predicting_layer(self, exclude_unk: bool | None = None) -> OutputLayer:
         """The output layer, without `<unk>` if that is to be excluded."""
         if not (self.exclude_unk if exclude_unk is None else exclude_unk):
             return self.output_layer

@@ -4,7 +4,7 @@ import io
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import h5py
 import numpy as np
@@ -25,10 +25,10 @@ _LARGEST_MESSAGE = 1 << 30
 class Storage(Protocol):
     def exists(self) -> bool: ...
 
-    def reading(self) -> AbstractContextManager[Any]:
+    def reading(self) -> AbstractContextManager[h5py.Group]:
         """The open HDF5 file, on every rank."""
 
-    def replacing(self) -> AbstractContextManager[tuple[Any, Any]]:
+    def replacing(self) -> AbstractContextManager[tuple[h5py.Group, h5py.Group | None]]:
         """An empty HDF5 file, and the present one or None. Only rank 0 calls this.
 
         The first takes the place of the second if the block ends without an error.
@@ -54,11 +54,11 @@ class StateFile:
     def exists(self) -> bool:
         return self._size() > 0
 
-    def reading(self) -> AbstractContextManager[Any]:
+    def reading(self) -> AbstractContextManager[h5py.Group]:
         return open_state(self.path)
 
     @contextmanager
-    def replacing(self) -> Iterator[tuple[Any, Any]]:
+    def replacing(self) -> Iterator[tuple[h5py.Group, h5py.Group | None]]:
         if self.path.is_symlink():  # the lock has resolved any that there was at the start
             raise SeqlmError(f"{self.path} has become a link to another file, which is left alone")
         with (
@@ -81,7 +81,7 @@ class SharedStateFile(StateFile):
         return ranks.broadcast(ranks.rank() == 0 and super().exists())
 
     @contextmanager
-    def reading(self) -> Iterator[Any]:
+    def reading(self) -> Iterator[h5py.Group]:
         if ranks.rank():
             with h5py.File(io.BytesIO(self._broadcast().data), "r") as state:
                 yield state
@@ -99,10 +99,12 @@ class SharedStateFile(StateFile):
         return content
 
 
-class Stateful(Protocol):
-    def get_state(self, state: Any) -> None: ...
+class Savable(Protocol):
+    def get_state(self, state: h5py.Group) -> None: ...
 
-    def set_state(self, state: Any) -> None: ...
+
+class Stateful(Savable, Protocol):
+    def set_state(self, state: h5py.Group) -> None: ...
 
 
 class Checkpoints:
@@ -116,12 +118,12 @@ class Checkpoints:
     def __init__(
         self,
         storage: Storage,
-        model: Any,
+        model: Savable,
         weights: Stateful,
         optimizer: Optimizer,
         others: Sequence[Stateful] = (),
-        constants: Sequence[Any] = (),
-        upgrade: Callable[[Any], Any] = lambda snapshot: snapshot,
+        constants: Sequence[Savable] = (),
+        upgrade: Callable[[h5py.Group], h5py.Group] = lambda snapshot: snapshot,
     ) -> None:
         self.storage, self._model, self._weights = storage, model, weights
         self._optimizer, self._others, self._constants = optimizer, others, constants
@@ -148,7 +150,7 @@ class Checkpoints:
                 self._weights.get_state(new.create_group(LATEST))
                 self._write_beside_weights(new[LATEST], position)
 
-    def restore(self, snapshot: Any, averaged: bool = True) -> Position:
+    def restore(self, snapshot: h5py.Group, averaged: bool = True) -> Position:
         """Load the root of an open file, or its `LATEST` group.
 
         `averaged=False` is for a file that another program has trained since seqlm did.
@@ -171,14 +173,16 @@ class Checkpoints:
         return position
 
     @contextmanager
-    def _replacing(self, record: Record, history: History) -> Iterator[tuple[Any, Any]]:
+    def _replacing(
+        self, record: Record, history: History
+    ) -> Iterator[tuple[h5py.Group, h5py.Group | None]]:
         with self.storage.replacing() as (new, old):
             yield new, old
             record.get_state(new)
             history.get_state(new)
 
-    def _write_beside_weights(self, snapshot: Any, position: Position) -> None:
-        parts: list[Any] = [self._optimizer, position, *self._others]
+    def _write_beside_weights(self, snapshot: h5py.Group, position: Position) -> None:
+        parts: list[Savable] = [self._optimizer, position, *self._others]
         for part in parts:
             part.get_state(snapshot)
 

@@ -11,6 +11,7 @@ from seqlm.engine import ops
 from seqlm.engine.devices import devices_of
 from seqlm.engine.ops.sampled import SampledLosses, plain_losses
 from seqlm.engine.variables import Tensor, divisor
+from seqlm.network import Network
 from seqlm.network.noise import Noise, sampled_logits
 
 
@@ -22,7 +23,7 @@ class CrossEntropyCost:
 
     def __init__(
         self,
-        network: Any,
+        network: Network,
         exclude_id: int | None = None,
         l1_regularization: float | None = None,
         l2_regularization: float | None = None,
@@ -56,7 +57,12 @@ class _SampledCost(CrossEntropyCost):
     """Tells each target from `num_samples` classes of `noise`, which is uniform by default."""
 
     def __init__(
-        self, network: Any, *args: Any, noise: Noise | None = None, num_samples: int = 5, **kw: Any
+        self,
+        network: Network,
+        *args: Any,
+        noise: Noise | None = None,
+        num_samples: int = 5,
+        **kw: Any,
     ) -> None:
         super().__init__(network, *args, **kw)
         self.noise = noise or Noise(network.vocabulary.num_classes())

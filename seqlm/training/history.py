@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
+import h5py
 import numpy as np
 
 from seqlm.core.errors import IncompatibleStateError
@@ -35,7 +36,7 @@ class Position:
         """The epoch that the next update belongs to."""
         return self.epoch + self.epoch_ended
 
-    def get_state(self, state: Any) -> None:
+    def get_state(self, state: h5py.Group) -> None:
         group = state.create_group(groups.TRAINER)
         group.attrs.update(
             epoch_number=self.epoch, update_number=self.update, epoch_ended=int(self.epoch_ended)
@@ -44,7 +45,7 @@ class Position:
         group.create_dataset("cost_history", data=costs, maxshape=(None,), chunks=(1000,))
 
     @classmethod
-    def from_state(cls, state: Any) -> "Position | None":
+    def from_state(cls, state: h5py.Group) -> "Position | None":
         """None if the file has a model but no training state."""
         if groups.TRAINER not in state:
             return None
@@ -79,11 +80,11 @@ class Record:
     stopped: str | None = None  # why training ended, if it did
     settings: dict[str, Any] = field(default_factory=dict)  # the caller's own
 
-    def get_state(self, state: Any) -> None:
+    def get_state(self, state: h5py.Group) -> None:
         state.require_group(groups.RECORD).attrs["record"] = json.dumps(asdict(self))
 
     @classmethod
-    def from_state(cls, state: Any) -> "Record | None":
+    def from_state(cls, state: h5py.Group) -> "Record | None":
         """None unless seqlm was the last to train the file's model."""
         position = Position.from_state(state)
         if position is None or groups.RECORD not in state:
@@ -95,7 +96,7 @@ class Record:
         return record if record.model_place == position.place else None
 
 
-def _damaged(state: Any, group: str, error: Exception) -> IncompatibleStateError:
+def _damaged(state: h5py.Group, group: str, error: Exception) -> IncompatibleStateError:
     return IncompatibleStateError(f"{file_name(state)}: {group} is damaged: {error}")
 
 
@@ -133,12 +134,12 @@ class History:
     def add_validation(self, update: int, epoch: float, cost: float) -> None:
         self.validation = np.append(self.validation, np.array((update, epoch, cost), _VALIDATION))
 
-    def get_state(self, state: Any) -> None:
+    def get_state(self, state: h5py.Group) -> None:
         state[f"{groups.HISTORY}/training"] = self.training
         state[f"{groups.HISTORY}/validation"] = self.validation
 
     @classmethod
-    def from_state(cls, state: Any) -> "History":
+    def from_state(cls, state: h5py.Group) -> "History":
         """The history in an open state file. It is empty if there is none."""
         history = cls()
         for name in ("training", "validation") if groups.HISTORY in state else ():

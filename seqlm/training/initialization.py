@@ -8,9 +8,10 @@ from typing import Any
 import h5py
 import numpy as np
 
+from seqlm import nn
 from seqlm.core.errors import ArgumentError, IncompatibleStateError, InputError
 from seqlm.core.state import file_name
-from seqlm.core.store import Store
+from seqlm.core.store import State, Store
 from seqlm.model import paths
 from seqlm.model.elements import Format
 from seqlm.model.fields import TRAINING_ONLY
@@ -36,8 +37,10 @@ class ModelSource:
 
     def __init__(self, options: Options, stored: h5py.File | None, is_resumed: bool) -> None:
         self._options = options
-        self._stored: Any = stored  # or a store in memory, once the vocabulary has grown
+        self._stored: State = stored  # or a store in memory, once the vocabulary has grown
         self.stored_vocabulary = None if stored is None else Vocabulary.from_state(stored)
+        if self.stored_vocabulary is not None:
+            self.stored_vocabulary.normalize_unicode = options.normalize_unicode
         self.has_weights = stored is not None and (has_weights(stored) or not is_resumed)
         precision = stored_precision(self._stored) if self.has_weights else None
         self._dtype = options.dtype or precision
@@ -74,6 +77,8 @@ class ModelSource:
             network = Network(architecture, vocabulary, priors, seed=seed, **placing)
             if self.has_weights:
                 network.params.set_state(upgraded(self._stored))
+            elif self._options.cost == "nce":
+                _start_normalized(network, priors)
         network.reseed(seed)
         vocabulary = network.vocabulary
         log.info(
@@ -85,6 +90,7 @@ class ModelSource:
 
     def _grow(self, corpus: Corpus) -> None:
         old = Model.read(self._stored)
+        old.vocabulary.normalize_unicode = self._options.normalize_unicode
         words = corpus.words if self._listed is None else self._listed.words()
         new = grown(old, words, corpus.word_counts)
         new.write(stored := Store(file_name(self._stored)))
@@ -102,11 +108,14 @@ class ModelSource:
             counts = corpus.word_counts | {
                 piece: corpus.word_counts.get(piece, 0) for piece in pieces
             }
-            vocabulary = Vocabulary.from_word_counts(counts, self._options.num_classes)
+            vocabulary = Vocabulary.from_word_counts(
+                counts, self._options.num_classes, normalize_unicode=self._options.normalize_unicode
+            )
             vocabulary.compute_probs(counts, unseen_count=unseen_count)
             vocabulary.tokenizer = tokenizer
             return vocabulary
         vocabulary = _without_impossible_words(self._listed, unseen_count)
+        vocabulary.normalize_unicode = self._options.normalize_unicode
         vocabulary.add_oos_words(corpus.words)
         has_no_memberships = self._options.vocabulary_format == "classes"
         vocabulary.compute_probs(corpus.word_counts, has_no_memberships, unseen_count=unseen_count)
@@ -114,6 +123,7 @@ class ModelSource:
 
     def _complete(self, vocabulary: Vocabulary, corpus: Corpus) -> Vocabulary:
         """Check a stored vocabulary, and add what TheanoLM before 1.2 did not store."""
+        vocabulary.normalize_unicode = self._options.normalize_unicode
         wanted, found = self._options.num_classes, vocabulary.num_classes() - 3
         if wanted and self._listed is None:
             expected = min(wanted, vocabulary.num_shortlist_words() - 3)  # less the three tags
@@ -162,6 +172,18 @@ def _adopt_weights(architecture: Architecture, initial: h5py.File) -> None:
                 )
 
 
+def _start_normalized(network: Network, priors: np.ndarray) -> None:
+    """NCE takes the scores for normalized, so only `bias_init` may change the softmax's bias."""
+    output = network.output_layer
+    fields = next(options_of(e) for e in network.architecture.layers if e["name"] == output.name)
+    if (
+        isinstance(output, nn.Softmax)
+        and fields["init"][0] == "uniform"
+        and not fields["bias_init"]
+    ):
+        output.bias.set_value(np.log(priors).astype(network.params.dtype))
+
+
 def _without_impossible_words(listed: Vocabulary, unseen_count: float) -> Vocabulary:
     """A word that is listed with probability zero gets that part of the rarest in its class."""
     classes, probs = listed.word_id_to_class_id, listed.membership_probs
@@ -183,8 +205,10 @@ def grown(model: Model, words: Iterable[str], word_counts: Mapping[str, int]) ->
     for layer in model.layers.values():
         if layer.kind in ("hsoftmax", "onehot"):
             raise ArgumentError(f"--grow-vocabulary cannot widen the {layer.kind} {layer.name}")
-    listed = set(old.id_to_word[: old.num_shortlist_words()])
-    new = [word for word in dict.fromkeys(words) if word not in listed]
+    shortlist = Vocabulary(old.id_to_word[: old.num_shortlist_words()])
+    shortlist.normalize_unicode = old.normalize_unicode
+    shortlist.add_oos_words(words)
+    new = list(shortlist.id_to_word[old.num_shortlist_words() :])
     shares = np.array([word_counts.get(word) or 0.5 for word in new]) / sum(word_counts.values())
     counted = old.get_class_probs() if old.has_unigram_probs() else np.ones(old.num_classes())
     if np.count_nonzero(old.word_id_to_class_id == (start := old.to_classes(old.sos_id))) == 1:
@@ -218,6 +242,7 @@ def _with_words(old: Vocabulary, new: list[str], word_counts: Mapping[str, int])
         np.append(old.membership_probs, np.ones(len(new))),
         tokenizer=old.tokenizer,
     )
+    vocabulary.normalize_unicode = old.normalize_unicode
     vocabulary.add_oos_words([*old.id_to_word, *word_counts])
     vocabulary.compute_probs(word_counts, update_class_probs=False)
     if old.unigram_probs is not None and vocabulary.unigram_probs is not None:

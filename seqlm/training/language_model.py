@@ -191,7 +191,9 @@ def _optimizer(options: Options, learning_rate: Rate) -> Optimizer:
     )
 
 
-def shared_perplexity(scorer: TextScorer, batches: Any, tokens_a_word: float = 1) -> float:
+def shared_perplexity(
+    scorer: TextScorer, batches: BatchIterator, tokens_a_word: float = 1
+) -> float:
     """The perplexity of all the `batches`, on every rank. It is NaN if the model has diverged."""
     try:
         own = scorer.compute_totals(_Share(batches))
@@ -204,7 +206,7 @@ def shared_perplexity(scorer: TextScorer, batches: Any, tokens_a_word: float = 1
 class _Share:
     """This rank's columns of each batch."""
 
-    def __init__(self, batches: Any) -> None:
+    def __init__(self, batches: BatchIterator) -> None:
         self._batches, self.carries_state = batches, batches.carries_state
 
     def __iter__(self) -> Iterator[Any]:

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import Any, Protocol
 
+import h5py
+
 from seqlm.engine import ranks
 from seqlm.model.groups import LATEST
 from seqlm.optim import Optimizer
@@ -72,7 +74,7 @@ class TrainingLoop:
         self._moved = self._unsaved = True  # since the file's model; since any save
         self._saved_at = self._timed_at = time.monotonic()
 
-    def resume(self, state: Any) -> None:
+    def resume(self, state: h5py.Group) -> None:
         """Go on from an open state file: from its latest point, or else from its model."""
         assert self._checkpoints is not None
         record = Record.from_state(state)
@@ -303,11 +305,11 @@ class StopRequest:
             self._previous = {n: signal.signal(n, self._note) for n in (*_ALWAYS, *fatal)}
         return self
 
-    def __exit__(self, *_: Any) -> None:
+    def __exit__(self, *_: object) -> None:
         for number, handler in self._previous.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
-    def _note(self, number: int, _: Any) -> None:
+    def _note(self, number: int, _: object) -> None:
         if number == self.received == signal.SIGINT:
             raise KeyboardInterrupt
         self.received = number

@@ -3,13 +3,15 @@
 from collections.abc import Mapping
 from typing import Any, TypeAlias, get_args
 
+import numpy as np
+
 from seqlm import optim
 from seqlm.core.checks import check_positive, choose
 from seqlm.engine.variables import Shared
 from seqlm.optim import schedules
 from seqlm.optim.registry import CustomObjects
 from seqlm.optim.schedules import LearningRateSchedule
-from seqlm.training.options import Method, Options
+from seqlm.training.options import USUAL_ADAM_RATE, Method, Options
 
 Rate: TypeAlias = float | LearningRateSchedule
 
@@ -45,6 +47,18 @@ def build_optimizer(
         other = options.get("global_clipnorm") or max_gradient_norm
         options["global_clipnorm"], max_gradient_norm = min(other, max_gradient_norm), None
     return rule(learning_rate, update_clipnorm=max_gradient_norm, **settings, **options)
+
+
+def unclipped_adam(options: Options, rate: Rate) -> Options:
+    """Adam moves each weight by about the rate, which TheanoLM's limit cuts to a tiny part.
+
+    That suits TheanoLM's large rates, but at Adam's usual ones next to nothing is learned.
+    """
+    if options.optimization_method != "adam" or options.clip_adam:
+        return options
+    steps = [0, *(2**power for power in range(20))]
+    peak = np.max(rate(steps)) if isinstance(rate, LearningRateSchedule) else rate
+    return options.with_defaults(gradient_normalization=0.0) if peak <= USUAL_ADAM_RATE else options
 
 
 def method_with_slots(suffixes: set[str]) -> str | None:

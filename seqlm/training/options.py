@@ -28,6 +28,7 @@ from seqlm.model.architecture import Architecture
 from seqlm.model.elements import Format
 
 DEFAULT_ARCHITECTURE, DEFAULT_LEARNING_RATE = "lstm300", 0.1
+USUAL_ADAM_RATE = 0.01
 Method = Literal[
     "sgd", "nesterov", "adagrad", "adadelta", "rmsprop-sgd", "rmsprop-nesterov", "adam"
 ]
@@ -132,6 +133,8 @@ class _Text:
         "model pieces of words: train SentencePiece for so many, or take its .model file",
     ] = None
     characters: Annotated[bool, "model characters, spaces included, and not words"] = False
+    normalize_unicode: Annotated[bool, "match words whatever their Unicode normal form"] = True
+    allow_unknown: Annotated[bool, "go on with a text most of whose words the model lacks"] = False
 
 
 @dataclass(kw_only=True)
@@ -225,6 +228,9 @@ class _Restraints:
     gradient_normalization: Annotated[
         float, AMOUNT, "limit the norm of the update, after the method has adapted it; 0 for none"
     ] = 5.0
+    clip_adam: Annotated[
+        bool, f"keep that default for adam at a rate of {USUAL_ADAM_RATE} or less, where it is 0"
+    ] = False
     global_clipnorm: Annotated[float | None, POSITIVE, "limit the norm of all the gradients"] = None
     clipnorm: Annotated[float | None, POSITIVE, "limit each parameter's gradient norm"] = None
     clipvalue: Annotated[float | None, POSITIVE, "limit each element of the gradients"] = None

@@ -6,7 +6,6 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from tqdm import tqdm
 
@@ -44,7 +43,7 @@ class Progress:
     ) -> None:
         self._interval, self._describe = interval, describe
         self._wants_bar = bar and interval >= 1 and sys.stderr.isatty()
-        self._bar: Any = None
+        self._bar: tqdm | None = None
         self._updates, self._last_line = 0, -math.inf
         self._loss = self._count = self._seconds = self._weight = 0.0
 

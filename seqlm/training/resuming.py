@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 # These only say how long and how carefully a run goes on, not what an update does.
 _LIMITS = """
     stopping_criterion min_epochs max_epochs max_annealing_count checkpoint_interval keep_epochs
+    allow_unknown
 """
 _STORED = f"""
     recipe encoding stream batch_size sequence_length sampling weights optimization_method momentum
@@ -37,7 +38,7 @@ _STORED = f"""
     gradient_normalization global_clipnorm clipnorm clipvalue l1_regularization l2_regularization
     weight_decay cost num_noise_samples noise_distribution noise_dampening noise_sharing exclude_unk
     validation_frequency validation_samples patience activation_penalty change_penalty precision
-    {_LIMITS}
+    normalize_unicode {_LIMITS}
 """.split()
 # With another of these, the stored place or the best perplexity would mean something else.
 _FIXED = ("stream", "exclude_unk")
@@ -152,7 +153,7 @@ class StoredRun:
         if "validation_text" not in self.settings:
             return True
         if self._is_validated:
-            return "sequence_length" in changed  # which splits the validation text too
+            return bool(changed & {"sequence_length", "normalize_unicode"})  # they change the text
         # A run that paused before its first validation must go on as if it had not paused.
         return bool(changed or position.costs)
 

@@ -34,6 +34,7 @@ from seqlm.training.history import Record
 from seqlm.training.initialization import ModelSource
 from seqlm.training.language_model import language_model_loop
 from seqlm.training.loop import TrainingLoop
+from seqlm.training.optimizers import unclipped_adam
 from seqlm.training.options import (
     Criterion,
     Method,
@@ -64,6 +65,8 @@ def train(
     encoding: str | None = None,
     sentencepiece: int | StrPath | None = None,
     characters: bool | None = None,
+    normalize_unicode: bool | None = None,
+    allow_unknown: bool | None = None,
     recipe: Literal["recommended"] | None = None,
     architecture: StrPath | Architecture | None = None,
     architecture_format: Format | None = None,
@@ -90,6 +93,7 @@ def train(
     ema_momentum: float | None = None,
     average_from: int | None = None,
     gradient_normalization: float | None = None,
+    clip_adam: bool | None = None,
     global_clipnorm: float | None = None,
     clipnorm: float | None = None,
     clipvalue: float | None = None,
@@ -195,6 +199,9 @@ def _prepare(
             check_combination(options := recommended_options(options, corpus, network))
         with _advising_a_new_file():
             settings = run.settings_for(options)
+        if not run.is_foreign:
+            options = unclipped_adam(options, learning_rate(settings))
+            settings["gradient_normalization"] = options.gradient_normalization
         check_texts(options, network.vocabulary, corpus, held_out)
         batches = language_model.batches(options, corpus, network.vocabulary, seed)
         update = language_model.update(options, network, corpus, learning_rate(settings), profile)

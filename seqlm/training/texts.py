@@ -5,12 +5,15 @@ from collections.abc import Callable
 
 from seqlm.core.errors import IncompatibleStateError
 from seqlm.core.messages import HIGH_UNKNOWN_SHARE
+from seqlm.scoring.totals import Coverage
 from seqlm.text import Corpus, Vocabulary
 from seqlm.text.tokenizers import Characters, SentencePiece, Tokenizer, Words
 from seqlm.training.options import Options
 from seqlm.training.progress import reading_progress
 
 log = logging.getLogger(__name__)
+
+_HOPELESS_SHARE = 0.9  # of unknown words; fewer may be meant, unless they have a plain cause
 
 
 def read_texts(
@@ -29,7 +32,7 @@ def read_texts(
         corpus = corpus.tokenized(tokenizer)
         if held_out is not None:
             check_held_out(held_out := held_out.tokenized(tokenizer))
-    return corpus, held_out
+    return corpus if stored is None else corpus.respelled(stored), held_out
 
 
 def _tokenizer(options: Options, stored: Vocabulary | None) -> Tokenizer | None:
@@ -54,6 +57,13 @@ def _tokenizer(options: Options, stored: Vocabulary | None) -> Tokenizer | None:
 def check_texts(
     options: Options, vocabulary: Vocabulary, corpus: Corpus, held_out: Corpus | None
 ) -> None:
+    """Refuse a text that the model would see as little but `<unk>`, and log the sizes."""
+    if not options.allow_unknown:
+        shortlist = Vocabulary(vocabulary.id_to_word[: vocabulary.num_shortlist_words()])
+        shortlist.normalize_unicode = vocabulary.normalize_unicode
+        _check_coverage(corpus, shortlist)
+        if held_out is not None:
+            _check_coverage(held_out.respelled(vocabulary), vocabulary)
     for name, text in (("training set", corpus), ("validation text", held_out)):
         if text is None:
             log.info("Without --validation-file, the latest weights are the model.")
@@ -64,3 +74,9 @@ def check_texts(
             f"The {name} has {text.num_sentences:,} sentences and {text.num_tokens:,} tokens, "
             f"of which the network sees {share:.1%} as <unk>.",
         )
+
+
+def _check_coverage(text: Corpus, known: Vocabulary) -> None:
+    coverage = Coverage(text.word_counts, known.__contains__, known)
+    if coverage.share > _HOPELESS_SHARE or coverage.cause():
+        coverage.check(", ".join(text.names))

@@ -1,10 +1,12 @@
 """One compiled update of a language model on one batch."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import aesara.tensor as at
+import h5py
 import numpy as np
+from aesara.compile.function.types import Function
+from aesara.compile.profiling import ProfileStats
 
 from seqlm.core.checks import check_number
 from seqlm.core.errors import ArgumentError, IncompatibleStateError
@@ -39,7 +41,7 @@ class BatchUpdate:
         activation_penalties: tuple[float, float] = (0.0, 0.0),
         carry_state: bool = False,
         precision: str = "float32",
-        profile: Any = None,
+        profile: ProfileStats | bool | None = None,
     ) -> None:
         self.cost, self.optimizer, self._network = cost, optimizer, cost.network
         if carry_state and not self._network.causal:
@@ -82,11 +84,11 @@ class BatchUpdate:
     def reset(self) -> None:
         self._carried = []
 
-    def get_state(self, state: Any) -> None:
+    def get_state(self, state: h5py.Group) -> None:
         for index, value in enumerate(self._carried):
             write_array(state, f"{CARRIED_STATE}/{index}", value)
 
-    def set_state(self, state: Any) -> None:
+    def set_state(self, state: h5py.Group) -> None:
         self.reset()
         if self._widths and CARRIED_STATE in state:
             if not (shape := getattr(state.get(f"{CARRIED_STATE}/0"), "shape", None)):
@@ -96,7 +98,7 @@ class BatchUpdate:
                 for index, width in enumerate(self._widths)
             ]
 
-    def _compile(self, profile: Any) -> Any:
+    def _compile(self, profile: ProfileStats | bool | None) -> Function:
         network, cost, optimizer = self._network, self.cost, self.optimizer
         words, classes, mask = at.lmatrix("words"), at.lmatrix("classes"), at.bmatrix("mask")
         weights, count = at.matrix("weights", self._dtype), at.lscalar("count")
@@ -121,7 +123,9 @@ class BatchUpdate:
             on_unused_input="ignore",
         )
 
-    def _joined(self, loss: Any, count: int, final: list[np.ndarray]) -> tuple[Any, int, Any]:
+    def _joined(
+        self, loss: float, count: int, final: list[np.ndarray]
+    ) -> tuple[float, int, list[np.ndarray]]:
         """The results for the whole batch, from those of each rank's rows."""
         shares = ranks.gather((float(loss) * count if count else 0.0, count, final))
         whole = [np.empty_like(state) for state in self._carried]

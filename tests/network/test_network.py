@@ -51,13 +51,13 @@ def test_the_final_state_is_that_of_each_sentences_last_word(name):
     assert states[2] == pytest.approx(history[0, : stepper.state_size], abs=1e-5)
 
 
-@pytest.mark.parametrize(("name", "total"), [("lstm", 1), ("hsoftmax", None)])
-def test_only_a_softmax_shares_out_the_unknown_word(name, total):
+@pytest.mark.parametrize("name", ["lstm", "hsoftmax"])
+def test_the_unknown_word_is_shared_out(name):
     network = build(ARCHITECTURES[name], exclude_unk=True)
     stepper = Stepper(network)
     probs = np.exp(stepper.class_logprobs(stepper.advance(stepper.start(), [0])))[0]
     plain = np.exp(class_logprobs(network, [0]))[0]
-    expected = np.append(plain[:-1] / plain[:-1].sum(), 0) if total else plain
+    expected = np.append(plain[:-1] / (1 - plain[-1]), 0)
     assert probs == pytest.approx(expected, abs=1e-6)
 
 

@@ -128,7 +128,7 @@ def test_every_option_is_stored_or_known_not_to_be(project):
     """
     of_one_call = """
         path training_set max_updates reset_options allow_unused_options log_interval print_graph
-        profile default_device contexts
+        clip_adam profile default_device contexts
     """
     renamed = "validation_file learning_rate_schedule"
     unstored = {o.name for o in options_of(Options)} - record(project.model).settings.keys()

@@ -87,6 +87,33 @@ def test_options_reach_the_optimizer(project, options, expected):
 
 
 @pytest.mark.parametrize(
+    ("name", "options", "limit"),
+    [
+        ((), "--learning-rate 0.001", None),
+        (
+            (),
+            '--learning-rate-schedule {"class_name":"ReduceOnPlateau","config":'
+            '{"initial_learning_rate":0.001}}',
+            None,
+        ),
+        ((), "--learning-rate 0.001 --gradient-normalization 5", 5),
+        ((), "", 5),
+        (("--theanolm",), "--learning-rate 0.001", 5),
+    ],
+)
+def test_adam_at_its_usual_rates_is_not_held_back(project, command, name, options, limit):
+    options = "--optimization-method=adam", *options.split(), "--max-updates=0"
+    assert command(*name, *project.arguments(*options, "--debug")).status == 0
+    assert stored_config(project.model)["config"].get("update_clipnorm") == limit
+
+
+def test_nce_starts_from_a_normalized_bias_under_uniform_weights(project):
+    write(project.architecture, ["defaults init=uniform:0.1", describe("lstm size=4")])
+    project.train("--cost", "nce", "--max-updates", 0)
+    assert np.exp(arrays(project.model)["out/input/b"]).sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
     "option",
     ["--l1-regularization=0.1", "--l2-regularization=0.1", "--weights=0.5", "--random-seed=2"],
 )
@@ -156,6 +183,26 @@ def test_no_listed_word_is_impossible_but_to_theanolm(project, command, form, na
     vocabulary = seqlm.load(project.model).vocabulary
     expected = 0 if name else 0.5 / 40.5 if form == "classes" else 0.5 / 1.5
     assert vocabulary.get_word_prob(vocabulary.word_to_id["absent"]) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("shouted", ["valid", "text"])
+def test_a_text_that_is_mostly_unknown_is_refused(project, command, shouted):
+    words = write(project.folder / "words", ["the", "often", *ANIMALS, *DEEDS])
+    path, options = getattr(project, shouted), ("--vocabulary", words, "--max-updates", 0)
+    path.write_text(path.read_text().upper())
+    error = project.attempt(*options).err.splitlines()[-1]
+    assert all(part in error for part in (path.name, "capitals", "--allow-unknown"))
+    assert not project.model.exists()
+    project.train(*options, "--allow-unknown")
+    other = project.folder / "other.h5"
+    assert command("--theanolm", *project.arguments(*options, model=other)).status == 0
+
+
+@pytest.mark.parametrize(("name", "count"), [((), 4), (("--theanolm",), 5)])
+def test_two_normal_forms_are_one_word_but_to_theanolm(project, command, name, count):
+    write(project.text, ["caf\u00e9", "cafe\u0301"])
+    command(*name, *project.arguments("--max-updates", 0, validate=False))
+    assert seqlm.load(project.model).vocabulary.num_words() == count
 
 
 def test_classes_precision_and_encoding(project):

@@ -23,6 +23,7 @@ class Network(network.Network):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **{"seed": next_seed(), **kwargs, "dtype": aesara.config.floatX})
+        self.vocabulary.normalize_unicode = THEANOLM_DEFAULTS["score"]["normalize_unicode"]
 
     @property
     def features(self) -> Any:

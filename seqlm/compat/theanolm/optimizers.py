@@ -6,6 +6,7 @@ from typing import Any
 import aesara.tensor as at
 import numpy as np
 
+from seqlm.compat.theanolm.network import Network
 from seqlm.core.checks import choose
 from seqlm.core.errors import ArgumentError
 from seqlm.text import Batch
@@ -34,6 +35,8 @@ _RULE_OPTIONS = ("epsilon", "gradient_decay_rate", "momentum", "sqr_gradient_dec
 
 class Cost(costs.CrossEntropyCost):
     """Adds `get_tensor` to seqlm's costs."""
+
+    network: Network
 
     def get_tensor(self) -> tuple[Any, Any]:
         """The cost and the number of words in it, as graphs of the network's named inputs."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from seqlm.core.differences import THEANOLM_DEFAULTS
 from seqlm.engine.compilation import function
 from seqlm.inference import Predictor
 from seqlm.model.layers import Layer
@@ -21,7 +22,10 @@ def is_own(network: object) -> bool:
 def predictor_of(network: Any, profile: bool = False) -> Predictor:
     if is_own(network):
         return OwnNetwork(network, profile)
-    return as_predictor(network, profile=profile)
+    predictor = as_predictor(network, profile=profile)
+    if predictor is not network:
+        predictor.renormalize_hsoftmax = THEANOLM_DEFAULTS["score"]["renormalize_hsoftmax"]
+    return predictor
 
 
 class OwnNetwork(Predictor):
