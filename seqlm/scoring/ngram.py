@@ -32,7 +32,7 @@ DEFAULT_NGRAM_WEIGHT = 0.3
 class Ngram:
     """An ARPA file, compressed or not, or a binary file of KenLM's. Logarithms are natural.
 
-    `encoding` is that of the words, if it is not UTF-8.
+    `encoding` is that of an ARPA file, if it is not UTF-8.
     """
 
     def __init__(
@@ -90,20 +90,26 @@ class Ngram:
         pairs = zip(rows, map(self._listed, words), strict=True)
         return np.array([score(states[row], word, spare) for row, word in pairs]) * _LN_10
 
-    def _listed(self, word: str) -> str | bytes:
+    def _listed(self, word: str) -> str:
         """The word as the model has it, if it does."""
         if word.isascii() or word in self._model:
             return word
-        return next(filter(self._model.__contains__, self._spellings(word)), word)
+        for spelling in filter(self._model.__contains__, self._spellings(word)):
+            if isinstance(spelling, bytes):
+                raise InputError(
+                    f"{self._path} has {word!r} in another encoding than UTF-8, and KenLM cannot "
+                    "score such words of a binary file; give the ARPA file, with --encoding"
+                )
+            return spelling
+        return word
 
     def _spellings(self, word: str) -> Iterator[str | bytes]:
-        """One `encoding` covers all of a command's files, so this one may be UTF-8 all the same."""
         for form in normal_forms(word) if self._normalize_unicode else [word]:
             yield form
             with suppress(UnicodeError):
-                if self._encoding and self._is_binary:
-                    yield form.encode(self._encoding)
-                elif self._encoding:
+                if self._is_binary:
+                    yield form.encode(self._encoding or "latin-1")
+                elif self._encoding:  # it covers all of a command's files, and this may be UTF-8
                     yield form.encode().decode(self._encoding)
 
     def _state_after(self, words: Sequence[str]) -> "kenlm.State":
