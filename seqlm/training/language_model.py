@@ -7,6 +7,7 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
+import aesara
 import numpy as np
 from aesara.compile.profiling import ProfileStats
 
@@ -73,6 +74,26 @@ def language_model_loop(
     )
 
 
+def described_loop(
+    options: Options,
+    network: Network,
+    corpus: Corpus,
+    held_out: Corpus | None,
+    learning_rate: Rate,
+    seed: int,
+    storage: Storage,
+    profile: ProfileStats | None,
+) -> TrainingLoop:
+    iterator = batches(options, corpus, network.vocabulary, seed)
+    update = _update(options, network, corpus, learning_rate, profile)
+    if options.print_graph and ranks.rank() == 0:
+        aesara.dprint(update.function)
+    validation = None if held_out is None else _validation(options, network, corpus, held_out)
+    return language_model_loop(
+        update, iterator, storage, _stopping(options), validation, options.log_interval
+    )
+
+
 def batches(options: Options, corpus: Corpus, vocabulary: Vocabulary, seed: int) -> BatchIterator:
     shape = options.batch_size, options.sequence_length
     if options.stream:
@@ -82,7 +103,7 @@ def batches(options: Options, corpus: Corpus, vocabulary: Vocabulary, seed: int)
     )
 
 
-def update(
+def _update(
     options: Options,
     network: Network,
     corpus: Corpus,
@@ -101,7 +122,7 @@ def update(
     )
 
 
-def validation(options: Options, network: Network, corpus: Corpus, text: Corpus) -> Validation:
+def _validation(options: Options, network: Network, corpus: Corpus, text: Corpus) -> Validation:
     """TheanoLM leaves `<unk>` out. A stream scores it, as the papers do, if `corpus` has it."""
     vocabulary = network.vocabulary
     held_out: BatchIterator
@@ -125,7 +146,7 @@ def _num_units(text: Corpus) -> int:
     return sum(starts) - text.num_sentences if text.tokenizer.cuts_units else text.num_tokens
 
 
-def stopping(options: Options) -> Stopping:
+def _stopping(options: Options) -> Stopping:
     return Stopping(
         options.stopping_criterion,
         options.min_epochs,

@@ -39,9 +39,9 @@ class TrainingLoop:
     """Calls `update` on batch after batch, validates, anneals, saves and stops.
 
     Whatever decides its course is in the checkpoints, so a resumed run repeats an unbroken one.
-    `start_epoch` is called before each epoch's first update, and any `end_epoch` with its number
-    after the last. With `parallel`, all the ranks of an MPI job run this loop in step, and only
-    the first saves.
+    Any `start_training` is called before a call's first update, `start_epoch` before each epoch's,
+    and any `end_epoch` with its number after the last. With `parallel`, all the ranks of an MPI
+    job run this loop in step, and only the first saves.
 
     Only a better one replaces a validated model. Set `validates_start` if the starting weights
     have been trained, but not measured by this `validation`.
@@ -67,6 +67,7 @@ class TrainingLoop:
         self._watch, self._progress = watch, progress or Progress(interval=0)
         self._start_epoch, self._given_rate = start_epoch, optimizer.learning_rate
         self.end_epoch: Callable[[int], None] | None = None
+        self.start_training: Callable[[], None] | None = None
         self.validates_start = False
         self._gather = ranks.gather if parallel else lambda item: [item]
         self._writes = not parallel or ranks.rank() == 0
@@ -92,6 +93,11 @@ class TrainingLoop:
         self.record.rate_scale = scale
         self._optimizer.learning_rate = scaled(self._given_rate, scale)
 
+    @property
+    def learning_rate(self) -> float:
+        """That of the next update."""
+        return self._optimizer.current_learning_rate()
+
     def run(
         self,
         max_updates: int | None = None,
@@ -112,6 +118,8 @@ class TrainingLoop:
                 self._validate_start()
             if is_new:
                 self._save()  # a disk that cannot hold the model should fail now
+            if self.start_training and self._writes and not self._is_over(max_updates):
+                self.start_training()
             while not self._is_over(max_updates):
                 self._advance()
                 is_due = time.monotonic() - self._saved_at > (save_seconds or math.inf)
@@ -251,7 +259,7 @@ class TrainingLoop:
         self._progress.close()
         self._progress.say(
             f"Going back to epoch {self.position.epoch}, update {self.position.update}, "
-            f"and halving the learning rate to {self._optimizer.current_learning_rate():.3g}."
+            f"and halving the learning rate to {self.learning_rate:.3g}."
         )
 
     def _save(self, as_model: bool = False) -> None:

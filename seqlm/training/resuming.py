@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -21,6 +22,7 @@ from seqlm.model.training_state import slot_suffixes, trained_on_stream
 from seqlm.optim import schedules
 from seqlm.text import Corpus, open_text
 from seqlm.training.history import Position, Record
+from seqlm.training.loop import TrainingLoop
 from seqlm.training.optimizers import Rate, method_with_slots
 from seqlm.training.options import DEFAULT_LEARNING_RATE, Options
 from seqlm.training.recipes import refitted
@@ -53,10 +55,10 @@ class StoredRun:
     def __init__(self, path: str, state: h5py.File | None) -> None:
         self._path, self._is_new = path, state is None
         self.settings: Settings = {}
-        self.is_foreign = self._is_validated = False
+        self.has_begun = self.is_foreign = self._is_validated = False
         if state is not None and (position := Position.from_state(state)):
             record = Record.from_state(state)
-            self.is_foreign = record is None
+            self.has_begun, self.is_foreign = True, record is None
             self._is_validated = bool(record.best_cost if record else position.costs)
             self.settings = (record and record.settings) or _evident_settings(state, record)
         # Of the options, this alone is also known of a model without its training state.
@@ -135,27 +137,54 @@ class StoredRun:
         own = {name: getattr(options, name) for name in _STORED}
         return self.settings | self._sources | own | {"learning_rate": rate}
 
-    def changes(self, settings: Settings) -> list[str]:
-        """The names of the options that had another value before."""
-        names = (name for name in (*_STORED, "learning_rate") if name in self.settings)
-        return [name for name in names if self.settings[name] != settings[name]]
+    @property
+    def may_have_kept_epochs(self) -> bool:
+        """Release 0.1 stored other options, but not this one."""
+        return self.settings.get("keep_epochs", "batch_size" in self.settings)
 
-    def report_changes(self, changes: list[str], options: Options, settings: Settings) -> None:
-        """A change that no flag asked for is a warning."""
+    def apply_changes(self, options: Options, settings: Settings, loop: TrainingLoop) -> None:
+        """Give the resumed `loop` any new rate, in place of the annealed one, and report."""
+        changes = self._changes(settings)
+        if "learning_rate" in changes:
+            if self._keeps_theanolm_s_rate(options, loop.record.rate_scale):
+                changes.remove("learning_rate")
+            else:
+                loop.scale_rate(1.0)
         for name in changes:
             is_asked = name in options.given or not options.reset_options
             old, new = _show(self.settings[name]), _show(settings[name])
             (log.info if is_asked else warn)(f"{flag(name)} was {old}, and is now {new}")
+        log.info(
+            f"Resuming at update {loop.position.update} of epoch {loop.position.epoch}, with "
+            f"learning rate {loop.learning_rate:.3g}."
+        )
 
     def needs_validation(self, settings: Settings, position: Position) -> bool:
         """Whether the starting weights lack a perplexity that later ones can be compared with."""
-        changed = set(self.changes(settings)) - set(_LIMITS.split())
+        changed = set(self._changes(settings)) - set(_LIMITS.split())
         if "validation_text" not in self.settings:
             return True
         if self._is_validated:
             return bool(changed & {"sequence_length", "normalize_unicode"})  # they change the text
         # A run that paused before its first validation must go on as if it had not paused.
         return bool(changed or position.costs)
+
+    def _changes(self, settings: Settings) -> list[str]:
+        names = (name for name in (*_STORED, "learning_rate") if name in self.settings)
+        return [name for name in names if self.settings[name] != settings[name]]
+
+    def _keeps_theanolm_s_rate(self, options: Options, scale: float) -> bool:
+        """Its file has only the annealed rate, which is `scale` times the given one."""
+        if not self.is_foreign or options.learning_rate_schedule is not None:
+            return False
+        halvings = round(-math.log2(scale))
+        is_annealed = halvings >= 0 and math.isclose(scale, 0.5**halvings, rel_tol=1e-5)
+        if (is_annealed or options.reset_options) and not math.isclose(scale, 1, rel_tol=1e-5):
+            warn(
+                f"the file's learning rate, {self.settings['learning_rate']:.3g}, takes the place "
+                "of --learning-rate; --initial-model starts from its weights with any rate"
+            )
+        return is_annealed or options.reset_options
 
     def _find_validation_text(self) -> Path:
         name = self.settings["validation_text"]["name"]

@@ -3,21 +3,22 @@
 import glob
 import inspect
 import logging
-import math
+import os
 import secrets
+import shutil
 import signal
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-import aesara
 from aesara.compile.profiling import ProfileStats
 
 from seqlm.core import contexts
-from seqlm.core.atomic import StrPath
+from seqlm.core.atomic import StrPath, atomic_write
 from seqlm.core.errors import ArgumentError, IncompatibleStateError
 from seqlm.core.messages import warn
 from seqlm.core.state import open_state
@@ -28,11 +29,10 @@ from seqlm.model.architecture import Architecture
 from seqlm.model.elements import Format
 from seqlm.network import Network
 from seqlm.scoring import LanguageModel, load
-from seqlm.training import language_model
 from seqlm.training.checkpoints import SharedStateFile
 from seqlm.training.history import Record
 from seqlm.training.initialization import ModelSource
-from seqlm.training.language_model import language_model_loop
+from seqlm.training.language_model import described_loop
 from seqlm.training.loop import TrainingLoop
 from seqlm.training.optimizers import unclipped_adam
 from seqlm.training.options import (
@@ -44,9 +44,8 @@ from seqlm.training.options import (
     described,
 )
 from seqlm.training.recipes import recommended_options
-from seqlm.training.resuming import Settings, StoredRun, learning_rate
+from seqlm.training.resuming import StoredRun, learning_rate
 from seqlm.training.texts import check_texts, read_texts
-from seqlm.training.update import BatchUpdate
 
 log = logging.getLogger(__name__)
 
@@ -169,21 +168,21 @@ def run_training(options: Options) -> Ending:
 def _prepare(
     options: Options, storage: SharedStateFile, profile: ProfileStats | None
 ) -> TrainingLoop:
+    """Set the loop up. Each check comes as early as it can, and nothing is written yet."""
     with ExitStack() as stack:
         stored = stack.enter_context(storage.reading()) if storage.exists() else None
         start = stored = stored if stored is not None and len(stored) else None
         run = StoredRun(str(options.path), stored)
         if options.initial_model is not None:
-            run.check_initial_model(
-                initial := stack.enter_context(open_state(options.initial_model))
-            )
+            initial = stack.enter_context(open_state(options.initial_model))
+            run.check_initial_model(initial)
             start = initial if stored is None else stored
         with _advising_a_new_file():
             options = run.complete(options)
-            if options.recipe is None:  # to fail before the text is read
+            if options.recipe is None:  # which would choose some, once the text is read
                 check_combination(options)
                 run.settings_for(options)
-        if options.keep_epochs and not run.settings.get("keep_epochs", "stream" in run.settings):
+        if options.keep_epochs and not run.may_have_kept_epochs:
             _check_no_epochs(storage.path)
         source = ModelSource(options, start, is_resumed=stored is not None)
         with _advising_a_new_file():
@@ -195,64 +194,46 @@ def _prepare(
         given = options.random_seed
         seed = ranks.broadcast(secrets.randbits(63) if given is None else given)
         network = source.build(corpus, seed)
+        check_texts(options, network.vocabulary, corpus, held_out)
         if options.recipe is not None:
             check_combination(options := recommended_options(options, corpus, network))
         with _advising_a_new_file():
-            settings = run.settings_for(options)
+            rate = learning_rate(run.settings_for(options))
         if not run.is_foreign:
-            options = unclipped_adam(options, learning_rate(settings))
-            settings["gradient_normalization"] = options.gradient_normalization
-        check_texts(options, network.vocabulary, corpus, held_out)
-        batches = language_model.batches(options, corpus, network.vocabulary, seed)
-        update = language_model.update(options, network, corpus, learning_rate(settings), profile)
-        if options.print_graph and ranks.rank() == 0:
-            aesara.dprint(update.function)
-        validation = None
-        if held_out is not None:
-            validation = language_model.validation(options, network, corpus, held_out)
-        stopping = language_model.stopping(options)
-        loop = language_model_loop(
-            update, batches, storage, stopping, validation, options.log_interval
-        )
-        if options.keep_epochs:
-            loop.end_epoch = partial(_keep_epoch, network, storage)
+            options = unclipped_adam(options, rate)
+        loop = described_loop(options, network, corpus, held_out, rate, seed, storage, profile)
+        settings = run.settings_for(options)
         if stored is not None and source.has_weights:
             with _advising_a_new_file():
                 loop.resume(stored)
-            _apply_changes(options, run, settings, loop)
-            _log_resuming(options, run, loop, update)
-    if validation is not None and source.has_weights:
-        loop.validates_start = run.needs_validation(settings, loop.position)
+            run.apply_changes(options, settings, loop)
+            if run.settings and given not in (None, network.params.random.seed):
+                warn("--random-seed has no effect on a resumed run, which keeps its random state")
+            if held_out is None and not run.has_begun:
+                loop.start_training = partial(_keep_original, storage.path)
     loop.record.settings = settings
+    if held_out is not None and source.has_weights:
+        loop.validates_start = run.needs_validation(settings, loop.position)
+    if options.keep_epochs:
+        loop.end_epoch = partial(_keep_epoch, network, storage)
     log.info(describe_threads())
-    log.info(f"An epoch has {len(batches):,} updates.")
+    log.info(f"An epoch has {len(loop.batches):,} updates.")
     return loop
 
 
-def _apply_changes(
-    options: Options, run: StoredRun, settings: Settings, loop: TrainingLoop
-) -> None:
-    """Another rate replaces the annealed one. TheanoLM's file has no other to compare with."""
-    changes, scale = run.changes(settings), loop.record.rate_scale
-    if "learning_rate" in changes and run.is_foreign and options.learning_rate_schedule is None:
-        halvings = -math.log2(scale)
-        if options.reset_options or (halvings > -0.5 and abs(halvings - round(halvings)) < 1e-5):
-            changes.remove("learning_rate")
-            if abs(halvings) > 1e-5:
-                warn(
-                    f"the file's learning rate, {run.settings['learning_rate']:.3g}, takes the "
-                    "place of --learning-rate, as annealing has left it; --initial-model starts "
-                    "from its weights with any rate"
-                )
-    if "learning_rate" in changes:
-        loop.scale_rate(1.0)
-    run.report_changes(changes, options, settings)
+def _keep_original(path: Path) -> None:
+    """Without a validation text, nothing shows whether training on makes a finished model worse."""
+    names = (path.with_stem(f"{path.stem}.original{n if n > 1 else ''}") for n in count(1))
+    copy = next(name for name in names if not os.path.lexists(name))
+    with path.open("rb") as original, atomic_write(copy) as file:
+        shutil.copyfileobj(original, file)
+    shutil.copymode(path, copy)
+    log.info(f"The model as it was is kept in {copy}.")
 
 
 def _check_no_epochs(path: Path) -> None:
-    for other in path.parent.glob(
-        f"{glob.escape(path.stem)}.epoch[0-9]*{glob.escape(path.suffix)}"
-    ):
+    pattern = f"{glob.escape(path.stem)}.epoch[0-9]*{glob.escape(path.suffix)}"
+    if other := min(path.parent.glob(pattern), default=None):
         raise ArgumentError(f"--keep-epochs would replace {other}, which is from another run")
 
 
@@ -260,18 +241,6 @@ def _keep_epoch(network: Network, storage: SharedStateFile, epoch: int) -> None:
     path = storage.path.with_stem(f"{storage.path.stem}.epoch{epoch}")
     with open_state(path, "w") as state:
         network.get_state(state)
-
-
-def _log_resuming(
-    options: Options, run: StoredRun, loop: TrainingLoop, update: BatchUpdate
-) -> None:
-    position, rate = loop.position, update.optimizer.current_learning_rate()
-    log.info(
-        f"Resuming at update {position.update} of epoch {position.epoch}, with "
-        f"learning rate {rate:.3g}."
-    )
-    if run.settings and options.random_seed not in (None, update.cost.network.params.random.seed):
-        warn("--random-seed has no effect on a resumed run, which keeps its own random state")
 
 
 @contextmanager

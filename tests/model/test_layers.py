@@ -143,11 +143,11 @@ def test_a_recurrent_layer_is_imported_as_the_same_cell(name, path):
             warnings.filterwarnings("ignore", ".*ran backwards")
             cell = load_cell(path, layer.name)
         built = network_of(name).layers[layer.name.partition("/")[0]]
-        (twin,) = (
+        (original,) = (
             h.cell.layers()[0] for h in getattr(built, "halves", [built]) if h.name == layer.name
         )
         assert {p: v.get_value().shape for p, v in cell.params.items()} == layer.parameters
-        assert cell.recurrence == twin.recurrence
+        assert cell.recurrence == original.recurrence
         line = {"type": layer.kind, **cell_fields(layer.kind, cell_arguments(layer))}
         (own,) = (e for e in model.architecture.layers if layer.name.startswith(e["name"]))
         assert line.items() - {("type", layer.kind)} <= own.items()

@@ -80,6 +80,19 @@ def test_weights_that_were_trained_without_validation_are_measured_first(project
     assert perplexity(project) <= before
 
 
+def test_without_validation_a_finished_model_is_copied_first(project, command, trained):
+    command("convert", trained, project.model, "--strip-training-state")
+    before, taken = (
+        project.model.read_bytes(),
+        write(project.folder / "model.original.h5", ["mine"]),
+    )
+    for updates in (0, 1, 2):
+        project.train("--max-updates", updates, validate=False)
+    assert len(list(project.folder.glob("model.original*"))) == 2
+    assert (project.folder / "model.original2.h5").read_bytes() == before
+    assert taken.read_text() == "mine\n"
+
+
 def test_another_sequence_length_measures_the_best_model_anew(project):
     project.train("--learning-rate", 0.5, "--max-updates", 23)
     best, latest = arrays(project.model), arrays(project.model, latest=True)
