@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seqlm import Architecture, IncompatibleStateError, InputError, Network, SeqlmWarning
+from seqlm.compat.theanolm.network import Architecture as TheanoLMArchitecture
 from seqlm.model import fields
 from seqlm.model.layers import LAYER_TYPES, options_of
 from tests.models import ARCHITECTURES, LSTM, describe, make_vocabulary
@@ -143,6 +144,14 @@ def test_a_switch_means_what_it_says_also_once_it_is_stored(name, texts, meaning
                     assert bool(state["architecture/layers/1"].attrs.get(name)) is meaning
     with pytest.raises(InputError, match=f"{name} must be true or false"):
         parse(describe(f"{kind} {name}=maybe"))
+
+
+def test_theanolm_s_class_reads_a_description_its_way():
+    with pytest.warns(SeqlmWarning):
+        described = TheanoLMArchitecture.from_description(
+            describe("gru reverse_time=false x=1").splitlines()
+        )
+    assert options_of(described.layers[1])["reverse_time"]
 
 
 def test_a_layer_can_turn_off_a_default_direction():

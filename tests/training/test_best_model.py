@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 import seqlm
+from seqlm.compat.theanolm.optimizers import CrossEntropyCost, create_optimizer
+from seqlm.compat.theanolm.trainer import Trainer
 from seqlm.model.training_state import trained_on_stream
 from tests.training.project import Project, arrays, history, record, sentences, write
 
@@ -175,3 +177,28 @@ def test_a_model_says_whether_it_was_trained_on_a_stream(project, command):
     project.train("--max-updates", 1, model=bare, validate=False)
     project.train("--max-updates", 1, "--no-stream", model=plain, validate=False)
     assert is_marked(bare) and not is_marked(plain)
+
+
+def test_theanolm_s_trainer_keeps_the_better_model_too(project, command, trained):
+    def train(validate):
+        network = seqlm.Network(*described, seed=1)
+        cost = CrossEntropyCost(network)
+        trainer = Trainer(options, network.vocabulary, [project.text], [])
+        with h5py.File(project.model, "a") as state:
+            trainer.initialize(network, state, create_optimizer(options, network, cost))
+            if validate:
+                held_out = seqlm.text.LinearBatchIterator(project.valid, network.vocabulary)
+                trainer.set_validation(held_out, seqlm.TextScorer(network), 1)
+            trainer.train()
+        assert trainer.num_validations() == 2
+
+    original = seqlm.Network.from_file(trained)
+    described = original.architecture, original.vocabulary
+    options = {"batch_size": 4, "sequence_length": 9, "validation_frequency": 1, "max_epochs": 1}
+    options |= {"method": "sgd", "learning_rate": 2, "weights": [1], "max_gradient_norm": 5}
+    command("convert", trained, project.model, "--strip-training-state")
+    muddle(project)
+    train(validate=True)
+    with pytest.raises(seqlm.IncompatibleStateError, match="set_validation"):
+        train(validate=False)
+    assert perplexity(project) == perplexity(project, trained)
