@@ -1,8 +1,9 @@
 """The one graph, with named inputs, that TheanoLM's networks have."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import TypeAlias, cast
 
 import aesara
 import aesara.tensor as at
@@ -40,7 +41,7 @@ class SymbolicInterface:
     params: Parameters
     vocabulary: Vocabulary
     output_layer: OutputLayer
-    forward: Any
+    forward: Callable[..., tuple[Tensor, tuple[Tensor, ...]]]
     causal: bool
     has_dropout: bool
     exclude_unk: bool
@@ -75,7 +76,8 @@ class SymbolicInterface:
         """The output layer, without `<unk>` if that is to be excluded."""
         if not (self.exclude_unk if exclude_unk is None else exclude_unk):
             return self.output_layer
-        return self.output_layer.excluding(int(self.vocabulary.to_classes(self.vocabulary.unk_id)))
+        unknown = int(self.vocabulary.to_classes(self.vocabulary.unk_id))
+        return cast("OutputLayer", self.output_layer.excluding(unknown))
 
     @cached_property
     def oos_logprobs(self) -> Shared | None:
