@@ -88,7 +88,7 @@ class SymbolicInterface:
 
     @property
     def recurrent_state_output(self) -> list[Tensor]:
-        return [state[None] for state in self._graph[1:]]
+        return [state[None, ...] for state in self._graph[1:]]
 
     def output_probs(self) -> Tensor:
         """The probability of every class: (time, batch, classes)."""
