@@ -7,8 +7,6 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-import platformdirs
-
 
 def is_writable(folder: Path) -> bool:
     """Create the folder if need be, and say whether files can be made in it."""
@@ -27,7 +25,10 @@ def is_noexec(folder: Path) -> bool:
 
 def cache_folder() -> Path:
     """`$SEQLM_CACHE`, or `seqlm` in the user's cache folder."""
-    chosen = os.environ.get("SEQLM_CACHE") or platformdirs.user_cache_dir("seqlm")
+    if not (chosen := os.environ.get("SEQLM_CACHE")):
+        import platformdirs  # tools/convert_state.py runs without it
+
+        chosen = platformdirs.user_cache_dir("seqlm")
     return Path(chosen).expanduser().absolute()
 
 

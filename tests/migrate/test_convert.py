@@ -1,3 +1,5 @@
+import bz2
+import lzma
 import os
 import subprocess
 import sys
@@ -150,13 +152,28 @@ def test_splitting_and_joining_plain_arrays(tmp_path, source, converted):
     assert_same(converted(tmp_path / "split.h5", "--join-devices")[0], ARRAYS)
 
 
-def test_the_script_works_uninstalled_and_without_aesara(tmp_path):
-    script = Path(__file__).parents[2] / "tools" / "convert_state.py"
-    (tmp_path / "aesara.py").write_text("raise SystemExit('Aesara was imported')")
-    # Without `site`, an editable install is not found.
-    libraries = [tmp_path, *(Path(module.__file__).parents[1] for module in (np, h5py))]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, libraries))}
-    arguments = [sys.executable, "-S", script, DATA / "theanolm-0.8.0.h5.gz", "new.h5"]
-    done = subprocess.run(arguments, cwd=tmp_path, env=environment, capture_output=True, text=True)
+def test_the_script_needs_only_numpy_and_h5py(tmp_path):
+    (libraries := tmp_path / "libraries").mkdir()
+    for module in (np, h5py):
+        for part in Path(module.__file__).parents[1].glob(f"{module.__name__}*"):
+            (libraries / part.name).symlink_to(part)  # with the shared libraries beside it
+
+    def run(*arguments):
+        # Without `site`, neither site-packages nor an editable install is found.
+        command = [sys.executable, "-S", *arguments]
+        environment = os.environ | {"PYTHONPATH": str(libraries)}
+        return subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+
+    assert "No module named 'xopen'" in run("-c", "import xopen").stderr
+    script, files = Path(__file__).parents[2] / "tools" / "convert_state.py", DATA / "models"
+    done = run(script, DATA / "theanolm-0.8.0.h5.gz", "new.h5")
     assert done.returncode == 0, done.stderr
     assert read_arrays(tmp_path / "new.h5")["layers/projection/W"].shape == (13, 4)
+    (tmp_path / "old.xz").write_bytes(lzma.compress((files / "torch-lstm.pt").read_bytes()))
+    (tmp_path / "words.bz2").write_bytes(bz2.compress((files / "words.txt").read_bytes()))
+    options = "--language-model", "--vocabulary", "words.bz2", "--check", files / "text.txt"
+    done = run(script, "old.xz", "model.h5", *options)
+    assert done.returncode == 0, done.stderr
+    assert "Perplexity: 2.01" in done.stdout
