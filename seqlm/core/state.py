@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 import h5py
 import numpy as np
@@ -19,9 +19,11 @@ from seqlm.core.errors import IncompatibleStateError, InputError, SeqlmError
 from seqlm.core.store import State, Store
 from seqlm.core.store import as_text as as_text
 
-NEWEST_VERSION = 2
+NEWEST_VERSION = 3
 VERSION_ATTRIBUTE = "seqlm_format_version"
 _HDF5_ERRORS = (KeyError, OSError, RuntimeError, TypeError, ValueError)
+
+Open = TypeVar("Open", bound=State)
 
 
 @contextmanager
@@ -54,6 +56,17 @@ def open_state(path: StrPath, mode: str = "r") -> Iterator[h5py.File]:
         finally:
             if shielded.error:
                 raise shielded.error
+
+
+@contextmanager
+def opened(state: Open | StrPath) -> Iterator[Open | h5py.File]:
+    """A state to read, from one that is open already or from the path of a file."""
+    if isinstance(state, str | os.PathLike):
+        with _reading(state) as h5:
+            yield h5
+    else:
+        check_version(state, file_name(state))
+        yield state
 
 
 @contextmanager

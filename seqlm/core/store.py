@@ -1,6 +1,6 @@
 """One view of arrays and attributes by path, whether they lie in an HDF5 file or in memory."""
 
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Hashable, Iterator, Mapping, MutableMapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -8,14 +8,13 @@ import h5py
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from seqlm.core.errors import IncompatibleStateError, InputError
+from seqlm.core.errors import ArgumentError, IncompatibleStateError, InputError
 from seqlm.core.spelling import spelled
 
 MAX_GROUPS = 100_000
 MAX_NESTING = 1_000
 
 Array: TypeAlias = np.ndarray | h5py.Dataset
-State: TypeAlias = "h5py.Group | Store | Mapping[str, ArrayLike]"
 
 
 @dataclass
@@ -30,16 +29,25 @@ class Store:
     attributes: MutableMapping[str, Any] = field(default_factory=dict)
 
     @staticmethod
-    def of(state: State) -> "Store":
+    def of(state: "State") -> "Store":
         """The view of an open HDF5 file or group, which writes through, or of a dict of arrays."""
         if isinstance(state, h5py.Group):
             return _FileStore(state)
-        return state if isinstance(state, Store) else Store(arrays=state)  # type: ignore[arg-type]
+        if isinstance(state, Mapping):
+            return Store(arrays=state)  # type: ignore[arg-type]
+        if not isinstance(state, Store):
+            raise ArgumentError(f"expected a file from seqlm.open_state, found {state!r}")
+        return state
 
     @property
     def root(self) -> "Store":
         """The whole file, if this is one of its groups."""
         return self
+
+    @property
+    def identity(self) -> Hashable:
+        """What two views of one group of an open file have in common. None for one in memory."""
+        return None
 
     def __contains__(self, path: str) -> bool:
         return path in self.arrays or path in self.attributes or bool(self.members(path))
@@ -106,6 +114,9 @@ class Store:
         return stored if hasattr(stored, "dtype") else np.asarray(stored)
 
 
+State: TypeAlias = h5py.Group | Store | Mapping[str, ArrayLike]
+
+
 class _FileStore(Store):
     def __init__(self, group: h5py.Group) -> None:
         super().__init__(group.file.filename, _Datasets(group), _Attributes(group))
@@ -114,6 +125,10 @@ class _FileStore(Store):
     @property
     def root(self) -> Store:
         return _FileStore(self._group.file)
+
+    @property
+    def identity(self) -> Hashable:
+        return self._group.id.fileno, self._group.name
 
     def __contains__(self, path: str) -> bool:
         return path in self._group

@@ -2,18 +2,29 @@
 
 import math
 import reprlib
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
+from seqlm.core.atomic import StrPath
 from seqlm.core.checks import check_integer
 from seqlm.core.errors import ArgumentError
-from seqlm.core.state import stamp_version
+from seqlm.core.state import opened
+from seqlm.core.store import State, Store
 from seqlm.engine.blocks import Blocks, Deferred, Initializer
 from seqlm.engine.devices import Device, Placement
 from seqlm.engine.streams import RandomStreams, name_hash
-from seqlm.engine.variables import Shared, Unfed, load_variables, save_variables, shape_of
+from seqlm.engine.variables import Shared, Unfed, assign, read_variables, save_variables, shape_of
+from seqlm.model import groups, paths
+from seqlm.model.cells import Setup, read_setup, write_setup
+from seqlm.model.elements import read_elements
+from seqlm.model.file import tied_copies
+from seqlm.model.sections import Label, Sections
+from seqlm.model.training_state import slot_suffixes
+
+Placeholder = TypeVar("Placeholder", bound=Deferred)
 
 
 class Parameters(Mapping[str, Shared]):
@@ -30,14 +41,20 @@ class Parameters(Mapping[str, Shared]):
     __hash__ = object.__hash__
 
     def __init__(
-        self, *, seed: int | None = None, dtype: Any = None, default_device: Device = None
+        self,
+        *,
+        seed: int | None = None,
+        dtype: DTypeLike | None = None,
+        default_device: Device = None,
     ) -> None:
         self.dtype = _float_type(dtype)
         self._placement = Placement(default_device)
         self.random = RandomStreams(seed)
+        self.saves_cell_setups = True
         self._casts_arrays = dtype is not None
         self._variables: dict[str, Shared] = {}
         self._deferred: dict[str, tuple[Deferred, Blocks]] = {}
+        self._layers: dict[str, Setup | None] = {}
 
     def __getitem__(self, path: str) -> Shared:
         return self._variables[path]
@@ -64,9 +81,9 @@ class Parameters(Mapping[str, Shared]):
 
     def get_variables(self) -> dict[str, Shared]:
         """A dict from path to variable, in the order of adding."""
-        return dict(self._variables)
+        return dict(self)
 
-    def add(self, path: str, value: Any, device: Device = None) -> Shared:
+    def add(self, path: str, value: ArrayLike, device: Device = None) -> Shared:
         """Add a variable that holds a copy of `value`, and return it."""
         self._check_new(path)
         array = np.asarray(value)
@@ -112,7 +129,20 @@ class Parameters(Mapping[str, Shared]):
         self._deferred[path] = initializer, layout
         return variable
 
-    def initialize(self, feed_dict: Mapping[Any, Any]) -> None:
+    def declare_layer(self, path: str) -> None:
+        """Say that the group `path` is a layer's: a file must have no more weights there."""
+        if path.strip("/"):
+            self._layers.setdefault(path.lstrip("/"), None)
+
+    def declare_cell(self, setup: Setup) -> None:
+        """Say how a cell is set up, for a file to record. A composite goes with its first layer."""
+        path = setup.first_layer.path.lstrip("/")
+        if not setup.cells and path in self._layers:
+            self._layers[path] = setup
+        elif (first := self._layers.get(path)) and setup not in first.composites:
+            self._layers[path] = first._replace(composites=(*first.composites, setup))
+
+    def initialize(self, feed_dict: Mapping[Placeholder, ArrayLike]) -> None:
         """Fill the variables that come from placeholders. Each must have been fed by now."""
         values = {}
         for path, (placeholder, layout) in self._deferred.items():
@@ -120,24 +150,101 @@ class Parameters(Mapping[str, Shared]):
                 values[path] = layout.fill(placeholder.fed_with(feed_dict[placeholder]), self.dtype)
             elif isinstance(unfed := self[path].container.data, Unfed):
                 unfed.refuse()
-        for path, value in values.items():
-            self[path].set_value(value, borrow=True)
+        assign({self[path]: value for path, value in values.items()})
 
-    def get_state(self, state: Any) -> None:
-        """Write the variables and the random state to an HDF5 file or group."""
-        save_variables(state, self)
-        self.random.get_state(state)
-        stamp_version(state)
+    def get_state(self, state: State) -> None:
+        """Write the variables, the cells' options and the random state to an HDF5 file or group.
 
-    def set_state(self, state: Any) -> None:
-        """Read the variables from an HDF5 file or group, or from a dict of arrays.
-
-        Raises `IncompatibleStateError`, and changes nothing, if a path is missing or has another
-        shape or kind of number. Floats of another width are cast.
+        Several `Parameters` can share a file if their paths differ. Otherwise give each a group.
         """
-        key = self.random.read_state(state)
-        load_variables(state, self)
-        self.random.key.set_value(key)
+        store, label = Store.of(state), self._label()
+        sections = Sections(store, groups.RANDOM)
+        prefix = sections.claim(
+            self,
+            label,
+            self._own_sections(store, sections),
+            f"another Parameters has just saved {min(label.paths, default='its seed')} there; "
+            "give each a group of its own, as in params.get_state(h5.require_group('teacher'))",
+        )
+        listed = store.attributes.get(groups.SLOTS, {})
+        for path in self._unknown([path for path in listed if listed[path] == ""], sections):
+            store.discard(path)  # the layer that was saved there before had it
+        save_variables(store, self)
+        for setup in self._setups():
+            write_setup(store, setup)
+        self.random.write_state(store, prefix + groups.RANDOM)
+
+    def set_state(self, state: State | StrPath) -> None:
+        """Read the variables from an HDF5 file, a group or a file's path, or from a dict of arrays.
+
+        Raises one `IncompatibleStateError` for all that is wrong, and changes nothing, if a path is
+        missing or has another shape or kind of number, if a layer has more weights in the file, or
+        if a cell was saved with other options. Floats of another width are cast.
+        """
+        with opened(state) as source:
+            assign(self._read(Store.of(source)))
+
+    def _read(self, store: Store) -> dict[Shared, np.ndarray]:
+        sections = Sections(store, groups.RANDOM)
+        problems = [
+            difference
+            for setup in self._setups()
+            if (stored := read_setup(store, setup.path.lstrip("/")))
+            for difference in setup.differences(stored)
+        ]
+        if self._layers and (surplus := self._unknown(self._stored_weights(store), sections)):
+            problems.append(f"the layers have no place for {', '.join(surplus)}")
+        values = read_variables(store, self, problems)
+        lone = [*sections.labels] if len(sections.labels) == 1 else []
+        for prefix in (self._own_sections(store, sections) or lone)[:1]:
+            values |= self.random.read_state(store, prefix + groups.RANDOM)
+            sections.hand_over(prefix, self)
+        return values
+
+    def _label(self) -> Label:
+        return Label("Parameters", paths=frozenset(path.lstrip("/") for path in self))
+
+    def _own_sections(self, store: Store, sections: Sections) -> list[str]:
+        """Where the file has the random state that goes with these variables, the best first."""
+        own = self._label()
+        found = sections.where(lambda label: label == own)
+        found += sections.where(lambda label: label and label.paths & own.paths)
+        if not own.paths or any(path in store for path in own.paths):
+            found += sections.where(lambda label: label is None)
+        return found
+
+    def _setups(self) -> list[Setup]:
+        """Those of the cells that `load_cell` would find by their weights."""
+        setups = filter(None, self._layers.values() if self.saves_cell_setups else ())
+        return [setup for setup in setups if f"{setup.path}/{paths.STEP_WEIGHTS}" in self]
+
+    def _stored_weights(self, store: Store) -> list[str]:
+        """The float arrays, but for an optimizer's, and for the copy that a tied layer leaves."""
+        store = store.copy()
+        layers = [line for line in read_elements(store) if {"name", "type"} <= line.keys()]
+        others = {*slot_suffixes(store), *tied_copies(layers)}
+        listed = store.attributes.get(groups.SLOTS, {})
+        # Where a file does not list its slots, any suffix can be that of one.
+        suffixed = tuple(f"{path}_" for path in self._label().paths)
+        return [
+            path
+            for path, array in store.arrays.items()
+            if path not in others
+            and (path in listed or not path.startswith(suffixed))
+            and (array if hasattr(array, "dtype") else np.asarray(array)).dtype.kind == "f"
+        ]
+
+    def _unknown(self, stored: Iterable[str], sections: Sections) -> list[str]:
+        """The paths within these layers that belong neither to these nor to other `Parameters`."""
+        own = self._label().paths
+        labels = [label for label in sections.labels.values() if label]
+        known = own.union(*(label.paths for label in labels if label.paths.isdisjoint(own)))
+        return [
+            path
+            for path in stored
+            if groups.is_within(path.lstrip("/"), *self._layers)
+            and known.isdisjoint([path.lstrip("/"), path.rpartition("/")[0]])  # a device's part
+        ]
 
     def _own(self, path: str, value: np.ndarray, device: Device) -> Shared:
         self._variables[path] = self._placement.place(value, path, device)
@@ -153,7 +260,49 @@ class Parameters(Mapping[str, Shared]):
                 raise ArgumentError(f"{path} and {other} cannot both be saved: one holds the other")
 
 
-def _float_type(dtype: Any) -> str:
+class JointParameters(Parameters):
+    """The variables of several `parts`, which keep their own seeds. New ones go to the first."""
+
+    def __init__(self, parts: Iterable[Parameters]) -> None:
+        leaves = (leaf for part in parts for leaf in getattr(part, "parts", [part]))
+        self.parts: list[Parameters] = list(dict.fromkeys(leaves))
+        vars(self).update(vars(self.parts[0]))
+
+    def __getitem__(self, path: str) -> Shared:
+        return self._joined()[path]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._joined())
+
+    def __len__(self) -> int:
+        return sum(map(len, self.parts))
+
+    def initialize(self, feed_dict: Mapping[Placeholder, ArrayLike]) -> None:
+        for part in self.parts:
+            part.initialize(feed_dict)
+
+    def get_state(self, state: State) -> None:
+        self._joined()
+        for part in self.parts:
+            part.get_state(state)
+
+    def _read(self, store: Store) -> dict[Shared, np.ndarray]:
+        self._joined()
+        return {v: value for part in self.parts for v, value in part._read(store).items()}
+
+    def _joined(self) -> dict[str, Shared]:
+        joined: dict[str, Shared] = {}
+        for part in self.parts:
+            if clashes := joined.keys() & part.keys():
+                raise ArgumentError(
+                    f"two of the cells have a {min(clashes)}, so they cannot be trained or saved "
+                    "together; give them different paths, as with load_cell's name="
+                )
+            joined |= part
+        return joined
+
+
+def _float_type(dtype: DTypeLike | None) -> str:
     for name in ("float32", "float64"):
         if dtype is None or dtype in (name, np.dtype(name).type):
             return name

@@ -1,28 +1,31 @@
 """Random numbers that are a pure function of a seed, a counter, a name, a row and a position.
 
 No generator is consumed, so a resumed run, another back end and another process that has the same
-rows of the batch all draw the same numbers.
+rows of the batch all draw the same numbers. So does a gradient that computes a loop's step again.
 """
 
 import copy
 import hashlib
+import json
 import secrets
-from typing import Any
+from collections import Counter
+from collections.abc import Iterable
+from types import ModuleType
 
 import aesara
 import aesara.tensor as at
 import numpy as np
 from aesara.gradient import DisconnectedType
-from aesara.graph import Apply, Op
+from aesara.graph import Apply, Op, graph_inputs
 
 from seqlm.core.checks import check_integer
 from seqlm.core.errors import ArgumentError, IncompatibleStateError
-from seqlm.core.store import State, Store
-from seqlm.engine.variables import Tensor, as_tensor
+from seqlm.core.store import Store, as_text
+from seqlm.engine.scan_steps import STEP_LIMIT, current_step
+from seqlm.engine.variables import Shared, Tensor, TensorLike, as_tensor
 from seqlm.kernels import buffers, kernels_for
 from seqlm.kernels.arrays import as_rows
 from seqlm.kernels.splitmix import random_bits
-from seqlm.model import groups
 
 _SEED, _COUNTER, _FIRST_ROW, _ROW_STRIDE = range(4)
 
@@ -47,7 +50,9 @@ class Draw(Op):
         shape = (None,) * max(positions.ndim, 2)
         return Apply(self, [key, batch, positions], [at.TensorType(self.dtype, shape)()])
 
-    def compute(self, key: Any, batch: int, positions: Any, xp: Any = np) -> Any:
+    def compute(
+        self, key: np.ndarray, batch: int, positions: np.ndarray, xp: ModuleType = np
+    ) -> np.ndarray:
         """The draw itself, for NumPy or for a module `xp` with its interface."""
         bits = random_bits(xp, self._words(key), batch, xp.atleast_1d(positions))
         if self.rate is not None:
@@ -55,18 +60,20 @@ class Draw(Op):
         digits = np.finfo(self.dtype).nmant + 1
         return (bits >> np.uint64(64 - digits)).astype(self.dtype) * 2.0**-digits
 
-    def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
+    def perform(
+        self, node: Apply, inputs: list[np.ndarray], outputs: list[list[np.ndarray | None]]
+    ) -> None:
         key, batch, positions = inputs
         shape = np.broadcast_shapes((int(batch), 1), positions.shape)
         if self.rate is None or 0 in shape or shape[-2] != batch:
-            outputs[0][0] = self.compute(*inputs)
+            outputs[0][0] = self.compute(key, int(batch), positions)
             return
         out = outputs[0][0] = buffers.empty(shape, self.dtype)
         words = np.array([*self._words(key), self._least_kept], "uint64")
         places = as_rows(np.atleast_1d(positions).astype("int64", copy=False))
         kernels_for(out.dtype).draw_mask(words, shape[-2], places, self._scale, as_rows(out))
 
-    def _words(self, key: Any) -> list[Any]:
+    def _words(self, key: np.ndarray) -> list[np.uint64]:
         seed, counter, *rows = key.astype("uint64")
         return [
             np.uint64(self.stream),
@@ -81,7 +88,7 @@ class Draw(Op):
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[False]] * 3
 
-    def grad(self, inputs: list[Tensor], gradients: list[Tensor]) -> list[Any]:
+    def grad(self, inputs: list[Tensor], gradients: list[Tensor]) -> list[Tensor]:
         return [DisconnectedType()() for _ in inputs]
 
 
@@ -94,6 +101,9 @@ class RandomStreams:
             raise ArgumentError(f"seed must be below 2**63, not {seed}")
         self.key = aesara.shared(np.array([seed, 0, 0, 1], "int64"), "random_key", shape=(4,))
         self.key.default_update = self.key + np.array([0, 1, 0, 0], "int64")
+        self.key.tag.advances_once_a_call = True  # and never at each step of a loop
+        self._held: dict[str, Shared] = {}
+        self._uses: Counter[str] = Counter()
 
     @property
     def seed(self) -> int:
@@ -110,20 +120,34 @@ class RandomStreams:
     def restart(self, seed: int) -> None:
         """Begin afresh from `seed`, also in the functions that are already compiled."""
         self.key.set_value(RandomStreams(seed).key.get_value())
+        for name in self._held:
+            self.renew(name)
 
     def set_rows(self, first: int, stride: int = 1) -> None:
         """Say that row `i` of the batches here is row `first + i * stride` of the whole batch."""
         self._set(_FIRST_ROW, first)
         self._set(_ROW_STRIDE, stride)
 
-    def held(self) -> "RandomStreams":
-        """Streams that stay at the present counter, which these streams then skip."""
+    def held(self, name: str) -> "RandomStreams":
+        """Streams whose counter stays until `renew(name)`, or until an optimizer's next step."""
+        if name not in self._held:
+            self.renew(name)
         held = copy.copy(self)
-        held.key = aesara.shared(self.key.get_value(), "held_random_key", shape=(4,))
-        self.counter += 1
+        held.key = at.set_subtensor(self.key[_COUNTER], self._held[name])
         return held
 
-    def uniform(self, name: str, batch: Any, positions: Any, dtype: str = "float64") -> Tensor:
+    def renew(self, name: str) -> None:
+        """Hold the streams `name` at the present counter, which these streams then skip."""
+        self._held_counter(name).set_value(self.counter)
+        self.counter += 1
+
+    def forget_uses(self) -> None:
+        """Let the next graph draw as the first did. It must not be joined with an earlier one."""
+        self._uses.clear()
+
+    def uniform(
+        self, name: str, batch: TensorLike | None, positions: TensorLike, dtype: str = "float64"
+    ) -> Tensor:
         """One number in [0, 1) for each of the integer `positions` and each of `batch` rows.
 
         `positions` is (width,), or (..., 1 or batch, width), and the result (..., batch, width).
@@ -132,7 +156,13 @@ class RandomStreams:
         return self._draw(name, batch, positions, dtype, None, shared=False)
 
     def mask(
-        self, name: str, batch: Any, positions: Any, dtype: str, rate: float, shared: bool = False
+        self,
+        name: str,
+        batch: TensorLike | None,
+        positions: TensorLike,
+        dtype: str,
+        rate: float,
+        shared: bool = False,
     ) -> Tensor:
         """Like `uniform`, but 0 with probability `rate` and otherwise 1 / (1 - rate).
 
@@ -140,23 +170,53 @@ class RandomStreams:
         """
         return self._draw(name, batch, positions, dtype, rate, shared)
 
-    def get_state(self, state: State) -> None:
-        Store.of(state).annotate(groups.RANDOM, {"seed": self.seed, "counter": self.counter})
+    def fresh_mask(
+        self, name: str, x: Tensor, size: int | Tensor, dtype: str, rate: float
+    ) -> Tensor:
+        """A `mask` of width `size` that is new at each use, and at each step of any loop.
 
-    def read_state(self, state: State) -> np.ndarray:
-        """The value for `key` that `state` holds, or the present one where it holds none."""
-        key, store = self.key.get_value(), Store.of(state)
-        if groups.RANDOM in store:
-            try:
-                stored = store.attributes[groups.RANDOM]
-                key[[_SEED, _COUNTER]] = stored["seed"], stored["counter"]
-            except (KeyError, TypeError, ValueError):
-                message = f"{store.name}: {groups.RANDOM} must have an integer seed and counter"
-                raise IncompatibleStateError(message) from None
-        return key
+        Its other axes are those of `x`: (time, batch) or only (batch,).
+        """
+        positions, span = at.arange(size, dtype="int64"), size
+        if x.ndim == 3:
+            positions, span = at.arange(x.shape[0])[:, None, None] * size + positions, STEP_LIMIT
+        if step := current_step():
+            positions = step.number * span + positions
+        use = self._uses[name]
+        self._uses[name] += 1
+        return self.mask(f"{name}//{use}" if use else name, x.shape[-2], positions, dtype, rate)
+
+    def write_state(self, store: Store, group: str) -> None:
+        held = json.dumps({name: int(counter.get_value()) for name, counter in self._held.items()})
+        store.annotate(group, {"seed": self.seed, "counter": self.counter, "held": held})
+
+    def read_state(self, store: Store, group: str) -> dict[Shared, np.ndarray]:
+        """The values that `write_state` gave `group`, by their variables."""
+        key = self.key.get_value()
+        try:
+            stored = store.attributes[group]
+            key[[_SEED, _COUNTER]] = stored["seed"], stored["counter"]
+            held = dict(json.loads(as_text(stored.get("held", "{}"))))
+            counters = {self._held_counter(n): np.array(int(held[n]), "int64") for n in held}
+        except (KeyError, OverflowError, TypeError, ValueError):
+            message = f"{store.name}: {group} must have an integer seed and counter"
+            raise IncompatibleStateError(message) from None
+        return {self.key: key, **counters}
+
+    def _held_counter(self, name: str) -> Shared:
+        if name not in self._held:
+            self._held[name] = aesara.shared(np.array(0, "int64"), "held_random_counter")
+            self._held[name].tag.renewed = self.key[_COUNTER]
+        return self._held[name]
 
     def _draw(
-        self, name: str, batch: Any, positions: Any, dtype: str, rate: float | None, shared: bool
+        self,
+        name: str,
+        batch: TensorLike | None,
+        positions: TensorLike,
+        dtype: str,
+        rate: float | None,
+        shared: bool,
     ) -> Tensor:
         rows = as_tensor("batch", 1 if batch is None else batch, "int64", ndim=0)
         draw = Draw(name_hash(name), dtype, rate, by_row=batch is not None and not shared)
@@ -166,3 +226,12 @@ class RandomStreams:
         key = self.key.get_value()
         key[field] = value
         self.key.set_value(key)
+
+
+def renewals(outputs: Iterable[Tensor]) -> list[tuple[Shared, Tensor]]:
+    """The updates that renew the held streams which `outputs` draw from.
+
+    A clone shares its value with the counter, and lets two optimizers in one function renew it.
+    """
+    held = [x for x in graph_inputs(list(outputs)) if hasattr(x.tag, "renewed")]
+    return [(counter.clone(), counter.tag.renewed) for counter in held]

@@ -1,21 +1,26 @@
 """Small things that every user of Aesara's variables needs."""
 
-from collections.abc import Mapping
-from typing import Any, NoReturn, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import NoReturn, TypeAlias
 
 import aesara.tensor as at
 import numpy as np
 from aesara.tensor.sharedvar import TensorSharedVariable
 from aesara.tensor.var import TensorVariable
+from numpy.typing import ArrayLike
 
-from seqlm.core.errors import ArgumentError, InputError
+from seqlm.core.errors import ArgumentError, IncompatibleStateError, InputError
+from seqlm.core.store import State, Store
 from seqlm.model import shards
 
 Tensor: TypeAlias = TensorVariable
 Shared: TypeAlias = TensorSharedVariable
+TensorLike: TypeAlias = TensorVariable | ArrayLike
 
 
-def as_tensor(name: str, value: Any, dtype: str | None = None, ndim: int | None = None) -> Tensor:
+def as_tensor(
+    name: str, value: TensorLike, dtype: str | None = None, ndim: int | None = None
+) -> Tensor:
     """Make a tensor of `value`, cast to `dtype`, and check its number of axes."""
     # Aesara would first round a Python float to floatX.
     tensor = at.as_tensor_variable(np.float64(value) if isinstance(value, float) else value)
@@ -24,7 +29,7 @@ def as_tensor(name: str, value: Any, dtype: str | None = None, ndim: int | None 
     return tensor if dtype is None else at.cast(tensor, dtype)
 
 
-def as_ids(name: str, value: Any) -> Tensor:
+def as_ids(name: str, value: TensorLike) -> Tensor:
     """Make an int64 tensor of `value`, which must be of integers."""
     tensor = as_tensor(name, value)
     if np.dtype(tensor.dtype).kind not in "iu":
@@ -48,24 +53,35 @@ def layout_of(variable: Shared) -> shards.Layout:
     return getattr(variable.tag, "layout", shards.Layout())
 
 
-def save_variables(state: Any, variables: Mapping[str, Shared]) -> None:
+def save_variables(state: State, variables: Mapping[str, Shared]) -> None:
     """Write each variable to the dataset that its key names."""
     for path, variable in variables.items():
         shards.write(state, path, variable.get_value(borrow=True), layout_of(variable))
 
 
-def read_variables(state: Any, variables: Mapping[str, Shared]) -> dict[Shared, np.ndarray]:
-    """The value for each variable from the dataset that its key names, whole or in parts."""
-    orders, values = shards.stored_orders(state), {}
+def read_variables(
+    state: State, variables: Mapping[str, Shared], problems: Sequence[str] = ()
+) -> dict[Shared, np.ndarray]:
+    """The value for each variable from the dataset that its key names, whole or in parts.
+
+    One error names all that do not fit, and any other `problems` that the caller has found.
+    """
+    store, values, misfits = Store.of(state), {}, []
+    orders = shards.stored_orders(store)
     for path, variable in variables.items():
-        names = shards.datasets(state, path, layout_of(variable), orders)
-        values[variable] = shards.read(state, path, names, shape_of(variable), variable.dtype)
+        try:
+            names = shards.datasets(store, path, layout_of(variable), orders)
+            values[variable] = shards.read(store, path, names, shape_of(variable), variable.dtype)
+        except IncompatibleStateError as error:
+            misfits.append(str(error).removeprefix(f"{store.name}: "))
+    if misfits or problems:
+        raise IncompatibleStateError(f"{store.name}: {'; '.join([*misfits, *problems])}")
     return values
 
 
-def load_variables(state: Any, variables: Mapping[str, Shared]) -> None:
-    """Set every variable from the dataset that its key names or, on any error, none."""
-    for variable, value in read_variables(state, variables).items():
+def assign(values: Mapping[Shared, np.ndarray]) -> None:
+    """Hand each variable its new array."""
+    for variable, value in values.items():
         variable.set_value(value, borrow=True)
 
 
@@ -77,7 +93,7 @@ class Unfed:
     def __init__(self, path: str, shape: tuple[int, ...]) -> None:
         self.path, self.shape = path, shape
 
-    def refuse(self, *_: Any, **__: Any) -> NoReturn:
+    def refuse(self, *_: object, **__: object) -> NoReturn:
         raise InputError(
             f"{self.path} comes from a placeholder that was never fed: call its feed(array), "
             "and then params.initialize(get_init_feed_dict())"
@@ -85,7 +101,7 @@ class Unfed:
 
     __array__ = __copy__ = __deepcopy__ = __getitem__ = refuse
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(name)
         return self.refuse

@@ -1,6 +1,5 @@
 """The four ready-made estimators, with the arguments of TensorFlow's in their order."""
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypedDict
@@ -11,7 +10,7 @@ from typing_extensions import Unpack
 from seqlm import nn, optim
 from seqlm.core.atomic import StrPath
 from seqlm.core.checks import check_integer, choose
-from seqlm.core.errors import ArgumentError, SeqlmWarning
+from seqlm.core.errors import ArgumentError
 from seqlm.core.signatures import passes_on
 from seqlm.engine.parameters import Parameters
 from seqlm.estimator.columns import multi_class_target, regression_target
@@ -174,7 +173,7 @@ def _optimizer(
     if momentum is not None and hasattr(optimizer, "momentum"):
         optimizer.momentum = momentum
     elif momentum is not None:
-        warnings.warn(f"{optimizer.name} has no use for momentum", SeqlmWarning, stacklevel=4)
+        raise ArgumentError(f"{optimizer.name} has no momentum; leave momentum= out")
     return optimizer
 
 

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import aesara.tensor as at
+import h5py
 import numpy as np
 
 from seqlm import nn
 from seqlm.core.errors import IncompatibleStateError, InputError
-from seqlm.core.state import file_name
+from seqlm.core.state import file_name, stamp_version
 from seqlm.engine import ops
 from seqlm.engine.compilation import function
 from seqlm.engine.variables import Tensor, divisor
@@ -20,7 +21,7 @@ from seqlm.optim import Optimizer
 from seqlm.training.history import Outcome
 
 
-def stored_form(state: Any) -> tuple[int, bool]:
+def stored_form(state: h5py.Group) -> tuple[int, bool]:
     """The size of the inputs of a saved model, and whether it predicts at every step."""
     if groups.ESTIMATOR not in state:
         raise IncompatibleStateError(f"{file_name(state)} is not an estimator's checkpoint")
@@ -30,7 +31,11 @@ def stored_form(state: Any) -> tuple[int, bool]:
 
 
 class Model:
-    """Each function is compiled when it is first used, with or without an initial state."""
+    """Each function is compiled when it is first used, with or without an initial state.
+
+    A single value comes from each feature where that has seen the whole sequence: at the last
+    step or, for a cell that runs backwards, at the first.
+    """
 
     def __init__(
         self,
@@ -44,6 +49,7 @@ class Model:
         self.cell, self.params, self.multi_value = cell, cell.params, multi_value
         self._column, self._optimizer, self._recompute = column, optimizer, recompute
         self._output = nn.Dense(cell.params, path, cell.output_size, column.num_label_columns)
+        self._reads_first_step = not multi_value and bool(cell.backward_outputs().any())
         optimizer.build(self.params)  # a model that only predicts needs its averages too
         self._compiled: dict[tuple[str, bool], Callable[..., Any]] = {}
 
@@ -63,13 +69,16 @@ class Model:
         activations, *state = self._call("predict", batch)
         return activations, state
 
-    def get_state(self, state: Any) -> None:
+    def get_state(self, state: h5py.Group) -> None:
         self.params.get_state(state)
         form = {"input_size": self.cell.input_size, "multi_value": int(self.multi_value)}
         state.require_group(groups.ESTIMATOR).attrs.update(form, parameters=len(self.params))
+        if self._reads_first_step:
+            state[groups.ESTIMATOR].attrs["reads_first_step"] = 1
+            stamp_version(state, 3)
 
-    def check_state(self, state: Any) -> None:
-        """What `Parameters.set_state` would not notice."""
+    def adopt(self, state: h5py.Group) -> None:
+        """Check what `Parameters.set_state` cannot, and read the cell as that model did."""
         kinds = ("single-value", "multi-value")
         found = kinds[stored_form(state)[1]], state[groups.ESTIMATOR].attrs["parameters"]
         if found != (expected := (kinds[self.multi_value], len(self.params))):
@@ -77,6 +86,12 @@ class Model:
                 f"{file_name(state)} has a {found[0]} model with {found[1]} weight arrays, "
                 f"not a {expected[0]} one with {expected[1]}"
             )
+        # Before format version 3, the backward features too were read at the last step.
+        reads_first_step = bool(state[groups.ESTIMATOR].attrs.get("reads_first_step", 0))
+        if reads_first_step and not self.cell.backward_outputs().any():
+            raise IncompatibleStateError(f"{file_name(state)} has a bidirectional model")
+        if reads_first_step != self._reads_first_step:
+            self._reads_first_step, self._compiled = reads_first_step, {}
 
     def _call(self, purpose: str, batch: Batch) -> Any:
         found, sizes = [leaf.shape[1] for leaf in batch.state], flatten(self.cell.state_sizes)
@@ -109,6 +124,7 @@ class Model:
 
     def _graph(self, has_state: bool, training: bool) -> tuple[list[Tensor], Tensor, list[Tensor]]:
         cell, dtype = self.cell, self.params.dtype
+        self.params.random.forget_uses()  # a copy or a resumed run builds its graphs in any order
         inputs, mask = at.tensor3("inputs", dtype), at.matrix("mask", "bool")
         times, rows = at.lvector("times"), at.lvector("rows")
         leaves = [at.matrix("state", dtype) for _ in flatten(cell.state_sizes) if has_state]
@@ -122,4 +138,6 @@ class Model:
         )
         steps = outputs.reshape((outputs.shape[0] * outputs.shape[1], cell.output_size))
         chosen = ops.lookup(steps, times * outputs.shape[1] + rows)
+        if self._reads_first_step:
+            chosen = at.switch(cell.backward_outputs(), outputs[0], chosen)
         return [inputs, mask, times, rows, *leaves], self._output(chosen), flatten(final)

@@ -140,7 +140,7 @@ class Run:
         if self._file is None or version in (None, self._version_seen):
             return
         with self._file.reading() as state:
-            self.model_for(*stored_form(state)).check_state(state)
+            self.model_for(*stored_form(state)).adopt(state)
             self._loop.resume(state)
         self._version_seen = version
 

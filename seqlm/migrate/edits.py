@@ -10,7 +10,8 @@ from seqlm.core.errors import ArgumentError, NumberError
 from seqlm.migrate.checkpoint import Checkpoint, ancestors
 from seqlm.migrate.foreign_state import is_foreign_training_state
 from seqlm.model import groups
-from seqlm.model.training_state import slot_suffixes, training_state
+from seqlm.model.sections import rename_paths
+from seqlm.model.training_state import STREAM_MARK, slot_suffixes, trained_on_stream, training_state
 
 
 def edit_snapshots(checkpoint: Checkpoint, edit: Callable[[Checkpoint], object]) -> None:
@@ -34,7 +35,14 @@ def _take_group(entries: dict[str, Any], prefix: str) -> dict[str, Any]:
     return {path.removeprefix(prefix): entries.pop(path) for path in paths}
 
 
+def keep_stream_mark(checkpoint: Checkpoint) -> None:
+    """Release 0.1 said only in its training state that a model was trained on a stream."""
+    if trained_on_stream(checkpoint):
+        checkpoint.annotate(groups.ARCHITECTURE, {STREAM_MARK: 1})
+
+
 def strip_training_state(checkpoint: Checkpoint) -> None:
+    keep_stream_mark(checkpoint)
     unwanted = training_state(checkpoint, is_foreign_training_state)
     checkpoint.remove(unwanted.__contains__, "training state")
     if checkpoint.attributes.get("", {}).pop("training_config", None) is not None:
@@ -71,6 +79,7 @@ def rename(checkpoint: Checkpoint, pattern: str, replacement: str) -> None:
             raise ArgumentError(f"{old} cannot become {new!r}: that path is invalid or taken")
     if listed := checkpoint.attributes.get(groups.SLOTS):
         checkpoint.attributes[groups.SLOTS] = {new_paths.get(p, p): s for p, s in listed.items()}
+    rename_paths(checkpoint, lambda path: new_paths.get(path, path))
     attributes = {}
     for path, values in checkpoint.attributes.items():
         # A group moves as the arrays in it do.

@@ -27,6 +27,7 @@ RECORD = f"{OWN}/training"
 HISTORY = f"{OWN}/history"
 LATEST = f"{OWN}/latest"
 UNAVERAGED = f"{OWN}/unaveraged"
+SECTIONS = f"{OWN}/sections"
 
 MODEL = (ARCHITECTURE, LAYERS, VOCABULARY)
 """What a language model needs in order to score."""

@@ -1,17 +1,18 @@
 """The base of all cells."""
 
-from dataclasses import replace
-
 import aesara.tensor as at
+import numpy as np
 from numpy.typing import ArrayLike
 
 from seqlm.core.checks import check_integer
 from seqlm.core.errors import ArgumentError
 from seqlm.engine.ops.stepping import Masks, Weights
 from seqlm.engine.parameters import Parameters
+from seqlm.engine.scan_steps import current_step
 from seqlm.engine.variables import Tensor, as_tensor
 from seqlm.kernels.cells import Recurrence
-from seqlm.nn.runner import Runner, StepRunner, is_training
+from seqlm.model.cells import Setup
+from seqlm.nn.runner import Runnable, Runner, StepRunner, is_training
 from seqlm.nn.states import Sizes, State, as_state, flatten, unflatten
 
 
@@ -63,7 +64,10 @@ class Cell:
         self.output_size = check_integer(
             f"{path}: output_size", sizes[0] if output_size is None else output_size
         )
-        self._by_hand: StepRunner | None = None
+        # What stepping by hand remembers.
+        self._sequence, self._has_stepped, self._holds_masks = 0, False, False
+        self._previous_outputs: dict[Runnable, Tensor] = {}
+        self._declare()
 
     def step(self, x: Tensor, state: State, masks: Masks) -> tuple[Tensor, State]:
         """From `x` (batch, input_size) and a state to the output and the next state.
@@ -82,27 +86,33 @@ class Cell:
     ) -> tuple[Tensor, State]:
         """Take one step by hand, from `x` (batch, input_size) to the output and the next state.
 
-        Dropout masks stay the same until `reset`, across the calls of a compiled function too.
+        In the step of a `scan`, each call of the compiled function is a sequence, with variational
+        masks of its own. Elsewhere a call may be a single step, so the masks stay the same, across
+        calls too, until `reset` or until an optimizer has taken a step through them.
         """
         self.require_causal("stepping by hand")
-        x = as_tensor("x", x, self.params.dtype, ndim=2)
-        runner = self._by_hand or StepRunner(batch=None, training=False, random=self.params.random)
-        if is_training(training) and runner.random is self.params.random:
-            runner = replace(runner, random=self.params.random.held())
+        x, random = as_tensor("x", x, self.params.dtype, ndim=2), self.params.random
+        if is_training(training) and current_step() is None:
+            random, self._holds_masks = random.held(self.path), True
         if state is None:
             state = self.initial_state(x.shape[0])
-            runner.previous_outputs.clear()
-        state = as_state("state", state, self.state_sizes, self.params.dtype)
-        self._by_hand = replace(runner, time=runner.time + 1)
-        return self.route(x, state, replace(runner, batch=x.shape[0], training=training))
+            self._previous_outputs.clear()
+        self._has_stepped = True
+        runner = StepRunner(
+            batch=x.shape[0],
+            training=training,
+            random=random,
+            sequence=self._sequence,
+            previous_outputs=self._previous_outputs,
+        )
+        return self.route(x, as_state("state", state, self.state_sizes, self.params.dtype), runner)
 
     def reset(self) -> None:
         """Start a new sequence by hand, with new masks, also in functions already compiled."""
-        if (runner := self._by_hand) is None:
-            return
-        if runner.random is not self.params.random:
-            runner.random.key.set_value(self.params.random.held().key.get_value())
-        self._by_hand = replace(runner, time=0, sequence=runner.sequence + 1, previous_outputs={})
+        if self._holds_masks:
+            self.params.random.renew(self.path)
+        self._sequence += self._has_stepped
+        self._previous_outputs.clear()
 
     # The rest is how seqlm's own runners and modifiers see a cell.
 
@@ -113,6 +123,14 @@ class Cell:
     def layers(self) -> list["Cell"]:
         """The innermost cells, in the order of their states."""
         return [self]
+
+    def backward_outputs(self) -> np.ndarray:
+        """Which features of the output have seen the whole sequence at its first step."""
+        return np.zeros(self.output_size, bool)
+
+    def setup(self) -> Setup:
+        """What a state file records of the cell, beside its weights."""
+        return Setup(self.path, type(self).__name__)
 
     def fused(self) -> tuple[Recurrence, Weights] | None:
         """The equations and the weights, if a kernel computes exactly what `step` does."""
@@ -133,3 +151,7 @@ class Cell:
                 f"a bidirectional cell needs the whole sequence, so {purpose} cannot apply to it: "
                 "use the cells beneath it, one for each direction"
             )
+
+    def _declare(self) -> None:
+        self.params.declare_layer(self.path)
+        self.params.declare_cell(Cell.setup(self))

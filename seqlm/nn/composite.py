@@ -1,14 +1,16 @@
 """Cells that are made of other cells."""
 
-import warnings
 from collections.abc import Iterable, Sequence
 from itertools import islice, pairwise
 
 import aesara.tensor as at
+import numpy as np
 
-from seqlm.core.errors import ArgumentError, SeqlmWarning
+from seqlm.core.errors import ArgumentError
 from seqlm.engine.ops.stepping import Masks
+from seqlm.engine.parameters import JointParameters
 from seqlm.engine.variables import Tensor
+from seqlm.model.cells import Setup
 from seqlm.nn.cell import Cell
 from seqlm.nn.runner import Runnable, Runner, StepRunner
 from seqlm.nn.states import State, flatten
@@ -23,17 +25,11 @@ class Composite(Cell):
         if len({cell.params.dtype for cell in cells}) > 1:
             raise ArgumentError(f"the cells of a {type(self).__name__} must have one dtype")
         first, sizes = cells[0], tuple(cell.state_sizes for cell in cells)
-        if apart := [cell.path for cell in cells if cell.params is not first.params]:
-            warnings.warn(
-                f"{', '.join(apart)} and {first.path} have different Parameters, and this "
-                f"{type(self).__name__}'s params are only those of {first.path}: the others are "
-                "not trained or saved with them. Build the cells on one; load_cell takes params=",
-                SeqlmWarning,
-                stacklevel=3,
-            )
+        is_apart = any(cell.params is not first.params for cell in cells)
+        params = JointParameters(cell.params for cell in cells) if is_apart else first.params
         path = f"{first.path}/{kind}"  # it has no weights, but its path names its masks
-        super().__init__(first.params, path, first.input_size, sizes, cells[-1].output_size)
         self.cells = tuple(cells)
+        super().__init__(params, path, first.input_size, sizes, cells[-1].output_size)
         self.causal = all(cell.causal for cell in cells)
 
     def initial_state(self, batch: int | Tensor) -> State:
@@ -41,6 +37,13 @@ class Composite(Cell):
 
     def layers(self) -> list[Cell]:
         return [layer for cell in self.cells for layer in cell.layers()]
+
+    def backward_outputs(self) -> np.ndarray:
+        return self.cells[-1].backward_outputs()
+
+    def setup(self) -> Setup:
+        cells = tuple(cell.setup() for cell in self.cells)
+        return Setup(self.path, type(self).__name__, cells=cells)
 
     def step(self, x: Tensor, state: State, masks: Masks) -> tuple[Tensor, State]:
         self.require_causal("step")
@@ -52,6 +55,9 @@ class Composite(Cell):
         """Share a mask for each state out among the innermost cells."""
         remaining = iter(masks)
         return {c: tuple(islice(remaining, len(flatten(c.state_sizes)))) for c in self.layers()}
+
+    def _declare(self) -> None:
+        self.params.declare_cell(self.setup())
 
 
 class Modifier(Composite):
@@ -71,8 +77,7 @@ class StackedCell(Composite):
     The state is a tuple of the cells' states.
 
     Args:
-        cells: From the lowest up. They should share one `Parameters`: otherwise there is a warning,
-            since `params` has only the first cell's.
+        cells: From the lowest up. If they have several `Parameters`, `params` joins them.
 
     >>> import seqlm
     >>> params = seqlm.Parameters()
@@ -105,8 +110,7 @@ class BidirectionalCell(Composite):
 
     Args:
         forward_cell: Reads each row from its first step.
-        backward_cell: Reads each row from its last real step. It has the same input size and
-            `Parameters`.
+        backward_cell: Reads each row from its last real step. It has the same input size.
     """
 
     def __init__(self, forward_cell: Cell, backward_cell: Cell) -> None:
@@ -119,6 +123,10 @@ class BidirectionalCell(Composite):
         self.forward_cell, self.backward_cell = forward_cell, backward_cell
         self.output_size = forward_cell.output_size + backward_cell.output_size
         self.causal = False
+
+    def backward_outputs(self) -> np.ndarray:
+        forward, backward = (cell.backward_outputs() for cell in self.cells)
+        return np.concatenate([forward, ~backward])
 
     def route(self, x: Tensor, state: State, runner: Runner) -> tuple[Tensor, State]:
         forward, forward_state = self.forward_cell.route(x, state[0], runner)

@@ -52,6 +52,7 @@ class Embedding:
         self.drop_words = check_rate("drop_words", drop_words)
         shape, initializer = (vocabulary_size, size), or_default(initializer, Uniform(-0.1, 0.1))
         self.weights = params.create(f"{path}/W", shape, initializer, blocks=blocks, device=device)
+        params.declare_layer(path)
 
     def __call__(self, words: Tensor | ArrayLike, *, training: bool = False) -> Tensor:
         ids = as_ids("words", words)
@@ -103,6 +104,7 @@ class Dense:
         self.bias = params.create(
             f"{path}/input/b", (size,), or_default(bias_initializer, Constant(0)), device=device
         )
+        params.declare_layer(path)
 
     def __call__(self, x: Tensor | ArrayLike) -> Tensor:
         return self.activation(ops.affine(as_tensor("x", x), self.weights, self.bias))
@@ -117,7 +119,8 @@ class Dropout:
         params: Has the seed and the precision.
         path: Names the masks.
         rate: The share of the features that are dropped.
-        variational: Draw one mask for a whole sequence, and not one for each step.
+        variational: Draw one mask for each call of the compiled function, which serves every step
+            and every use of this layer. Otherwise each use and each step of a loop has its own.
     """
 
     def __init__(
@@ -134,7 +137,7 @@ class Dropout:
             raise ArgumentError(f"{self.path}: x must have 2 or 3 axes, not {x.ndim}")
         if not training or self.rate == 0:
             return x
-        positions = at.arange(x.shape[-1])
-        if x.ndim == 3 and not self.variational:
-            positions = at.arange(x.shape[0])[:, None, None] * x.shape[-1] + positions
-        return x * self.params.random.mask(self.path, x.shape[-2], positions, x.dtype, self.rate)
+        random, size = self.params.random, x.shape[-1]
+        if self.variational:
+            return x * random.mask(self.path, x.shape[-2], at.arange(size), x.dtype, self.rate)
+        return x * random.fresh_mask(self.path, x, size, x.dtype, self.rate)

@@ -1,16 +1,14 @@
 """Costs on what a layer puts out, to add to a loss."""
 
-from typing import Any
-
 import aesara.tensor as at
 import numpy as np
 
 from seqlm.core.checks import check_number
-from seqlm.engine.variables import Tensor, as_tensor, divisor
+from seqlm.engine.variables import Tensor, TensorLike, as_tensor, divisor
 
 
 def activation_penalty(
-    outputs: Any, size: float = 0.0, change: float = 0.0, weights: Any = None
+    outputs: TensorLike, size: float = 0.0, change: float = 0.0, weights: TensorLike | None = None
 ) -> Tensor:
     """AR and TAR (Merity et al., 2017) for (time, batch, units) outputs, as a mean over the tokens.
 

@@ -1,11 +1,11 @@
 """The LSTM, the GRU and the plain recurrent cell. `kernels/cells.py` has their equations."""
 
-from typing import NoReturn
+from dataclasses import fields
 
 import aesara.tensor as at
 import numpy as np
 
-from seqlm.core.checks import check_number, choose
+from seqlm.core.checks import check_flag, check_number, choose
 from seqlm.core.errors import ArgumentError
 from seqlm.engine.blocks import Initializer, or_default
 from seqlm.engine.devices import Device
@@ -13,7 +13,8 @@ from seqlm.engine.ops import stepping
 from seqlm.engine.ops.stepping import Masks, Weights
 from seqlm.engine.parameters import Parameters
 from seqlm.engine.variables import Shared, Tensor
-from seqlm.kernels.cells import GRU, LSTM, RNN, Peepholes, Recurrence
+from seqlm.kernels.cells import CELLS, GRU, LSTM, RNN, Peepholes, Recurrence
+from seqlm.model.cells import Option, Setup
 from seqlm.nn.activations import Activation, as_activation, name_of
 from seqlm.nn.cell import Cell
 from seqlm.nn.initializers import Constant, GlorotUniform, Orthogonal, PartitionConstant
@@ -56,6 +57,7 @@ class _FusedCell(Cell):
         learned = states if learn_initial_state else ()
         self.learned_state = [self._unit_vector(f"initial_state/{name}") for name in learned]
         self.peephole_weights: list[Shared] = []
+        params.declare_cell(self.setup())
 
     @property
     def recurrence(self) -> Recurrence:
@@ -69,11 +71,24 @@ class _FusedCell(Cell):
         learned = tuple(at.alloc(vector, batch, self.units) for vector in self.learned_state)
         return learned or super().initial_state(batch)
 
+    def setup(self) -> Setup:
+        recurrence = self.recurrence
+        kind = next((kind for kind, known in CELLS.items() if type(recurrence) is known), None)
+        if kind is None or self._has_own_step():
+            return super().setup()
+        given = {field.name: getattr(recurrence, field.name) for field in fields(recurrence)}
+        options: dict[str, Option] = {k: None if callable(v) else v for k, v in given.items()}
+        options["recurrent_bias"] = self.step_bias is not None
+        options["learn_initial_state"] = bool(self.learned_state)
+        return Setup(self.path, kind, options)
+
     def fused(self) -> tuple[Recurrence, Weights] | None:
-        overridden = getattr(self.step, "__func__", None) is not _FusedCell.step
-        if overridden or not self.recurrence.has_kernel:
+        if self._has_own_step() or not self.recurrence.has_kernel:
             return None
         return self.recurrence, self._weights()
+
+    def _has_own_step(self) -> bool:
+        return getattr(self.step, "__func__", None) is not _FusedCell.step
 
     def _weights(self) -> Weights:
         peepholes = at.stack(self.peephole_weights) if self.peephole_weights else None
@@ -165,7 +180,6 @@ class LSTMCell(_FusedCell):
         recurrent_initializer: Initializer | None = None,
         bias_initializer: Initializer | None = None,
         device: Device = None,
-        **options: NoReturn,
     ) -> None:
         if forget_bias is not None and bias_initializer is not None:
             raise ArgumentError(f"{path}: give forget_bias or bias_initializer, not both")
@@ -187,7 +201,6 @@ class LSTMCell(_FusedCell):
             recurrent_initializer=recurrent_initializer,
             bias_initializer=bias_initializer,
             device=device,
-            **options,
         )
         names = ("input", "forget", "output") if peepholes else ()
         self.peephole_weights = [self._unit_vector(f"peepholes/{name}") for name in names]
@@ -232,10 +245,9 @@ class GRUCell(_FusedCell):
         recurrent_initializer: Initializer | None = None,
         bias_initializer: Initializer | None = None,
         device: Device = None,
-        **options: NoReturn,
     ) -> None:
         self.gate_activation = as_activation("gate_activation", gate_activation)
-        self.reset_after = reset_after
+        self.reset_after = check_flag("reset_after", reset_after)
         super().__init__(
             params,
             path,
@@ -248,7 +260,6 @@ class GRUCell(_FusedCell):
             recurrent_initializer=recurrent_initializer,
             bias_initializer=bias_initializer,
             device=device,
-            **options,
         )
 
     @property

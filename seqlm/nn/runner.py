@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import aesara.tensor as at
 import numpy as np
@@ -15,11 +15,12 @@ from seqlm.engine.ops import stepping
 from seqlm.engine.ops.stepping import Masks, Weights, zone_out
 from seqlm.engine.ops.zoneout import Hold
 from seqlm.engine.parameters import Parameters
+from seqlm.engine.scan_steps import current_step
 from seqlm.engine.streams import RandomStreams
 from seqlm.engine.variables import Tensor
 from seqlm.kernels.cells import Recurrence, masked
 from seqlm.kernels.layer import Operands
-from seqlm.nn.states import State, flatten, unflatten
+from seqlm.nn.states import Sizes, State, flatten, unflatten
 
 
 class Runnable(Protocol):
@@ -29,7 +30,7 @@ class Runnable(Protocol):
     path: str
     gates: int
     input_size: int
-    state_sizes: tuple[Any, ...]
+    state_sizes: Sizes
 
     def fused(self) -> tuple[Recurrence, Weights] | None: ...
 
@@ -73,10 +74,6 @@ class Runner:
 
     def run(self, cell: Runnable, x: Tensor, state: State) -> tuple[Tensor, State]:
         """Run one layer, with its dropout and zoneout."""
-        raise NotImplementedError
-
-    def steps(self, x: Tensor) -> Any:
-        """The numbers of the steps that `x` has, ready to broadcast against it."""
         raise NotImplementedError
 
     def hold(self, cell: Runnable, output: Tensor, changes: Tensor) -> Tensor:
@@ -134,9 +131,8 @@ class Runner:
 
 @dataclass(frozen=True, kw_only=True)
 class StepRunner(Runner):
-    """Takes the one step numbered `time`, on inputs of shape (batch, features)."""
+    """Takes one step, on inputs of shape (batch, features)."""
 
-    time: int = 0
     given_masks: Mapping[Runnable, Masks] = field(default_factory=dict)
     previous_outputs: dict[Runnable, Tensor] = field(default_factory=dict)
 
@@ -147,10 +143,14 @@ class StepRunner(Runner):
         zoned = map(zone_out, self.changes_of(cell), flatten(new), flatten(state))
         return output, unflatten(new, zoned)
 
-    def steps(self, x: Tensor) -> int:
-        return self.time
-
     def hold(self, cell: Runnable, output: Tensor, changes: Tensor) -> Tensor:
+        if step := current_step():
+            if step.has_padding or step.is_chunk:
+                raise ArgumentError(
+                    f"{cell.path}: with mask= or recompute=, zoneout_outputs cannot apply within "
+                    "another cell's step; put the ZoneoutCell around that cell"
+                )
+            return step.carry(at.zeros_like(changes), partial(zone_out, changes, output))
         self.previous_outputs[cell] = zone_out(changes, output, self.previous_outputs.get(cell, 0))
         return self.previous_outputs[cell]
 
@@ -171,6 +171,8 @@ class SequenceRunner(Runner):
             return ops.recur(recurrence, Operands._make(operands), self.recompute)
 
         def step(x: Tensor, old: stepping.Tensors) -> tuple[Tensor, stepping.Tensors]:
+            if loop := current_step():  # for what the cell's own step draws
+                loop.is_chunk, loop.has_padding = self.recompute, self.mask is not None
             output, new = cell.checked_step(masked(x, input_mask), unflatten(state, old), masks)
             return output, flatten(new)
 
@@ -178,9 +180,6 @@ class SequenceRunner(Runner):
             step, x, flatten(state), self.mask, changes, self.recompute
         )
         return outputs, unflatten(state, final)
-
-    def steps(self, x: Tensor) -> Tensor:
-        return at.arange(x.shape[0])[:, None, None]
 
     def hold(self, cell: Runnable, output: Tensor, changes: Tensor) -> Tensor:
         return Hold()(output, changes, self.mask)

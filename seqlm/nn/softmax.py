@@ -71,6 +71,7 @@ class Softmax:
         self.bias = params.create(
             f"{path}/input/b", (size,), or_default(bias_initializer, Constant(0)), device=device
         )
+        params.declare_layer(path)
 
     def loss(
         self,

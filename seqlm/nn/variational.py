@@ -1,18 +1,20 @@
 """Variational dropout (Gal and Ghahramani, 2016, arXiv:1512.05287)."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeVar
 
 from seqlm.core.checks import check_rate
 from seqlm.core.errors import ArgumentError
 from seqlm.engine.variables import Tensor
 from seqlm.kernels.cells import masked
+from seqlm.model.cells import Option, Setup
 from seqlm.nn.cell import Cell
 from seqlm.nn.composite import Modifier
 from seqlm.nn.runner import Rates, Runnable, Runner
 from seqlm.nn.states import State
 
 StateRates = float | Sequence[float | Sequence[float]]
+Rate = TypeVar("Rate", bound=StateRates)
 
 
 class VariationalDropoutCell(Modifier):
@@ -57,15 +59,24 @@ class VariationalDropoutCell(Modifier):
         vardrop_states: StateRates | None = None,
         vardrop_outputs: float | None = None,
     ) -> None:
-        super().__init__("variational", base_cell)
-        self.require_causal("variational dropout")
         self.drop_inputs = check_rate(*_either("drop_inputs", drop_inputs, vardrop_inputs))
         self.drop_outputs = check_rate(*_either("drop_outputs", drop_outputs, vardrop_outputs))
         _, self.drop_states = _either("drop_states", drop_states, vardrop_states)
         if per_gate and shared_masks:
             raise ArgumentError("give per_gate or shared_masks, not both")
         self.per_gate, self.shared_masks = per_gate, shared_masks
-        self._rates()
+        super().__init__("variational", base_cell)
+        self.require_causal("variational dropout")
+
+    def setup(self) -> Setup:
+        options: dict[str, Option] = {
+            "drop_inputs": self.drop_inputs,
+            "drop_states": [[*rates.states] for rates in self._rates_in_order()],
+            "drop_outputs": self.drop_outputs,
+            "per_gate": bool(self.per_gate),
+            "shared_masks": bool(self.shared_masks),
+        }
+        return super().setup()._replace(options=options)
 
     def route(self, x: Tensor, state: State, runner: Runner) -> tuple[Tensor, State]:
         output, state = self.base_cell.route(x, state, runner.dropping(self._rates()))
@@ -74,14 +85,17 @@ class VariationalDropoutCell(Modifier):
         return masked(output, mask), state
 
     def _rates(self) -> dict[Runnable, Rates]:
+        return dict(zip(self.layers(), self._rates_in_order(), strict=True))
+
+    def _rates_in_order(self) -> list[Rates]:
         layers, kinds = self.layers(), (self.per_gate, self.shared_masks)
-        return {
-            layer: Rates(self.drop_inputs, _state_rates(layer, given), *kinds)
+        return [
+            Rates(self.drop_inputs, _state_rates(layer, given), *kinds)
             for layer, given in zip(layers, _by_layer(self.drop_states, layers), strict=True)
-        }
+        ]
 
 
-def _either(name: str, value: Any, old_value: Any) -> tuple[str, Any]:
+def _either(name: str, value: Rate, old_value: Rate | None) -> tuple[str, Rate]:
     if old_value is None:
         return name, value
     if value != 0:
@@ -89,7 +103,7 @@ def _either(name: str, value: Any, old_value: Any) -> tuple[str, Any]:
     return f"var{name}", old_value
 
 
-def _by_layer(rates: Any, layers: list[Cell]) -> list[Any]:
+def _by_layer(rates: StateRates, layers: list[Cell]) -> Sequence[object]:
     if not isinstance(rates, tuple | list):
         return [rates] * len(layers)
     if any(isinstance(rate, tuple | list) for rate in rates):
@@ -102,10 +116,9 @@ def _by_layer(rates: Any, layers: list[Cell]) -> list[Any]:
     return [[next(remaining) for _ in layer.state_sizes] for layer in layers]
 
 
-def _state_rates(layer: Cell, rates: Any) -> tuple[float, ...]:
+def _state_rates(layer: Cell, rates: object) -> tuple[float, ...]:
     count = len(layer.state_sizes)
-    if not isinstance(rates, tuple | list):
-        rates = [rates] + [0] * (count - 1)
-    if len(rates) != count:
-        raise ArgumentError(f"drop_states: {layer.path} has {count} states, not {len(rates)}")
-    return tuple(check_rate("drop_states", rate) for rate in rates)
+    listed = rates if isinstance(rates, tuple | list) else [rates] + [0] * (count - 1)
+    if len(listed) != count:
+        raise ArgumentError(f"drop_states: {layer.path} has {count} states, not {len(listed)}")
+    return tuple(check_rate("drop_states", rate) for rate in listed)

@@ -3,12 +3,12 @@
 from typing import Any
 
 import aesara.tensor as at
+import h5py
 import numpy as np
 from typing_extensions import Unpack
 
 from seqlm.core.checks import check_flag, check_rate
 from seqlm.core.signatures import passes_on
-from seqlm.core.store import State
 from seqlm.engine.variables import Tensor
 from seqlm.optim import storage
 from seqlm.optim.hyperparameters import Hyperparameter, Value
@@ -78,9 +78,9 @@ class Adam(_WithMoments):
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"amsgrad": self.amsgrad}
 
-    def get_state(self, state: State) -> None:
-        super().get_state(state)
-        storage.write_timestep(state, self.iterations.get_value().astype(self._store.dtype))
+    def _write(self, section: h5py.Group) -> None:
+        super()._write(section)
+        storage.write_timestep(section, self.iterations.get_value().astype(self._store.dtype))
 
 
 @register

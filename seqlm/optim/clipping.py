@@ -8,6 +8,7 @@ import aesara.tensor as at
 
 from seqlm.engine import ops
 from seqlm.engine.devices import devices_of
+from seqlm.engine.ops.program import Rule
 from seqlm.engine.variables import Shared, Tensor
 
 
@@ -19,10 +20,16 @@ class Gradient(NamedTuple):
     values: Tensor
     rows: Tensor | None = None
     transposed: bool = False
+    is_trained: Tensor | bool = True  # false while the variable is frozen
 
     def oriented(self, array: Tensor) -> Tensor:
         """Turn an array of the variable's shape the way that `values` is, or back."""
         return array.T if self.transposed else array
+
+    def sum_of_squares(self, rule: Rule | None = None, arrays: Sequence[Tensor] = ()) -> Tensor:
+        """Of the gradient or of `rule(gradient, *arrays)`, and zero while it is frozen."""
+        rows = self.rows if arrays else None
+        return at.switch(self.is_trained, ops.sum_of_squares(self.values, rule, arrays, rows), 0)
 
     def sparse(self) -> "Gradient":
         """Only the rows that lookups have used, if the gradient comes from nothing else."""
@@ -51,12 +58,10 @@ class Clipping:
         self, hyper: SimpleNamespace, gradients: Sequence[Gradient], clipvalue_last: bool
     ) -> None:
         self._limit, self._limits_last = hyper.clipvalue, clipvalue_last
-        squares = {g.path: ops.sum_of_squares(g.values) for g in gradients}
-        self.unclipped_norm = norm(squares.values())
+        squares = self.unclipped_squares = {g.path: g.sum_of_squares() for g in gradients}
         if self._limit is not None and not clipvalue_last:
             squares = {
-                g.path: ops.sum_of_squares(g.values, lambda values: [self._bounded(values)])
-                for g in gradients
+                g.path: g.sum_of_squares(lambda values: [self._bounded(values)]) for g in gradients
             }
         self._factors: dict[str, Tensor] = {}
         if hyper.clipnorm is not None:

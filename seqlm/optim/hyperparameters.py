@@ -100,8 +100,11 @@ class Hyperparameters:
             return schedules.serialize(value)
         return None if value is None else self.number(name, 0)
 
-    def graph(self, step: Tensor) -> SimpleNamespace:
-        """A float64 scalar for each hyperparameter, or None for one that is off."""
+    def graph(self, step: Tensor, check: Callable[[], None]) -> SimpleNamespace:
+        """A float64 scalar for each hyperparameter, or None for one that is off.
+
+        Each update calls `check` before it reads them.
+        """
         names = self._compiled = [name for name in self.values if self.is_on(name)]
         symbolic = {
             name: self.values[name]
@@ -112,16 +115,22 @@ class Hyperparameters:
             as_tensor(name, value(step) if callable(value) else value, "float64", ndim=0)
             for name, value in symbolic.items()
         ]
-        read = partial(self._read, names, symbolic)
+        read = partial(self._read, check, names, symbolic)
         scalars = CurrentValues(names, read).make_node(step, *graphs).outputs
         return SimpleNamespace(
             **dict.fromkeys(self.values) | dict(zip(names, scalars, strict=True))
         )
 
     def _read(
-        self, names: list[str], symbolic: dict[str, Any], step: Any, *computed: Any
+        self,
+        check: Callable[[], None],
+        names: list[str],
+        symbolic: dict[str, Value],
+        step: np.ndarray,
+        *computed: np.ndarray,
     ) -> list[float]:
         """The values at `step`. A `symbolic` one is as its graph `computed` it, until it is set."""
+        check()
         held = {
             name: float(number)
             for (name, value), number in zip(symbolic.items(), computed, strict=True)

@@ -9,11 +9,14 @@ No configuration names its release, but its keys tell:
 | 2.3                      | `decay` or `schedule_decay`, no `name`   |
 | to 2.10, and seqlm       | `name`                                   |
 | from 2.11                | `ema_overwrite_frequency`                |
+
+No release wrote any other, so that is taken as the arguments of seqlm's constructor.
 """
 
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from seqlm.core.errors import ArgumentError
 from seqlm.core.messages import warn
 
 Config = dict[str, Any]
@@ -33,14 +36,18 @@ def translated(given: Mapping[str, Any], rules: Collection[str]) -> Config:
         and not (key in _INERT and value is None)
         and not (key in _LIMITS and value == 0)
     }
+    if not config.get("use_ema"):  # tf_keras's RMSprop has 100 by default
+        config.pop("ema_overwrite_frequency", None)
+    if lacking := [f"{key}={config[key]!r}" for key in _INERT if key in config]:
+        raise ArgumentError(
+            f"seqlm's optimizers cannot do what {lacking[0]} asks; set it to None to train without"
+        )
     if "ema_overwrite_frequency" in given:
         return _from_2_11(config, rules)
     if "lr" in config or ("name" not in config and config.keys() & {"decay", "schedule_decay"}):
         return _before_2_4(config, rules)
     if "Nadam" in rules and "schedule_decay" not in config and "decay" in config:
         config["schedule_decay"] = config.pop("decay")
-    if config and "name" not in config:
-        _say_assumptions(config, rules)
     return config
 
 
@@ -80,13 +87,3 @@ def _from_2_11(config: Config, rules: Collection[str]) -> Config:
     if "Nadam" in rules:
         config.setdefault("schedule_decay", 1.0)
     return config
-
-
-def _say_assumptions(config: Config, rules: Collection[str]) -> None:
-    unknown = "the configuration does not show its release of Keras, so"
-    if config.get("clipnorm") is not None:
-        warn(f"{unknown} clipnorm limits each tensor; before 2.4 it meant global_clipnorm")
-    if "Adagrad" in rules and "initial_accumulator_value" not in config:
-        warn(f"{unknown} initial_accumulator_value is 0.1; before 2.4 it was 0")
-    if "Nadam" in rules and "schedule_decay" not in config:
-        warn(f"{unknown} schedule_decay is 0.004; from 2.11 on it is 1")

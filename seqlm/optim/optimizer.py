@@ -9,15 +9,21 @@ from typing import Any, TypeAlias, TypedDict
 
 import aesara
 import aesara.tensor as at
+import h5py
 import numpy as np
 from aesara.compile import SharedVariable
+from aesara.graph.basic import io_toposort
+from aesara.graph.op import compute_test_value
 
+from seqlm.core.atomic import StrPath
 from seqlm.core.checks import check_flag, check_positive, check_rate
-from seqlm.core.errors import ArgumentError
-from seqlm.core.store import State
+from seqlm.core.errors import ArgumentError, IncompatibleStateError
+from seqlm.core.state import opened
 from seqlm.engine import ranks
-from seqlm.engine.variables import Shared, Tensor, as_tensor, read_variables, save_variables
+from seqlm.engine.streams import renewals
+from seqlm.engine.variables import Shared, Tensor, as_tensor, assign, read_variables, save_variables
 from seqlm.model import groups
+from seqlm.model.sections import Label
 from seqlm.optim import keras, parallel, schedules, storage
 from seqlm.optim.clipping import Gradient
 from seqlm.optim.hyperparameters import Hyperparameter, Hyperparameters, Value
@@ -25,7 +31,15 @@ from seqlm.optim.registry import CustomObjects, Registry
 from seqlm.optim.skipping import SkipReporter
 from seqlm.optim.slots import Slot, SlotStore
 from seqlm.optim.step import Step
-from seqlm.optim.targets import Frozen, Trainable, by_path, without_frozen
+from seqlm.optim.targets import (
+    Frozen,
+    Switches,
+    Trainable,
+    by_path,
+    check_frozen,
+    frozen_among,
+    without_frozen,
+)
 
 Values: TypeAlias = SimpleNamespace  # tensors, by the names of hyperparameters or of slots
 
@@ -66,7 +80,7 @@ class Optimizer:
 
     Args:
         learning_rate: the size of a step. `lr` is its older name, as an attribute too.
-        name: by default that of the class.
+        name: by default that of the class. It tells optimizers in one file apart.
         decay: divides the rate by `1 + decay * step`.
         clipvalue: limits each element of the gradients.
         clipnorm: then limits the norm of each gradient.
@@ -75,7 +89,8 @@ class Optimizer:
             apply, as TheanoLM does.
         clipvalue_last: apply `clipvalue` after the two limits of norms, as Keras did before 2.4.
         weight_decay: shrinks the weights by its product with the rate.
-        frozen: variables, paths, groups or patterns to leave alone.
+        frozen: variables, paths, groups or patterns to leave alone. It can be set after compiling,
+            but to thaw what was frozen before `updates` takes a new call of that.
         use_ema: keep a moving average of the weights, which forgets by `ema_momentum`.
         average_from: keep the mean of the weights from this step on.
         data_parallel: the ranks of an MPI job each take a share of the batch.
@@ -83,6 +98,7 @@ class Optimizer:
     Attributes:
         iterations: a shared count of the steps.
         skipped_steps: a step whose gradient is not finite changes nothing but this shared count.
+            The first such step warns, and the 20th in a row raises `NumberError`.
         gradient_norm: after `updates`, the graph of the norm before clipping, to use as an output.
         batch_cost: after `updates`, the graph of the mean cost over all ranks.
     """
@@ -126,7 +142,6 @@ class Optimizer:
         self.global_clipnorm, self.update_clipnorm = global_clipnorm, update_clipnorm
         self.clipvalue_last = check_flag("clipvalue_last", clipvalue_last)
         self.use_ema, self.ema_momentum, self.average_from = use_ema, ema_momentum, average_from
-        self.frozen = [frozen] if isinstance(frozen, str | SharedVariable) else list(frozen)
         self.data_parallel = check_flag("data_parallel", data_parallel)
         self.iterations = aesara.shared(np.array(0), "iterations")
         self.skipped_steps = aesara.shared(np.array(0), "skipped_steps")
@@ -134,6 +149,27 @@ class Optimizer:
         self.gradient_norm: Tensor | None = None
         self.batch_cost: Tensor | None = None
         self._store = SlotStore()
+        self._switches: list[Switches] = []
+        self._frozen = _entries(frozen)
+        self._label = Label(settings=_summary(self.learning_rate))
+        self._stored_label: Label | None = None  # in the file that it last saved or loaded
+
+    @property
+    def frozen(self) -> tuple[Shared | str, ...]:
+        """What is left alone, also by the functions that are already compiled."""
+        return self._frozen
+
+    @frozen.setter
+    def frozen(self, frozen: Frozen) -> None:
+        entries, before = _entries(frozen), self._frozen_variables()
+        if self._switches:
+            check_frozen({path: v for v, path in self._store.paths.items()}, entries)
+        self._frozen = entries
+        for switches in self._switches:
+            switches.freeze(entries)
+        for variable in before - self._frozen_variables():
+            if average := self._store.by_owner.get((variable, "average")):
+                average.set_value(variable.get_value())
 
     def slots(self) -> dict[str, Slot]:
         """The state that the rule keeps for each variable, by name."""
@@ -158,9 +194,18 @@ class Optimizer:
     def build(self, params: Trainable) -> dict[str, Shared]:
         """Make the slots, as `updates` does, and give the variables that are trained, by path."""
         variables = self._trained(params)
+        label = self._label._replace(paths=self._label.paths | _paths(variables))
+        if not self._label.paths and (loaded := self._stored_label) and loaded.excludes(label):
+            raise IncompatibleStateError(
+                f"the optimizer has loaded the state of {loaded}, but is to train "
+                f"{', '.join(variables)}; call updates() or build(params) before set_state"
+            )
+        self._label = label
         for variable in variables.values():
             for name, slot in self.all_slots().items():
-                self._store.add(variable, name, slot)
+                # An average that begins late begins from the weights.
+                is_late = name == "average" and self.iterations.get_value() > 0
+                self._store.add(variable, name, slot, from_variable=is_late)
         self._store.unclaimed.required = False
         return variables
 
@@ -222,7 +267,9 @@ class Optimizer:
         """Within the block, the variables hold their averages. After `load`, `build` first."""
         if "average" not in self.all_slots():
             raise ArgumentError("the optimizer keeps no average; give it use_ema or average_from")
-        return self._store.swapped_in("average") if self.iterations.get_value() else nullcontext()
+        if not self.iterations.get_value():
+            return nullcontext()
+        return self._store.swapped_in("average", spared=self._frozen_variables())
 
     def get_config(self) -> dict[str, Any]:
         """The constructor's arguments. Those that Keras 2 lacks appear only if they are in use."""
@@ -252,37 +299,63 @@ class Optimizer:
                 arguments[key] = schedules.deserialize(value, custom_objects)
         return cls(**arguments)
 
-    def get_state(self, state: State) -> None:
-        """Write the configuration, the counts, the slots and the schedules' state to HDF5."""
-        config, step = json.dumps(serialize(self)), int(self.iterations.get_value())
-        self._store.get_state(state)
-        save_variables(state, self._schedule_variables())
-        rate = self.hyperparameters.number("learning_rate", step)
-        progress = storage.Progress(step, int(self.skipped_steps.get_value()), rate)
-        storage.write(state, config, progress, self._store.dtype)
+    def get_state(self, state: h5py.Group) -> None:
+        """Write the configuration, the counts, the slots and the schedules' state to HDF5.
 
-    def set_state(self, state: State) -> None:
+        Several optimizers can share a file, if they differ in their names, their variables or the
+        learning rates that they were made with.
+        """
+        label = self._present_label()
+        self._write(storage.section_to_write(state, self, label, self._stored_label))
+        self._stored_label = label
+
+    def set_state(self, state: h5py.Group | StrPath) -> None:
         """Read what `get_state` or TheanoLM wrote or, on any error, nothing.
 
-        A learning rate that is a number or a shared variable takes the stored value.
+        `state` is an open file, a group or a path. A learning rate that is a number or a shared
+        variable takes the stored value.
         """
-        iterations, skipped, rate = storage.read_progress(state)
-        remembered = {p: v for p, v in self._schedule_variables().items() if p in state}
-        values = read_variables(state, self._store.by_path | remembered)
-        values |= {self.iterations: np.array(iterations), self.skipped_steps: np.array(skipped)}
-        suffixes = [slot.suffix for slot in self.all_slots().values()]
-        self._store.unclaimed = self._store.read_unclaimed(state, suffixes)
-        for variable, value in values.items():
-            variable.set_value(value, borrow=True)
-        if rate is not None and isinstance(self.learning_rate, SharedVariable):
-            self.learning_rate.set_value(np.array(rate, self.learning_rate.dtype))
-        elif rate is not None and isinstance(self.learning_rate, float):
-            self.learning_rate = rate
+        with opened(state) as source:
+            label = self._label._replace(name=self.name)
+            remedy = "call updates() or build(params) first, or give each optimizer a name="
+            self._read(source, storage.sections_of(source).best_match(label, remedy))
 
     def all_slots(self) -> dict[str, Slot]:
         """The rule's slots, and the one for the averaged weights."""
         averages = self.use_ema or self.hyperparameters.is_on("average_from")
         return self.slots() | ({"average": Slot("_average")} if averages else {})
+
+    def _present_label(self) -> Label:
+        paths = self._label.paths or (self._stored_label or self._label).paths
+        return Label(self.name, self._label.settings, paths)
+
+    def _write(self, section: h5py.Group) -> None:
+        config, step = json.dumps(serialize(self)), int(self.iterations.get_value())
+        self._store.get_state(section)
+        save_variables(section, self._schedule_variables())
+        rate = self.hyperparameters.number("learning_rate", step)
+        progress = storage.Progress(step, int(self.skipped_steps.get_value()), rate)
+        storage.write(section, config, progress, self._store.dtype)
+
+    def _read(self, state: h5py.Group, prefix: str) -> None:
+        section, sections = state[prefix or "."], storage.sections_of(state)
+        iterations, skipped, rate = storage.read_progress(section)
+        remembered = {p: v for p, v in self._schedule_variables().items() if p in section}
+        values = read_variables(section, self._store.by_path | remembered)
+        values |= {self.iterations: np.array(iterations), self.skipped_steps: np.array(skipped)}
+        suffixes = [slot.suffix for slot in self.all_slots().values()]
+        self._store.unclaimed = self._store.read_unclaimed(section, suffixes)
+        assign(values)
+        if rate is not None and isinstance(self.learning_rate, SharedVariable):
+            self.learning_rate.set_value(np.array(rate, self.learning_rate.dtype))
+        elif rate is not None and isinstance(self.learning_rate, float):
+            self.learning_rate = rate
+        self._stored_label = sections.labels[prefix] or self._label
+        sections.hand_over(prefix, self)
+
+    def _frozen_variables(self) -> set[Shared]:
+        met = self._store.paths.items()
+        return {v for v, path in met if frozen_among({path: v}, self._frozen)}
 
     def _schedule_variables(self) -> dict[str, Shared]:
         return {
@@ -303,7 +376,27 @@ class Optimizer:
         cost: Tensor | None,
         tokens: int | Tensor,
     ) -> list[tuple[Shared, Tensor]]:
-        hyper = self.hyperparameters.graph(self.iterations)
+        # A rule is traced on placeholders, which have no test values.
+        with aesara.config.change_flags(compute_test_value="off"):
+            updates = self._graph(params, found, cost, tokens)
+        if aesara.config.compute_test_value != "off":
+            results = [x for x in (self.gradient_norm, self.batch_cost) if x is not None]
+            for node in io_toposort([], results):
+                if not hasattr(node.outputs[0].tag, "test_value"):
+                    compute_test_value(node)
+            for variable, new in updates:  # to take the step would call the hyperparameters
+                new.tag.test_value = variable.get_value()
+        return updates
+
+    def _graph(
+        self,
+        params: Trainable,
+        found: Mapping[Shared, Tensor | None],
+        cost: Tensor | None,
+        tokens: int | Tensor,
+    ) -> list[tuple[Shared, Tensor]]:
+        switches = Switches(by_path(params), self.frozen)
+        hyper = self.hyperparameters.graph(self.iterations, switches.check)
         hyper.step = self.iterations.astype("float64")
         if hyper.decay is not None:
             hyper.learning_rate = hyper.learning_rate / (1 + hyper.decay * hyper.step)
@@ -313,10 +406,11 @@ class Optimizer:
         for path, variable in self.build(params).items():
             if found[variable] is not None:
                 values = as_tensor(f"the gradient of {path}", found[variable], variable.dtype)
-                gradient = Gradient(path, variable, values)
+                gradient = Gradient(path, variable, values, is_trained=switches.is_trained(path))
                 gradients.append(gradient.sparse() if sparse else gradient)
         if not gradients:
             raise ArgumentError("the cost depends on none of the variables to train")
+        self._switches.append(switches)
         self.batch_cost = cost
         if self.data_parallel and ranks.size() > 1:
             gradients, self.batch_cost = parallel.join_ranks(params, gradients, cost, tokens)
@@ -326,7 +420,25 @@ class Optimizer:
             *step.updates(),
             (self.iterations, self.iterations + step.is_finite),
             (self.skipped_steps, self.skipped_steps + at.invert(step.is_finite)),
+            self.skip_reporter.update(step.is_finite, step.squares),
+            *renewals(gradient.values for gradient in gradients),
         ]
+
+
+def _entries(frozen: Frozen) -> tuple[Shared | str, ...]:
+    return (frozen,) if isinstance(frozen, str | SharedVariable) else tuple(frozen)
+
+
+def _paths(variables: Iterable[str]) -> frozenset[str]:
+    return frozenset(path.lstrip("/") for path in variables)
+
+
+def _summary(rate: Value) -> str:
+    """A learning rate as text that is the same in every run of a script."""
+    if isinstance(rate, schedules.LearningRateSchedule):
+        return rate.summary()
+    rate = float(rate.get_value()) if isinstance(rate, SharedVariable) else rate
+    return repr(rate) if isinstance(rate, float) else ""
 
 
 def in_use(**settings: object) -> dict[str, object]:
@@ -334,8 +446,22 @@ def in_use(**settings: object) -> dict[str, object]:
     return {name: value for name, value in settings.items() if value}
 
 
-def load(state: State, custom_objects: CustomObjects = None) -> Optimizer:
-    """The optimizer that `get_state` wrote to an HDF5 file, with its settings and its state."""
-    optimizer = deserialize(storage.stored_config(state), custom_objects)
-    optimizer.set_state(state)
+def load(
+    state: h5py.Group | StrPath,
+    custom_objects: CustomObjects = None,
+    *,
+    name: str | None = None,
+    params: Trainable | None = None,
+) -> Optimizer:
+    """The optimizer that `get_state` wrote to an HDF5 file, with its settings and its state.
+
+    If the file has several, `name` or the `params` that it trained must say which.
+    """
+    with opened(state) as source:
+        paths = _paths(() if params is None else by_path(params))
+        prefix = storage.section_named(source, name, paths)
+        optimizer = deserialize(storage.stored_config(source[prefix or "."]), custom_objects)
+        optimizer._read(source, prefix)
+    if stored := optimizer._stored_label:  # the rate may have changed since it was made
+        optimizer._label = Label(settings=stored.settings)
     return optimizer

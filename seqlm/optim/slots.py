@@ -1,8 +1,8 @@
 """The state that an optimizer keeps for each variable, and saves beside it."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import h5py
 import numpy as np
@@ -39,22 +39,28 @@ class SlotStore:
         """The precision of the weights, which TheanoLM expects of the optimizer's numbers."""
         return "float64" if any(v.dtype == "float64" for v in self.paths) else "float32"
 
-    def add(self, variable: Shared, name: str, slot: Slot) -> Shared:
+    def add(self, variable: Shared, name: str, slot: Slot, from_variable: bool = False) -> Shared:
+        """Unless a file gave it, a new slot is `slot.initial`, or a copy `from_variable`."""
         if (variable, name) not in self.by_owner:
             path = self.paths.setdefault(variable, *by_path([variable])) + slot.suffix
             if path in self.by_path:
                 raise ArgumentError(f"two variables would both keep a slot in {path}; name them")
             value = self.unclaimed.take(path, variable, slot)
+            if value is None and from_variable:
+                value = variable.get_value()
+            elif value is None:
+                value = np.full(shape_of(variable), slot.initial, variable.dtype)
             shared = place_beside(variable, value, path, slot.suffix)
             self.by_owner[variable, name] = self.by_path[path] = shared
         return self.by_owner[variable, name]
 
     @contextmanager
-    def swapped_in(self, name: str) -> Iterator[None]:
-        """Within the block, the variables hold the values of their slots of that name."""
+    def swapped_in(self, name: str, spared: Collection[Shared]) -> Iterator[None]:
+        """Within the block, all but the `spared` variables hold their slots of that name."""
         pairs = [(v, slot) for (v, kind), slot in self.by_owner.items() if kind == name]
         if not pairs:
             raise ArgumentError("the optimizer does not know its variables; call build(params)")
+        pairs = [(variable, slot) for variable, slot in pairs if variable not in spared]
         originals = [variable.get_value() for variable, _ in pairs]
         try:
             for variable, slot in pairs:
@@ -79,7 +85,7 @@ class SlotStore:
             for name in shards.datasets(state, path, layout_of(slot), stored.orders)
         }
 
-        def visit(path: str, item: Any) -> None:
+        def visit(path: str, item: h5py.HLObject) -> None:
             is_slot = isinstance(item, h5py.Dataset) and path.endswith(tuple(suffixes))
             if is_slot and path not in claimed and not groups.is_within(path, groups.OWN):
                 stored.arrays[path] = item[()]
@@ -95,16 +101,18 @@ class StoredSlots:
     While they are `required`, one that the file lacks is an error, and otherwise it starts anew.
     """
 
-    def __init__(self, orders: Any = None, required: bool = False) -> None:
+    def __init__(
+        self, orders: Mapping[str, Sequence[str]] | None = None, required: bool = False
+    ) -> None:
         self.arrays: dict[str, np.ndarray] = {}
         self.orders, self.required = orders or {}, required
 
-    def take(self, path: str, variable: Shared, slot: Slot) -> np.ndarray:
-        """Remove and return the slot `path` of `variable`."""
+    def take(self, path: str, variable: Shared, slot: Slot) -> np.ndarray | None:
+        """Remove and return the slot `path` of `variable`, or None for one that starts anew."""
         path, layout = path.lstrip("/"), layout_of(variable)._replace(suffix=slot.suffix)
         names = shards.datasets(self.arrays, path, layout, self.orders)
         if not self.required and names[0] not in self.arrays:
-            return np.full(shape_of(variable), slot.initial, variable.dtype)
+            return None
         value = shards.read(self.arrays, path, names, shape_of(variable), variable.dtype)
         for name in names:
             del self.arrays[name]

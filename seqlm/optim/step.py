@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import aesara.tensor as at
 
@@ -11,15 +11,21 @@ from seqlm.engine import ops
 from seqlm.engine.variables import Shared, Tensor
 from seqlm.optim.clipping import Clipping, Gradient, norm, shrinkage
 
+if TYPE_CHECKING:
+    from seqlm.optim.optimizer import Optimizer
+
 
 class Step:
     """The new values of the variables and their slots. `hyper` has the settings as scalars."""
 
-    def __init__(self, rule: Any, hyper: SimpleNamespace, gradients: Sequence[Gradient]) -> None:
+    def __init__(
+        self, rule: "Optimizer", hyper: SimpleNamespace, gradients: Sequence[Gradient]
+    ) -> None:
         self._rule, self._hyper, self._gradients = rule, hyper, gradients
         self._slot_names = list(rule.all_slots())
         self._clipping = Clipping(hyper, gradients, rule.clipvalue_last)
-        self.gradient_norm = self._clipping.unclipped_norm
+        self.squares = self._clipping.unclipped_squares
+        self.gradient_norm = norm(self.squares.values())
         self.is_finite = self.gradient_norm < float("inf")
         self._shrinkage = None
         if hyper.update_clipnorm is not None:
@@ -31,7 +37,8 @@ class Step:
             old = [gradient.variable, *self._slots(gradient)]
             rule = partial(self._new_values, gradient.path)
             arrays = [*map(gradient.oriented, old)]
-            new = ops.update(gradient.values, rule, arrays, gradient.rows, self.is_finite)
+            enabled = self.is_finite & gradient.is_trained
+            new = ops.update(gradient.values, rule, arrays, gradient.rows, enabled)
             updates += zip(old, map(gradient.oriented, new), strict=True)
         return updates
 
@@ -50,7 +57,7 @@ class Step:
 
         def squares(g: Gradient) -> Tensor:
             slots = [*map(g.oriented, self._slots(g))]
-            return ops.sum_of_squares(g.values, partial(direction, g.path), slots, g.rows)
+            return g.sum_of_squares(partial(direction, g.path), slots)
 
         return norm(map(squares, self._gradients))
 

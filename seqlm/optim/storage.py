@@ -1,14 +1,18 @@
 """An optimizer's configuration, counts and rate in a state file, beside TheanoLM's."""
 
+import json
+import reprlib
 from numbers import Real
 from typing import NamedTuple, cast
 
+import h5py
 import numpy as np
 
-from seqlm.core.errors import IncompatibleStateError
-from seqlm.core.state import stamp_version
-from seqlm.core.store import State, Store
-from seqlm.model.groups import OPTIMIZER, OWN_OPTIMIZER, TIMESTEP
+from seqlm.core.errors import ArgumentError, IncompatibleStateError
+from seqlm.core.state import file_name
+from seqlm.core.store import State, Store, as_text
+from seqlm.model.groups import OPTIMIZER, OWN_OPTIMIZER, SLOTS, TIMESTEP
+from seqlm.model.sections import Label, Sections
 
 
 class Progress(NamedTuple):
@@ -17,12 +21,59 @@ class Progress(NamedTuple):
     learning_rate: float | None
 
 
+def sections_of(state: h5py.Group) -> Sections:
+    if not isinstance(state, h5py.Group):
+        raise ArgumentError(f"expected a file from seqlm.open_state, found {reprlib.repr(state)}")
+    return Sections(state, OWN_OPTIMIZER, OPTIMIZER)
+
+
+def section_to_write(
+    state: h5py.Group, owner: object, label: Label, earlier: Label | None
+) -> h5py.Group:
+    """The place of the optimizer with `label`, which last saved or loaded as `earlier`."""
+    sections = sections_of(state)
+    # A state without a label is this optimizer's if that has loaded it, or could have written it.
+    slots = Store.of(state).attributes.get(SLOTS, {})
+    trained = frozenset(path.removesuffix(as_text(slots[path])) for path in slots if slots[path])
+    is_alike = _stored_name(state) in (None, label.name) and not label.excludes(
+        Label(paths=trained)
+    )
+    is_alike |= earlier is not None and not earlier.name
+    former = sections.where(lambda found: found == earlier if found else is_alike)
+    own = sections.where(lambda found: found == label)
+    own += [prefix for prefix in former if not sections.is_taken(prefix, owner)]
+    remedy = f"another {label} has just been saved there; give each optimizer a name= of its own"
+    return state[sections.claim(owner, label, own, remedy) or "."]
+
+
+def section_named(state: h5py.Group, name: str | None, paths: frozenset[str]) -> str:
+    """The prefix of the one optimizer that has this name and these variables, if they are given."""
+    sections, unlabelled = sections_of(state), Label(_stored_name(state) or "")
+    labels = {prefix: label or unlabelled for prefix, label in sections.labels.items()}
+    found = [p for p, label in labels.items() if name in (None, label.name)]
+    found = [p for p in found if not labels[p].excludes(Label(paths=paths))]
+    found = [p for p in found if paths and labels[p].paths == paths] or found
+    if len(found) == 1 or not sections.labels:
+        return next(iter(found), "")
+    raise IncompatibleStateError(
+        f"{file_name(state)} has the states of {sections.listed(found or sections.labels)}; "
+        "choose one with name= or params="
+    )
+
+
+def _stored_name(state: State) -> str | None:
+    """That of the first optimizer, from its configuration."""
+    try:
+        return json.loads(stored_config(state))["config"]["name"]
+    except (IncompatibleStateError, KeyError, TypeError, ValueError):
+        return None
+
+
 def write(state: State, config: str, progress: Progress, dtype: str) -> None:
     """TheanoLM resumes only from a rate in the weights' precision, so the exact one goes apart."""
     store = Store.of(state)
     store.annotate(OWN_OPTIMIZER, {"config": config, **progress._asdict()})
     store.annotate(OPTIMIZER, {"learning_rate": np.array(progress.learning_rate, dtype)[()]})
-    stamp_version(store)
 
 
 def write_timestep(state: State, iterations: np.ndarray) -> None:

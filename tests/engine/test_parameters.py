@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 import seqlm
+from seqlm import nn, optim
 
 
 def filled(**values):
@@ -37,8 +38,10 @@ def test_paths_that_could_not_be_saved_are_refused(path):
 def test_any_array_survives_two_saves_bit_for_bit(array):
     other = filled(**{"x/y": np.zeros_like(array)})
     with h5py.File("state", "w", driver="core", backing_store=False) as h5:
-        other.get_state(h5)
-        filled(**{"x/y": array}).get_state(h5)
+        params = filled(**{"x/y": np.zeros_like(array)})
+        params.get_state(h5)
+        params["x/y"].set_value(array)
+        params.get_state(h5)
         other.set_state(h5)
     assert other["x/y"].get_value().tobytes() == array.tobytes()
 
@@ -82,3 +85,95 @@ def test_a_dict_of_plain_numbers_and_lists_loads():
     params.add("scale", 1.0), params.add("bias", [0.0, 0.0])
     params.set_state({"scale": 2.0, "bias": [3.0, 4.0]})
     assert [variable.get_value().tolist() for variable in params.values()] == [2, [3, 4]]
+
+
+def saved(path, *parts, mode="w"):
+    with seqlm.open_state(path, mode) as h5:
+        for part in parts:
+            part.get_state(h5)
+    return path
+
+
+def with_layer(layer, *sizes, path="layer", **options):
+    return layer(seqlm.Parameters(), path, *sizes, **options).params
+
+
+def test_one_error_names_all_that_does_not_fit(tmp_path):
+    old = with_layer(nn.LSTMCell, 3, 4, peepholes=True, gate_activation="hard_sigmoid")
+    new = with_layer(nn.LSTMCell, 2, 4, recurrent_bias=True)
+    with pytest.raises(seqlm.IncompatibleStateError) as raised:
+        new.set_state(saved(tmp_path / "state.h5", old))
+    for part in (
+        "layer/layer_input/W: expected shape (2, 16), found (3, 16)",
+        "layer/step_input/b is missing",
+        "gate_activation='hard_sigmoid', and the cell has 'sigmoid'",
+        "no place for layer/peepholes/forget, layer/peepholes/input, layer/peepholes/output",
+    ):
+        assert part in str(raised.value)
+
+
+@pytest.mark.parametrize("layer", [nn.GRUCell, nn.Dense, nn.Embedding, nn.Softmax])
+def test_surplus_weights_are_refused_only_within_a_layer(layer, tmp_path):
+    old, new = with_layer(layer, 3, 4, device=["cpu"]), with_layer(layer, 3, 4)
+    old.add("layer_2/W", [1.0]), old.add("layer/count", 3)
+    (optimizer := optim.Adam()).build(old)
+    new.set_state(str(saved(tmp_path / "state.h5", old, optimizer)))
+    arrays = {path: variable.get_value() for path, variable in new.items()}
+    assert all((old[path].get_value() == array).all() for path, array in arrays.items())
+    with pytest.raises(seqlm.IncompatibleStateError, match="no place for layer/gain$"):
+        new.set_state(arrays | {"layer/gain": [1.0]})
+
+
+def test_a_tied_softmax_refuses_weights_of_its_own(tmp_path):
+    untied, tied = (nn.Embedding(seqlm.Parameters(), "words", 4, 3) for _ in range(2))
+    nn.Softmax(untied.params, "out", 3, 4), nn.Softmax(tied.params, "out", 3, 4, tied_to=tied)
+    with pytest.raises(seqlm.IncompatibleStateError, match="no place for out/input/W"):
+        tied.params.set_state(saved(tmp_path / "state.h5", untied.params))
+
+
+def test_saving_a_layer_again_leaves_nothing_of_the_old_one(tmp_path):
+    path = saved(tmp_path / "state.h5", with_layer(nn.LSTMCell, 3, 4, peepholes=True))
+    (new := with_layer(nn.LSTMCell, 3, 4)).set_state(saved(path, new, mode="a"))
+    assert not seqlm.migrate.load_cell(path).peepholes
+
+
+@pytest.mark.parametrize("second", ["other", "layer/head"])
+def test_two_in_one_file_keep_their_own_seeds_and_counters(second, tmp_path):
+    def pair():
+        return [with_layer(nn.Dense, 1, 1, path=path) for path in ("layer", second)]
+
+    path, parts = tmp_path / "state.h5", pair()
+    for order, mode in ((parts[:1], "w"), (parts[::-1], "a"), (parts * 2, "a")):
+        for number, params in enumerate(parts, 1):
+            params.random.counter += number
+        saved(path, *order, mode=mode)
+    for old, new in zip(parts[::-1], pair()[::-1], strict=True):
+        new.set_state(path)
+        assert (new.random.seed, new.random.counter) == (old.random.seed, old.random.counter)
+
+
+def test_two_with_the_same_paths_need_groups(tmp_path):
+    teacher, student, path = filled(w=1.0), filled(w=2.0), tmp_path / "state.h5"
+    with pytest.raises(seqlm.ArgumentError, match="just saved w there; give each a group"):
+        saved(path, teacher, student)
+    with seqlm.open_state(path, "w") as h5:
+        teacher.get_state(h5)
+        student.get_state(h5.require_group("student"))
+        student.set_state(h5)
+        student.get_state(h5)  # it has taken the teacher's place
+        teacher.set_state(h5["student"])
+    assert (teacher["w"].get_value(), student["w"].get_value()) == (2, 1)
+
+
+def test_a_composite_has_the_variables_of_all_its_cells(tmp_path):
+    def stack(*paths):
+        return nn.StackedCell(nn.GRUCell(seqlm.Parameters(), path, 2, 2) for path in paths)
+
+    old, new = nn.ResidualCell(stack("a", "b")), stack("a", "b")
+    assert len(optim.SGD().build(old.params)) == 6
+    new.params.set_state(saved(tmp_path / "state.h5", old.params))
+    outputs = [nn.unroll(cell, np.ones((2, 1, 2)))[0] for cell in (old.base_cell, new)]
+    np.testing.assert_array_equal(*seqlm.function([], outputs)())
+    nn.unroll(alike := stack("a", "a"), np.ones((2, 1, 2)))
+    with pytest.raises(seqlm.ArgumentError, match="different paths"):
+        optim.SGD().build(alike.params)

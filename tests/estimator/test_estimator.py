@@ -1,5 +1,6 @@
 import copy
 import pickle
+import shutil
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import seqlm
 from seqlm import estimator, nn, optim
 from seqlm.estimator import DynamicRNNEstimator, RunConfig
 from seqlm.kernels.threads import _limit
+from tests.fixtures import scripts
 
 SEEDED = RunConfig(tf_random_seed=3)
 RANDOM = np.random.default_rng(0)
@@ -185,3 +187,52 @@ def test_a_checkpoint_still_predicts_without_its_training_state(tmp_path, comman
     paths = tmp_path / "whole/model.h5", tmp_path / "model.h5"
     assert command("convert", *paths, "--strip-training-state").status == 0
     np.testing.assert_equal(regressor(model_dir=tmp_path).predict(X), fitted.predict(X))
+
+
+def test_a_single_value_reads_each_direction_at_its_own_end():
+    def cell(params, size):
+        lower = nn.GRUCell(params, "lower", size, 2)
+        pair = (nn.GRUCell(params, path, 2, units) for path, units in (("f", 2), ("b", 3)))
+        return nn.StackedCell([lower, nn.BidirectionalCell(*pair)])
+
+    x = [np.arange(length) / 3 for length in (5, 1, 3)]
+    model = DynamicRNNEstimator(cell, estimator.regression_target(), "SGD").fit(x, [1, 2, 3])
+    found = model.predict(x)
+    _, ((forward,), (backward,)) = found["state"]
+    w, b = (model.params[f"model/output/input/{name}"].get_value() for name in "Wb")
+    wanted = np.hstack([forward, backward]) @ w + b
+    np.testing.assert_allclose(found["predictions"], wanted[:, 0], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("version", "predicted"),
+    [
+        (1, [0.27242357, 0.20463768, 0.09952845, 0.02609809]),
+        (3, [0.20628926, 0.24101041, 0.26839375, 0.35743642]),
+    ],
+)
+def test_a_stored_bidirectional_model_predicts_what_it_did(version, predicted, tmp_path):
+    name = f"estimator-v{version}"
+    shutil.copy(scripts.FOLDER / f"{name}.h5", tmp_path)
+    model = scripts.bidirectional_estimator(tmp_path, name)
+    np.testing.assert_allclose(model.predict(scripts.INPUTS)["predictions"], predicted, atol=1e-6)
+    model.fit(scripts.INPUTS, [0, 1, 2, 3], steps=1)
+    pair = model, scripts.bidirectional_estimator(tmp_path, name)
+    np.testing.assert_array_equal(*(m.predict(scripts.INPUTS)["predictions"] for m in pair))
+    with seqlm.open_state(tmp_path / f"{name}.h5") as h5:
+        assert h5.attrs["seqlm_format_version"] == version
+
+
+def test_a_copy_draws_the_same_zoneout_masks():
+    def cell(params, size):
+        return nn.ZoneoutCell(nn.GRUCell(params, "gru", size, 8), zoneout_states=0.5)
+
+    data = scripts.INPUTS, [0, 1, 2, 3]
+    model = DynamicRNNEstimator(cell, estimator.regression_target(), "SGD").fit(*data)
+    pair = copy.deepcopy(model), model
+    np.testing.assert_array_equal(*(m.fit(*data).predict(data[0])["predictions"] for m in pair))
+
+
+def test_momentum_is_refused_where_it_would_do_nothing():
+    with pytest.raises(seqlm.ArgumentError, match="Adam has no momentum"):
+        estimator.single_value_rnn_regressor(2, optimizer_type="Adam", momentum=0.9)

@@ -35,15 +35,24 @@ def test_a_configuration_means_what_it_did_in_its_release(case):
     ("name", "config", "assumed"),
     [
         ("SGD", {"lr": 1, "clipnorm": 1}, "taken as global_clipnorm"),
-        ("SGD", {"learning_rate": 1, "clipnorm": 1}, "clipnorm limits each tensor"),
-        ("Adagrad", {"learning_rate": 1}, "initial_accumulator_value is 0.1"),
-        ("Nadam", {"learning_rate": 1}, "schedule_decay is 0.004"),
         ("RMSprop", {"name": "RMSprop", "lr": 1}, "epsilon is added after the root"),
     ],
 )
 def test_what_the_keys_leave_open_is_said(name, config, assumed):
     assert assumed in loaded({"class_name": name, "config": config})[1]
     assert not loaded(name)[1]
+
+
+def test_a_configuration_that_no_keras_wrote_is_the_constructors_arguments():
+    optimizer, said = loaded({"class_name": "Adagrad", "config": {"clipnorm": 1}})
+    assert (optimizer.get_config(), said) == (optim.Adagrad(clipnorm=1).get_config(), "")
+
+
+def test_the_overwriting_of_averages_matters_only_if_there_are_any():
+    config = {"name": "RMSprop", "use_ema": False, "ema_overwrite_frequency": 100}
+    assert optim.RMSprop.from_config(config).epsilon_inside_root
+    with pytest.raises(seqlm.ArgumentError, match="ema_overwrite_frequency=100"):
+        optim.RMSprop.from_config(config | {"use_ema": True})
 
 
 def test_the_adamw_of_tensorflow_addons_is_not_taken_for_that_of_keras():

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import aesara
 import aesara.tensor as at
@@ -98,8 +99,9 @@ def test_contract(rule, tmp_path):
     """The numbers are NumPy's, through JSON, a poisoned step, a save and a load."""
     problem = Problem(optim.deserialize(json.dumps(optim.serialize(RULES[rule]()))))
     problem.run(GRADIENTS[:2])
-    for poison in (np.nan, np.inf):
-        problem.step(*GRADIENTS[0][:2], poison)
+    with pytest.warns(seqlm.SeqlmWarning, match="skipped"):
+        for poison in (np.nan, np.inf):
+            problem.step(*GRADIENTS[0][:2], poison)
     with seqlm.open_state(tmp_path / "state.h5", "w") as h5:
         for _ in range(2):
             problem.params.get_state(h5)
@@ -153,6 +155,71 @@ def test_weight_decay_spares_frozen_variables():
     found = Problem(optim.SGD(0.5, weight_decay=0.2, frozen=["*/w[12]"])).run(GRADIENTS[:1])
     np.testing.assert_allclose(found[:287], (0.9 * FLAT[0] - 0.5 * FLAT[1])[:287])
     np.testing.assert_array_equal(found[287:], FLAT[0][287:])
+
+
+def test_frozen_can_be_set_after_compiling():
+    options = {"momentum": 0.5, "weight_decay": 0.2, "global_clipnorm": 1, "update_clipnorm": 0.5}
+    late, early = (Problem(optim.SGD(0.5, frozen=f, **options)) for f in ([], "*/w[02]"))
+    late.optimizer.frozen = ["layer/w0", late.params["layer/w2"]]
+    poisoned = [[first, second, np.nan] for first, second, _ in GRADIENTS]
+    np.testing.assert_allclose(late.run(poisoned), early.run(poisoned), rtol=1e-12)
+    np.testing.assert_array_equal(late.run([])[:287], FLAT[0][:287])
+    late.optimizer.frozen = early.optimizer.frozen = []
+    assert (late.run() != FLAT[0]).all()
+    with pytest.raises(seqlm.ArgumentError, match=r"layer/w0, layer/w2 was frozen.*updates\(\)"):
+        early.run()
+    with pytest.raises(seqlm.ArgumentError, match="typo is not among"):
+        late.optimizer.frozen = "typo"
+
+
+@pytest.mark.parametrize("is_built_again", [False, True])
+def test_the_average_of_a_thawed_variable_starts_from_its_value(is_built_again):
+    params, optimizer = seqlm.Parameters(), optim.SGD(1, use_ema=True, ema_momentum=0.5)
+    cost = params.add("a", 0.0) + (late := params.add("b", 8.0))
+    optimizer.frozen = "b" if is_built_again else ()
+    step = seqlm.function([], updates=optimizer.updates(cost, params))
+    for frozen, wanted in (("b", 8), ((), 7.5)):
+        optimizer.frozen = frozen
+        if is_built_again:
+            step = seqlm.function([], updates=optimizer.updates(cost, params))
+        step()
+        with optimizer.averaged_weights():
+            assert late.get_value() == wanted
+
+
+@pytest.mark.parametrize("compile", [seqlm.function, partial(aesara.function, mode="FAST_COMPILE")])
+def test_a_skipped_update_warns_once_and_twenty_in_a_row_stop(compile):
+    params, x, optimizer = seqlm.Parameters(), at.fscalar(), optim.SGD(1)
+    cost = params.add("sound", 0.0) + params.add("broken", 0.0) * x
+    step = compile([x], updates=optimizer.updates(cost, params))
+    with pytest.warns(seqlm.SeqlmWarning, match="gradient of broken is not finite") as said:
+        for value in [np.nan] * 19 + [1] + [np.inf] * 19:
+            step(value)
+    assert len(said) == 1
+    with pytest.raises(seqlm.NumberError, match="20 updates in a row.*gradient of broken"):
+        step(np.nan)
+    with optimizer.skip_reporter.muted():
+        step(np.nan)
+    step(1)
+    assert [variable.get_value() for variable in params.values()] == [-2, -2]
+
+
+def test_a_script_with_test_values_trains_as_one_without():
+    def trained():
+        params, words = seqlm.Parameters(seed=1), at.lmatrix()
+        words.tag.test_value = batch = np.arange(6).reshape(3, 2)
+        embed, head = nn.Embedding(params, "e", 6, 3, drop_words=0.2), nn.Softmax(params, "o", 3, 6)
+        cell = nn.ZoneoutCell(nn.LSTMCell(params, "c", 3, 3), zoneout_outputs=0.2)
+        cost = head.loss(nn.unroll(cell, embed(words, training=True), training=True)[0], words)
+        optimizer = optim.Adagrad(HALVING, clipvalue=1, update_clipnorm=1)
+        updates = [(old, new + 0) for old, new in optimizer.updates(cost, params)]
+        step = seqlm.function([words], norm := optimizer.gradient_norm * 2, updates=updates)
+        return norm, [step(batch) for _ in range(2)]
+
+    with aesara.config.change_flags(compute_test_value="raise"):
+        norm, found = trained()
+    np.testing.assert_allclose(found, trained()[1], rtol=1e-6)
+    assert norm.tag.test_value == pytest.approx(found[0])
 
 
 @pytest.mark.parametrize(

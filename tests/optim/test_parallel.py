@@ -38,3 +38,21 @@ def test_ranks_with_different_models_are_refused():
     """
     job = mpiexec(2, "-c", script)
     assert job.returncode and "the models differ: rank 0 has ('W', (2,)" in job.stderr
+
+
+def test_every_rank_learns_of_the_skipped_updates_that_one_causes():
+    script = """if True:
+        import seqlm
+        from seqlm.engine import ranks
+        params = seqlm.Parameters()
+        cost = params.add("W", 0.0) * (float("nan") if ranks.rank() else 1.0)
+        optimizer = seqlm.optim.SGD(data_parallel=True)
+        step = seqlm.function([], updates=optimizer.updates(cost, params))
+        try:
+            for count in range(1, 30):
+                step()
+        except seqlm.NumberError:
+            print(f"stopped at {count}")
+    """
+    job = mpiexec(2, "-c", script)
+    assert (job.stdout.count("stopped at 20"), job.stderr.count("gradient of W")) == (2, 2)

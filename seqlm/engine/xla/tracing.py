@@ -13,7 +13,7 @@ from aesara.tensor.basic import Join, MakeVector, ScalarFromTensor, TensorFromSc
 from aesara.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from aesara.tensor.subtensor import Subtensor
 
-from seqlm.engine.xla.values import Value
+from seqlm.engine.xla.values import Value, require
 
 Lowering = Callable[..., Any]
 """Called as `(node, *inputs)`. Gives a `Value`, or a list with one for each output."""
@@ -50,7 +50,15 @@ def is_array(variable: Variable) -> bool:
     return isinstance(variable.type, at.TensorType | aes.ScalarType)
 
 
+def _count_unless_reporting(node: Apply, count: Value, *squares: Value) -> Value:
+    """A call that has something to report is repeated on the CPU."""
+    require(sum(square.array for square in squares) < np.inf)
+    return count.with_array(count.array + 1)
+
+
 def lowering_of(node: Apply) -> Lowering | None:
+    if getattr(node.op, "reports_non_finite", False):
+        return _count_unless_reporting
     for kind in type(node.op).__mro__:
         if kind in _lowerings:
             return _lowerings[kind]

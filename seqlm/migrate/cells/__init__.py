@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from seqlm.core.atomic import StrPath
 from seqlm.core.checks import check_number, choose
@@ -24,11 +24,16 @@ from seqlm.migrate.foreign_state import is_foreign_training_state
 from seqlm.migrate.readers import read_checkpoint
 from seqlm.migrate.theanolm import with_current_parameters
 from seqlm.migrate.theanolm.devices import join_devices
+from seqlm.model import groups
+from seqlm.model.cells import Setup
 from seqlm.model.paths import GATES, INITIAL_HIDDEN, INPUT_BIAS, PEEPHOLES, STEP_BIAS
 
 if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
     from seqlm.engine.parameters import Parameters
     from seqlm.nn import Cell
+    from seqlm.nn.activations import Activation
 
 _FINDERS = (
     find_native,
@@ -45,6 +50,19 @@ _OPTIONS = {
     "gru": ("activation", "gate_activation", "reset_after"),
 }
 _PEEPHOLES = {"0.1": "outside", "0.2": True}
+_MODIFIERS = ("ResidualCell", "VariationalDropoutCell", "ZoneoutCell")
+
+
+class CellOptions(TypedDict, total=False):
+    """What a checkpoint may leave open."""
+
+    activation: "str | Activation"
+    gate_activation: "str | Activation"
+    output_activation: "str | Activation"
+    reset_after: bool
+    forget_bias: float
+    lasagne_version: str
+    dtype: DTypeLike
 
 
 def load_cell(
@@ -53,15 +71,17 @@ def load_cell(
     *,
     params: "Parameters | None" = None,
     name: str | None = None,
-    **options: Any,
+    **options: "Unpack[CellOptions]",
 ) -> "Cell":
     """A cell that computes what the file's recurrent layer did, with its weights in `cell.params`.
 
-    Whatever had to be assumed is reported as a `SeqlmWarning`.
+    Whatever had to be assumed is reported as a `SeqlmWarning`. seqlm's own files leave nothing to
+    assume, but a function without a name must be given again.
 
     Args:
         path: A checkpoint.
-        layer: The name of one of several layers, or the start of it.
+        layer: The name of one of several layers, or the start of it. In a file of
+            `Parameters.get_state`, also the `path` of a stack or of another composite cell.
         params: Where to add the weights. Cells that are to be trained together need the same.
         name: Their path there, by default the layer's name.
         options: What the file does not record: `activation`, `gate_activation`,
@@ -72,7 +92,12 @@ def load_cell(
     with suppress(InputError):  # its recurrent layers may be whole even so
         checkpoint = with_current_parameters(checkpoint)
     join_devices(checkpoint)
-    cell, messages = _cell(_choose(find_layers(checkpoint), layer, path), params, name, options)
+    layers = find_layers(checkpoint)
+    if composite := _choose_composite(layers, layer, path):
+        if name is not None:
+            raise ArgumentError("name= is for one layer; those of a composite keep their paths")
+        return _composite(composite, layers, params, dict(options))
+    cell, messages = _cell(_choose(layers, layer, path), params, name, dict(options))
     for message in messages:
         warn(f"{path}: {message}")
     return cell
@@ -133,11 +158,8 @@ def _cell(
     layer: Layer, params: "Parameters | None", name: str | None, options: dict[str, Any]
 ) -> tuple["Cell", list[str]]:
     from seqlm import nn  # reading arrays must not wait for Aesara
-    from seqlm.engine.parameters import Parameters
 
-    if params is None:
-        widest = np.result_type(*layer.weights.values(), np.float32)
-        params = Parameters(dtype=options.pop("dtype", None) or widest.name)
+    params = _new_parameters([layer], options) if params is None else params
     settings, messages = resolve(layer, options)
     cell_class = {"lstm": nn.LSTMCell, "gru": nn.GRUCell, "rnn": nn.RNNCell}[layer.kind]
     parts = [part for part in layer.name.split("/") if part not in ("", ".")]
@@ -149,6 +171,44 @@ def _cell(
     for part, array in layer.weights.items():
         params[f"{path}/{part}"].set_value(array.astype(params.dtype))
     return cell, messages
+
+
+def _new_parameters(layers: list[Layer], options: dict[str, Any]) -> "Parameters":
+    from seqlm.engine.parameters import Parameters
+
+    widest = np.result_type(*(w for layer in layers for w in layer.weights.values()), np.float32)
+    return Parameters(dtype=options.pop("dtype", None) or widest.name)
+
+
+def _composite(
+    whole: Setup, layers: list[Layer], params: "Parameters | None", options: dict[str, Any]
+) -> "Cell":
+    from seqlm import nn
+
+    by_path = {layer.settings.get("path"): layer for layer in layers}
+    params = _new_parameters(layers, options) if params is None else params
+    built: dict[str, Cell] = {}  # a layer may be used twice
+    unused = set(options)
+
+    def build(setup: Setup) -> "Cell":
+        cells, path = [build(cell) for cell in setup.cells], setup.path.lstrip("/")
+        if setup.kind == "StackedCell":
+            return nn.StackedCell(cells)
+        if setup.kind in ("BidirectionalCell", *_MODIFIERS):
+            return getattr(nn, setup.kind)(*cells, **setup.options)
+        if setup.kind not in GATES or path not in by_path:
+            lack = "its weights are missing" if setup.kind in GATES else "it has code of its own"
+            raise InputError(f"seqlm has no cell for {setup.path}, a {setup.kind}: {lack}")
+        if path not in built:
+            own = {k: v for k, v in options.items() if setup.options.get(k, "") is None}
+            unused.difference_update(own)
+            built[path] = _cell(by_path[path], params, None, own)[0]
+        return built[path]
+
+    cell = build(whole)
+    if unused:
+        raise ArgumentError(f"{min(unused)} does not apply to {whole.path}, whose file records it")
+    return cell
 
 
 def find_layers(checkpoint: Checkpoint) -> list[Layer]:
@@ -181,6 +241,8 @@ def resolve(layer: Layer, options: dict[str, Any]) -> tuple[dict[str, Any], list
         raise ArgumentError(
             f"{unknown[0]} does not apply to layer {layer}; its options are {', '.join(allowed)}"
         )
+    for name in allowed if layer.setup else ():
+        _check_against_record(layer, name, options)
     known = layer.settings | layer.assumed | options
     settings = {name: known[name] for name in _OPTIONS[layer.kind] if name in known}
     peepholes = choose("lasagne_version", str(known.get("lasagne_version", "0.2")), _PEEPHOLES)
@@ -207,6 +269,35 @@ def resolve(layer: Layer, options: dict[str, Any]) -> tuple[dict[str, Any], list
     return settings, messages
 
 
+def _check_against_record(layer: Layer, name: str, options: dict[str, Any]) -> None:
+    recorded = layer.settings.get(name, options.get(name, ""))
+    if recorded is None and name not in options:
+        raise InputError(
+            f"the {name} of layer {layer} was a Python function, which a file cannot hold; "
+            f"give it to load_cell as {name}="
+        )
+    given = options.get(name, recorded)
+    if recorded is not None and not callable(given) and str(given) != str(recorded):
+        raise ArgumentError(
+            f"the file records {name}={recorded!r} for layer {layer}, not {given!r}"
+        )
+
+
+def _composites(layers: list[Layer]) -> list[Setup]:
+    return [setup for layer in layers if layer.setup for setup in layer.setup.composites]
+
+
+def _choose_composite(layers: list[Layer], name: str | None, path: StrPath) -> Setup | None:
+    found = [setup for setup in _composites(layers) if name in _spellings(setup.path)]
+    if len(found) > 1:
+        raise ArgumentError(f"{path} has {len(found)} cells called {name}; load their layers")
+    return next(iter(found), None)
+
+
+def _spellings(path: str) -> tuple[str, str]:
+    return path, path.removeprefix(groups.layer_path(""))
+
+
 def _choose(layers: list[Layer], name: str | None, path: StrPath) -> Layer:
     if not layers:
         raise InputError(
@@ -217,7 +308,8 @@ def _choose(layers: list[Layer], name: str | None, path: StrPath) -> Layer:
     matches = exact or [layer for layer in layers if layer.name.startswith(wanted)]
     if len(matches) == 1:
         return matches[0]
-    listed = ", ".join(sorted(map(str, matches or layers)))
+    wholes = {f"{setup.path!r} ({setup.kind})" for setup in _composites(matches or layers)}
+    listed = ", ".join([*sorted(map(str, matches or layers)), *sorted(wholes)])
     found = f"{len(matches)} recurrent layers" if matches else f"no layer {name!r}"
     raise ArgumentError(f"{path} has {found}; choose one with layer=: {listed}")
 

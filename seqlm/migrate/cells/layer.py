@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from seqlm.model.cells import Setup
 from seqlm.model.paths import (
     GATES,
     INITIAL_HIDDEN,
@@ -25,6 +26,7 @@ class Layer:
 
     `assumed` has the options that the file does not record, with the values taken for them.
     A layer with a `problem` can be listed, but seqlm has no cell that computes the same.
+    `setup` is what a file of seqlm's or TheanoLM's records.
     """
 
     name: str
@@ -35,6 +37,7 @@ class Layer:
     assumed: dict[str, Any] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
     problem: str = ""
+    setup: Setup | None = None
 
     @property
     def input_size(self) -> int:

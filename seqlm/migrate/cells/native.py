@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from seqlm.migrate.cells.layer import Layer, kind_of
 from seqlm.migrate.checkpoint import Checkpoint
 from seqlm.model import groups, paths
-from seqlm.model.cells import arguments_of
-from seqlm.model.elements import Element, named_elements
-from seqlm.model.layers import LAYER_TYPES, options_of
+from seqlm.model.cells import Setup, line_of, read_setup
+from seqlm.model.layers import options_of
 
 _PARTS = (paths.INPUT_WEIGHTS, paths.STEP_WEIGHTS, paths.INPUT_BIAS, paths.STEP_BIAS)
 _EXTRAS = (*paths.PEEPHOLES, *paths.INITIAL_STATE.values())
@@ -16,8 +15,6 @@ _SHOWN_BY_WEIGHTS = ("peepholes", "recurrent_bias", "learn_initial_state")
 
 def find_native(checkpoint: Checkpoint) -> Iterator[Layer]:
     arrays = checkpoint.arrays
-    known = [line for line in named_elements(checkpoint) if line["type"] in LAYER_TYPES]
-    lines = {groups.layer_path(line["name"]): line for line in known}
     for path, step_weights in arrays.items():
         prefix, kind = path.removesuffix(f"/{paths.STEP_WEIGHTS}"), kind_of(step_weights)
         found = {p: arrays[f"{prefix}/{p}"] for p in _PARTS + _EXTRAS if f"{prefix}/{p}" in arrays}
@@ -29,9 +26,15 @@ def find_native(checkpoint: Checkpoint) -> Iterator[Layer]:
         layer.fill(paths.GATES[kind], found[paths.INPUT_WEIGHTS], step_weights, *biases)
         layer.weights |= {part: found[part] for part in _EXTRAS if part in found}
         layer.settings["path"] = prefix
-        line = lines.get(prefix) or lines.get(prefix.rpartition("/")[0])
-        if line and line["type"].removeprefix("b") == kind:
-            _configure(layer, line, is_backward=prefix not in lines and name.endswith("/backward"))
+        setup = read_setup(checkpoint, prefix)
+        if setup and setup.kind == kind:
+            _configure(layer, setup)
+            if _runs_backwards(checkpoint, prefix):
+                layer.remarks.append(
+                    "ran backwards in time on the input two steps ahead, and the cell runs forwards"
+                )
+        elif setup and setup.kind not in paths.GATES:
+            layer.problem = f"it was saved by a {setup.kind}, which has a step of its own"
         else:
             layer.assumed = {"activation": "tanh"}
             layer.assumed |= {"gate_activation": "sigmoid"} if kind != "rnn" else {}
@@ -40,13 +43,16 @@ def find_native(checkpoint: Checkpoint) -> Iterator[Layer]:
         yield layer
 
 
-def _configure(layer: Layer, line: Element, is_backward: bool) -> None:
-    options = options_of(line)
-    arguments = arguments_of(layer.kind, options)
-    layer.settings |= {k: v for k, v in arguments.items() if k not in _SHOWN_BY_WEIGHTS}
-    if arguments.get("peepholes") == "outside":
-        layer.settings["lasagne_version"] = "0.1"
-    if is_backward or options["reverse_time"]:
-        layer.remarks.append(
-            "ran backwards in time on the input two steps ahead, and the cell runs forwards"
+def _configure(layer: Layer, setup: Setup) -> None:
+    layer.setup = setup
+    layer.settings |= {k: v for k, v in setup.options.items() if k not in _SHOWN_BY_WEIGHTS}
+    if setup.options.get("peepholes"):
+        layer.settings["lasagne_version"] = (
+            "0.1" if setup.options["peepholes"] == "outside" else "0.2"
         )
+
+
+def _runs_backwards(checkpoint: Checkpoint, path: str) -> bool:
+    if (line := line_of(checkpoint, path)) is None:
+        return False
+    return path == f"{groups.layer_path(line['name'])}/backward" or options_of(line)["reverse_time"]

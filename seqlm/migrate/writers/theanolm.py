@@ -4,6 +4,7 @@ import numpy as np
 
 from seqlm.core.errors import InputError
 from seqlm.migrate.checkpoint import Checkpoint
+from seqlm.migrate.edits import keep_stream_mark
 from seqlm.migrate.theanolm.devices import join_devices
 from seqlm.model import groups
 from seqlm.model.architecture import Architecture
@@ -28,6 +29,7 @@ def to_theanolm_layout(checkpoint: Checkpoint) -> None:
             raise InputError(f"TheanoLM 1.3 cannot compute layer {layer['name']}, which {unknown}")
     if read_tokenizer(checkpoint) != Words():
         raise InputError("TheanoLM 1.3 splits text into words, and would ignore the tokenizer")
+    keep_stream_mark(checkpoint)
     checkpoint.remove(lambda path: groups.is_within(path, groups.OWN), "unknown to TheanoLM")
     untie(checkpoint)
     layers = named_elements(checkpoint)

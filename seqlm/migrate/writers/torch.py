@@ -14,6 +14,7 @@ from seqlm.migrate.edits import strip_training_state
 from seqlm.migrate.theanolm.devices import join_devices
 from seqlm.migrate.writers.theanolm import untie
 from seqlm.model import groups
+from seqlm.model.cells import SETUP_ATTRIBUTE
 from seqlm.model.paths import GATES, INPUT_BIAS, INPUT_WEIGHTS, STEP_BIAS, STEP_WEIGHTS
 
 _NAMES = {
@@ -53,6 +54,10 @@ def to_torch_layout(checkpoint: Checkpoint, gate_activation: str | None) -> None
             converted[prefix + name] = moved.T
         for source in layer.sources:
             arrays.pop(source, None)
+        if SETUP_ATTRIBUTE in checkpoint.attributes.get(layer.settings.get("path", ""), {}):
+            del checkpoint.attributes[layer.settings["path"]]
+        if settings.get("activation") == "relu":
+            checkpoint.notes.append(f"layer {layer} is for torch.nn.RNN(nonlinearity='relu')")
     if groups.ARCHITECTURE in checkpoint:
         for path in [path for path in arrays if groups.is_within(path, groups.LAYERS)]:
             name, array = _feed_forward(path, arrays.pop(path))

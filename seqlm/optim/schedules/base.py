@@ -1,6 +1,7 @@
 """The base of all schedules."""
 
 import inspect
+import json
 from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import Any, TypeAlias, overload
@@ -10,16 +11,21 @@ import aesara.tensor as at
 import numpy as np
 from aesara.graph import Variable
 
+from seqlm.core.atomic import StrPath
 from seqlm.core.checks import check_number, check_positive
 from seqlm.core.errors import ArgumentError
+from seqlm.core.state import opened
 from seqlm.core.store import State
 from seqlm.engine.compilation import function
-from seqlm.engine.variables import Shared, Tensor, as_tensor, load_variables, save_variables
+from seqlm.engine.variables import Shared, Tensor, as_tensor, assign, read_variables, save_variables
 from seqlm.model import groups
+from seqlm.model.sections import Label, Sections
 from seqlm.optim.registry import Registry
 
 _registry: "Registry[LearningRateSchedule]" = Registry("schedule")
 register, serialize, deserialize = _registry.register, _registry.serialize, _registry.deserialize
+
+_REMEDY = "give each schedule a name= of its own"
 
 Number: TypeAlias = Any  # a NumPy float or an Aesara scalar, which the same formula serves
 
@@ -66,11 +72,20 @@ class LearningRateSchedule:
 
     def get_state(self, state: State) -> None:
         """Write what the schedule remembers to an HDF5 file. An optimizer does this for its own."""
-        save_variables(state, self._by_path())
+        if self.get_variables():
+            sections, label = Sections(state, groups.SCHEDULE), self._label()
+            own = sections.where(lambda found: found in (label, None))
+            remedy = f"another {label} has just been saved there; {_REMEDY}"
+            save_variables(state, self._by_path(sections.claim(self, label, own, remedy)))
 
-    def set_state(self, state: State) -> None:
-        """Read what `get_state` wrote."""
-        load_variables(state, self._by_path())
+    def set_state(self, state: State | StrPath) -> None:
+        """Read what `get_state` wrote, from an open file or a path."""
+        if self.get_variables():
+            with opened(state) as source:
+                sections = Sections(source, groups.SCHEDULE)
+                prefix = sections.best_match(self._label(), _REMEDY)
+                assign(read_variables(source, self._by_path(prefix)))
+                sections.hand_over(prefix, self)
 
     def get_config(self) -> dict[str, Any]:
         """The constructor's arguments."""
@@ -93,10 +108,19 @@ class LearningRateSchedule:
             arguments = "..."
         return f"{type(self).__name__}({arguments})"
 
-    def _by_path(self) -> dict[str, Shared]:
-        return {
-            f"{groups.SCHEDULE}/{name}": variable for name, variable in self.get_variables().items()
-        }
+    def _label(self) -> Label:
+        return Label(getattr(self, "name", None) or type(self).__name__, self.summary())
+
+    def summary(self) -> str:
+        """Its settings as text that is the same in every run, as far as they are known."""
+        try:
+            return json.dumps(serialize(self), default=lambda value: type(value).__name__)
+        except ArgumentError:
+            return type(self).__name__
+
+    def _by_path(self, prefix: str) -> dict[str, Shared]:
+        variables = self.get_variables().items()
+        return {f"{prefix}{groups.SCHEDULE}/{name}": variable for name, variable in variables}
 
 
 def evaluate(value: float | Tensor) -> float:

@@ -3,6 +3,7 @@
 import math
 from types import ModuleType
 
+import aesara
 import aesara.tensor as at
 import numpy as np
 
@@ -161,7 +162,7 @@ class NoisyLinearCosineDecay(LinearCosineDecay):
         self.initial_variance = check_number("initial_variance", initial_variance, 0)
         self.variance_decay = check_number("variance_decay", variance_decay, 0)
         self.seed = seed
-        self._key = RandomStreams(seed).held().key
+        self._key = aesara.shared(RandomStreams(seed).key.get_value(), "noise_key", shape=(4,))
 
     def get_variables(self) -> dict[str, Shared]:
         return {"noise_key": self._key}
