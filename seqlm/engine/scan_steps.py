@@ -15,7 +15,7 @@ from functools import cached_property
 import aesara.tensor as at
 import numpy as np
 from aesara.compile.ops import ViewOp
-from aesara.graph import Apply, Variable
+from aesara.graph import Apply, Op, Variable
 from aesara.graph.basic import io_toposort
 from aesara.scan import basic
 from aesara.scan.op import Scan
@@ -61,6 +61,7 @@ class _Mark(ViewOp):
     """The identity, which is right where it stays: `scan` makes no loop of a single step."""
 
     __props__ = ("key",)
+    make_thunk = Op.make_thunk  # as C code, each mark would be an entry in Aesara's cache
 
     def __init__(self, step: ScanStep, role: str, previous: "_Mark | None" = None) -> None:
         self.step, self.role, self.previous, self.key = step, role, previous, object()

@@ -335,7 +335,7 @@ class Optimizer:
         save_variables(section, self._schedule_variables())
         rate = self.hyperparameters.number("learning_rate", step)
         progress = storage.Progress(step, int(self.skipped_steps.get_value()), rate)
-        storage.write(section, config, progress, self._store.dtype)
+        storage.write(section, config, progress, self._store.dtype, self.data_parallel)
 
     def _read(self, state: h5py.Group, prefix: str) -> None:
         section, sections = state[prefix or "."], storage.sections_of(state)
@@ -460,7 +460,9 @@ def load(
     with opened(state) as source:
         paths = _paths(() if params is None else by_path(params))
         prefix = storage.section_named(source, name, paths)
-        optimizer = deserialize(storage.stored_config(source[prefix or "."]), custom_objects)
+        section = source[prefix or "."]
+        optimizer = deserialize(storage.stored_config(section), custom_objects)
+        optimizer.data_parallel = storage.was_data_parallel(section)
         optimizer._read(source, prefix)
     if stored := optimizer._stored_label:  # the rate may have changed since it was made
         optimizer._label = Label(settings=stored.settings)

@@ -69,10 +69,11 @@ def _stored_name(state: State) -> str | None:
         return None
 
 
-def write(state: State, config: str, progress: Progress, dtype: str) -> None:
+def write(state: State, config: str, progress: Progress, dtype: str, data_parallel: bool) -> None:
     """TheanoLM resumes only from a rate in the weights' precision, so the exact one goes apart."""
     store = Store.of(state)
     store.annotate(OWN_OPTIMIZER, {"config": config, **progress._asdict()})
+    store.annotate(OWN_OPTIMIZER, {"data_parallel": int(data_parallel)})
     store.annotate(OPTIMIZER, {"learning_rate": np.array(progress.learning_rate, dtype)[()]})
 
 
@@ -86,6 +87,11 @@ def stored_config(state: State) -> str:
     if (config := store.attributes.get(OWN_OPTIMIZER, {}).get("config")) is None:
         raise IncompatibleStateError(f"{store.name} has no optimizer configuration")
     return config
+
+
+def was_data_parallel(state: State) -> bool:
+    """Keras has no such setting, so it is kept out of the configuration."""
+    return bool(_number(Store.of(state), OWN_OPTIMIZER, "data_parallel"))
 
 
 def read_progress(state: State) -> Progress:

@@ -117,7 +117,7 @@ def test_a_loop_of_one_step_and_one_that_ends_early(steps, params):
         return [count + 1, dropout(ONES[0], training=True)], until(count > 1)
 
     (_, masks), _ = scan(step, None, [np.int64(0), None], n_steps=steps)
-    function = seqlm.function([], masks)
+    function = (aesara.function if steps == 1 else seqlm.function)([], masks)
     assert distinct([*function(), *function()]) == 2 * min(steps, 3)
 
 

@@ -161,6 +161,12 @@ def test_optimizers_that_nothing_tells_apart_need_names():
     assert [optim.load(state, name=name).lr for name in (first.name, "second")] == [1, 2]
 
 
+@pytest.mark.parametrize("data_parallel", [False, True])
+def test_a_loaded_optimizer_joins_the_ranks_as_before(data_parallel):
+    optim.SGD(data_parallel=data_parallel).get_state(state := h5py.File(io.BytesIO(), "w"))
+    assert optim.load(state).data_parallel is data_parallel
+
+
 def test_two_schedules_in_one_file():
     state = h5py.File(io.BytesIO(), "w")
     for reports, name in enumerate("ab", 2):
