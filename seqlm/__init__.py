@@ -37,7 +37,7 @@ if TYPE_CHECKING:  # for editors and mypy; `__getattr__` imports these when they
     from seqlm.training.clustering import cluster
     from seqlm.training.session import train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Architecture",
     "ArgumentError",

@@ -12,7 +12,7 @@ from importlib import import_module
 from seqlm import __version__
 from seqlm.commands.abbreviations import spell_out
 from seqlm.commands.messages import add_message_arguments, describe, messages
-from seqlm.commands.overwriting import check_outputs
+from seqlm.commands.outputs import check_outputs
 from seqlm.core.differences import THEANOLM_DEFAULTS
 from seqlm.core.errors import SeqlmError
 
