@@ -14,7 +14,7 @@ Kaldi's programs and seqlm must be on PATH, or be put there by ./path.sh.
   --prune-beam B  for lattice-prune, before rescoring (default: 8)
   --cmd COMMAND   such as run.pl or queue.pl (default: one job after another, here)
 
-DECODE-FLAGS go to `seqlm decode`, after --max-tokens-per-node 64 --recombination-order 20.
+DECODE-FLAGS go to `seqlm decode`.
 END
 }
 
@@ -60,9 +60,8 @@ rescore_job() {
     lattice-prune --inv-acoustic-scale="$lm_scale" --beam="$prune_beam" ark:- ark:- |
     subtract_old_lm |
     seqlm decode "$model" --lattice-format kaldi --kaldi-vocabulary "$lang/words.txt" \
-      --output kaldi --word-scores \
-      --nnlm-weight "$(calculate 'w / (1 + w)')" --lm-scale "$(calculate 's * (1 + w)')" \
-      --max-tokens-per-node 64 --recombination-order 20 "$@" |
+      --output kaldi \
+      --nnlm-weight "$(calculate 'w / (1 + w)')" --lm-scale "$(calculate 's * (1 + w)')" "$@" |
     lattice-scale --lm-scale="$(calculate '1 + w')" ark:- ark:- |
     gzip -c >"$new/lat.$job.gz.partial"
   mv "$new/lat.$job.gz.partial" "$new/lat.$job.gz"

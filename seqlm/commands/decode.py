@@ -9,14 +9,16 @@ from dataclasses import replace
 from typing import TextIO
 
 from seqlm.commands import hypotheses, recognition
-from seqlm.commands.modeloptions import add_model_arguments, open_model
-from seqlm.commands.numbers import size
+from seqlm.commands.options import add_encoding_argument, add_model_arguments, open_model, size
 from seqlm.commands.recognition import FORMATS, Inputs
 from seqlm.core.errors import ArgumentError, InputError
 from seqlm.core.messages import warn
 from seqlm.lattice import Decoding, LatticeDecoder, write_kaldi, write_slf
 from seqlm.lattice.files import is_pipe, share_of_job
 from seqlm.lattice.transcripts import one_word_id
+from seqlm.lattice.words import WordRules
+
+_TOKENS_PER_HYPOTHESIS = 4
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     option = recognition.add_lattice_arguments(parser).add_argument
     option("--num-jobs", metavar="J", type=size, default=1, help="deal the files out to J jobs")
     option("--job", metavar="I", type=int, default=0, help="which job this is, from 0")
+    add_encoding_argument(parser)
     recognition.add_word_arguments(parser)
     option = hypotheses.add_result_arguments(parser).add_argument
     option(
@@ -37,8 +40,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     option(
         "--word-scores",
-        action="store_true",
-        help="give each link of a rescored lattice its own interpolated LM score",
+        action=argparse.BooleanOptionalAction,
+        help="give each link of a rescored lattice its own interpolated LM score (the default), "
+        "or write TheanoLM's lattice",
     )
     hypotheses.add_weight_arguments(parser)
     add_model_arguments(parser)
@@ -49,18 +53,23 @@ def run(arguments: argparse.Namespace) -> int:
     rescoring = arguments.output in FORMATS
     if arguments.word_scores and not rescoring:
         raise ArgumentError("--word-scores needs --output slf or --output kaldi")
-    if rescoring and (arguments.n_best > 1 or arguments.no_sentence_tags):
-        warn("--n-best and --no-sentence-tags have no effect on a rescored lattice")
-    if rescoring and arguments.nnlm_weight != 1 and not arguments.word_scores:
+    if rescoring and arguments.n_best > 1:
+        warn("--n-best has no effect on a rescored lattice")
+    if rescoring and arguments.nnlm_weight != 1 and arguments.word_scores is False:
         warn("without --word-scores, --nnlm-weight has no effect on a rescored lattice's scores")
     if arguments.output == "kaldi" and arguments.kaldi_vocabulary is None:
         raise ArgumentError("--output kaldi needs --kaldi-vocabulary")
     options = replace(hypotheses.weighted_options(arguments), keep_recombined=rescoring)
+    if options.default_tokens:
+        tokens = max(options.default_tokens, _TOKENS_PER_HYPOTHESIS * arguments.n_best)
+        options = replace(options, default_tokens=tokens)
     inputs = Inputs(arguments, arguments.lattices, arguments.lattice_list)
     inputs.paths = share_of_job(inputs.paths, arguments.job, arguments.num_jobs)
-    report = hypotheses.Report(arguments, options, inputs)
-    lattices = inputs.lattices()
-    decoder = LatticeDecoder(open_model(arguments), options)
+    references, lattices = recognition.references(arguments), inputs.lattices()
+    model = open_model(arguments)
+    rules = WordRules(model, options)
+    report = hypotheses.Report(arguments, inputs, rules, references)
+    decoder = LatticeDecoder(model, options)
     # Whoever feeds a pipe may wait for one lattice's result before sending the next.
     piped = any(map(is_pipe, inputs.paths))
     decodings = decoder.decode_all(lattices, ahead=1) if piped else decoder.decode_all(lattices)
@@ -71,7 +80,7 @@ def run(arguments: argparse.Namespace) -> int:
             log.info("decoded %s", utterance_id)
             report.compare(utterance_id, best[0])
             if rescoring:
-                _write_lattice(decoding, file, arguments, inputs)
+                _write_lattice(decoding, file, arguments, inputs, rules)
             else:
                 report.write(file, utterance_id, best)
             file.flush()
@@ -79,15 +88,23 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _write_lattice(
-    decoding: Decoding, file: TextIO, arguments: argparse.Namespace, inputs: Inputs
+    decoding: Decoding,
+    file: TextIO,
+    arguments: argparse.Namespace,
+    inputs: Inputs,
+    rules: WordRules,
 ) -> None:
-    lattice = decoding.rescored(word_scores=arguments.word_scores)
-    if not arguments.word_scores:
+    word_scores = arguments.word_scores is not False
+    lattice = decoding.rescored(word_scores=word_scores)
+    if not word_scores:
         lattice.lm_scale, lattice.wi_penalty = arguments.lm_scale, arguments.wi_penalty
     if arguments.output == "slf":
         write_slf(lattice, file)
         return
     lattice.utterance_id, word_to_id = one_word_id(str(lattice.utterance_id)), inputs.word_to_id
+    lattice.links = [  # labels from SLF, such as <sil>, need not be among Kaldi's words
+        link if link.word in word_to_id else rules.plain_links([link])[0] for link in lattice.links
+    ]
     try:
         write_kaldi(lattice, file, word_to_id)
     except InputError as error:

@@ -1,19 +1,24 @@
-"""What `decode` and `rerank` share: the weights, the printed hypotheses and the error rate."""
+"""What `decode` and `rerank` share: the weights, the results and the error rate."""
 
 import argparse
 import math
+import shutil
 import sys
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import TextIO
 
-from seqlm.commands.numbers import logarithm_base, size
-from seqlm.commands.recognition import Inputs, decoding_options
-from seqlm.commands.results import open_results
-from seqlm.commands.textoptions import add_output_argument
-from seqlm.lattice import DecodingOptions, Hypothesis, WordErrors, read_references
+from seqlm.commands.options import add_output_argument, logarithm_base, size
+from seqlm.commands.recognition import Inputs, add_reference_arguments, decoding_options
+from seqlm.core.messages import warn
+from seqlm.lattice import DecodingOptions, Hypothesis, WordErrors
 from seqlm.lattice.accuracy import ErrorCounter
+from seqlm.lattice.words import WordRules
+from seqlm.text import open_output
+from seqlm.text.files import is_device
 
 STYLES = ("ref", "trn", "full")
 
@@ -24,18 +29,18 @@ def add_result_arguments(parser: argparse.ArgumentParser) -> argparse._ArgumentG
     option = group.add_argument
     add_output_argument(group)
     option("--n-best", metavar="N", type=size, default=1, help="hypotheses to print (default: 1)")
-    option("--no-sentence-tags", action="store_true", help="leave out <s> and </s>")
+    option(
+        "--sentence-tags",
+        action=argparse.BooleanOptionalAction,
+        help="print <s> and </s> around the words (default: no)",
+    )
     option(
         "--log-base",
         metavar="B",
         type=logarithm_base,
         help="the base of printed scores and of --wi-penalty (default: e)",
     )
-    option(
-        "--reference",
-        metavar="FILE",
-        help="print the word error rate against these ref or trn lines, on standard error",
-    )
+    add_reference_arguments(group, "for a word error rate on standard error")
     return group
 
 
@@ -54,7 +59,7 @@ def add_weight_arguments(parser: argparse.ArgumentParser) -> None:
         "--lm-scale",
         metavar="S",
         type=float,
-        help="multiplies the LM score (default: the lattice's, or 1)",
+        help="multiplies the LM score (default: the lattice's; `seqlm tune` finds one)",
     )
     option(
         "--wi-penalty",
@@ -66,7 +71,7 @@ def add_weight_arguments(parser: argparse.ArgumentParser) -> None:
         "--unk-penalty",
         metavar="LOGPROB",
         type=float,
-        help="the natural-log score of an unknown word (default: the model's score of <unk>)",
+        help="the natural-log score of an unknown word (default: a rare word's share of <unk>)",
     )
 
 
@@ -87,16 +92,20 @@ class Report:
     """Prints hypotheses and, if there are references, their word error rate."""
 
     def __init__(
-        self, arguments: argparse.Namespace, options: DecodingOptions, inputs: Inputs
+        self,
+        arguments: argparse.Namespace,
+        inputs: Inputs,
+        rules: WordRules,
+        references: Mapping[str, Sequence[str]] | None,
     ) -> None:
         self._arguments, self._inputs = arguments, inputs
         self._counter, self._errors = None, WordErrors()
-        if arguments.reference is not None:
-            references = read_references(arguments.reference, encoding=arguments.encoding)
-            self._counter = ErrorCounter(references, options)
+        if references is not None:
+            partial = arguments.partial or getattr(arguments, "num_jobs", 1) > 1
+            self._counter = ErrorCounter(references, rules, partial=partial)
 
     def open(self) -> AbstractContextManager[TextIO]:
-        return open_results(self._arguments.output_file, lambda: not self._inputs.failures)
+        return _open_results(self._arguments.output_file, lambda: not self._inputs.failures)
 
     def write(self, file: TextIO, utterance_id: str, ranked: Sequence[Hypothesis]) -> None:
         arguments = self._arguments
@@ -105,17 +114,46 @@ class Report:
                 utterance_id,
                 arguments.output,
                 log_base=arguments.log_base,
-                sentence_tags=not arguments.no_sentence_tags,
+                sentence_tags=bool(arguments.sentence_tags),
             )
             file.write(f"{line}\n")
 
     def compare(self, utterance_id: str, best: Hypothesis) -> None:
-        if self._counter and self._counter.has(utterance_id):
+        if self._counter and self._counter.admit(utterance_id):
             self._errors += self._counter.compare(utterance_id, best.words)
 
     def finish(self) -> int:
         """Print the word error rate, and return the command's exit status."""
         if self._counter:
-            self._counter.check()
-            print(self._counter.summary(self._errors), file=sys.stderr)
+            errors = sum(self._counter.missing(), self._errors)
+            print(self._counter.summary(errors), file=sys.stderr)
         return 1 if self._inputs.failures else 0
+
+
+class _Incomplete(Exception):
+    """Makes `open_output` keep the old file."""
+
+
+@contextmanager
+def _open_results(name: str, is_complete: Callable[[], bool]) -> Iterator[TextIO]:
+    """Like `open_output`. Results that turn out incomplete go beside an old file, not over it."""
+    path = Path(name)
+    with suppress(_Incomplete), open_output(name) as file:
+        if name == "-" or is_device(path) or not (path.is_file() and path.stat().st_size):
+            yield file
+            return
+        folder = path.resolve().parent
+        with tempfile.TemporaryFile("w+", encoding="utf-8", newline="", dir=folder) as held:
+            yield held
+            is_empty = not held.tell()
+            held.seek(0)
+            if is_complete():
+                shutil.copyfileobj(held, file)
+                return
+            message = f"{name} is left as it was"
+            if not is_empty:
+                with open_output(partial := path.with_stem(f"{path.stem}.partial")) as beside:
+                    shutil.copyfileobj(held, beside)
+                message += f"; the incomplete results are in {partial}"
+        warn(message)
+        raise _Incomplete

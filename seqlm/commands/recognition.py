@@ -5,10 +5,10 @@ import logging
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import fields
 from functools import cached_property
+from typing import Any
 
 from seqlm.commands.messages import describe
-from seqlm.commands.overwriting import check_outputs
-from seqlm.commands.textoptions import add_encoding_argument
+from seqlm.commands.outputs import check_outputs
 from seqlm.core.errors import ArgumentError
 from seqlm.core.messages import flag, warn
 from seqlm.lattice import (
@@ -17,14 +17,23 @@ from seqlm.lattice import (
     read_kaldi_nbest,
     read_kaldi_vocabulary,
     read_lattices,
+    read_references,
     read_srilm_nbest,
 )
+from seqlm.lattice.accuracy import REFERENCE_FORMATS
 from seqlm.lattice.files import MISSING_IDS, listed_paths
 from seqlm.lattice.nbest import NBestLists
+from seqlm.lattice.slf import SLF_DIALECTS
 
 FORMATS = ("slf", "kaldi")
 _PRUNING = (
-    ("max_tokens_per_node", "T", int, None, "keep at most T tokens at a node"),
+    (
+        "max_tokens_per_node",
+        "T",
+        int,
+        None,
+        "keep the T best tokens at a node, in place of the default pruning",
+    ),
     ("beam", "B", float, None, "drop tokens that are B or more below the best at their time"),
     ("recombination_order", "N", int, None, "merge a node's tokens whose last N words agree"),
     ("prune_relative", "R", int, None, "at a node with n > R tokens, scale T and B by R / n"),
@@ -35,8 +44,36 @@ _PRUNING = (
         "N",
         int,
         None,
-        "prune and warn when a lattice has more than N tokens at once "
-        "(default: 100000 unless --max-tokens-per-node is given)",
+        "when a lattice has more than N tokens at once, prune and warn, or with --exact stop "
+        "(default: 100000 where nodes have no limit)",
+    ),
+)
+_WHERE_LACKING = "(default: where the model lacks the label as it stands)"
+_WORD_SWITCHES = (
+    (
+        "--drop-fillers",
+        "drop_fillers",
+        f"labels such as <sil>, [NOISE], ++UH++ and !SIL are no words {_WHERE_LACKING}",
+    ),
+    (
+        "--drop-pronunciation-marks",
+        "drop_pronunciation_marks",
+        f"read word(2) as word {_WHERE_LACKING}",
+    ),
+    (
+        "--fold-case",
+        "fold_case",
+        f"ignore case in looking a word up, and in the error rate {_WHERE_LACKING}",
+    ),
+    (
+        "--shortlist",
+        "use_shortlist",
+        "a word outside the shortlist gets its own share of <unk>, by frequency (the default)",
+    ),
+    (
+        "--share-unk",
+        "share_unk",
+        "an unknown word gets a rare word's share of <unk>, not all of it (the default)",
     ),
 )
 
@@ -57,11 +94,18 @@ def add_lattice_arguments(parser: argparse.ArgumentParser) -> argparse._Argument
     option(
         "--missing-ids",
         choices=MISSING_IDS,
-        help="name a lattice that has no id after its file, or by its number as TheanoLM does "
-        "(default: file, until a lattice has an id of its own)",
+        default="file",
+        help="name a lattice that has no id after its file (the default), or by its number",
+    )
+    option(
+        "--slf-dialect",
+        choices=SLF_DIALECTS,
+        default="htk",
+        help="theanolm: read only a= and l=, unscaled, and no word on the first node",
     )
     option("--unk-from-lattice", action="store_true", help="an unknown word keeps its LM score")
     option = parser.add_argument_group("pruning").add_argument
+    option("--exact", action="store_true", help="prune nothing, which can take very long")
     for name, metavar, kind, default, text in _PRUNING:
         option(flag(name), metavar=metavar, type=kind, default=default, help=text)
     return group
@@ -84,15 +128,8 @@ def add_list_arguments(parser: argparse.ArgumentParser) -> argparse._ArgumentGro
 
 
 def add_word_arguments(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("words")
-    option = group.add_argument
-    add_encoding_argument(group)
+    option = parser.add_argument_group("words").add_argument
     option("--kaldi-vocabulary", metavar="FILE", help="words.txt, where words are given as ids")
-    option(
-        "--drop-fillers",
-        action="store_true",
-        help="labels such as <sil>, [NOISE], ++UH++ and !SIL are no words",
-    )
     option(
         "--filler",
         metavar="LABEL",
@@ -101,27 +138,45 @@ def add_word_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="another label that is no word; may be repeated",
     )
-    option("--drop-pronunciation-marks", action="store_true", help="read word(2) as word")
+    for name, dest, text in _WORD_SWITCHES:
+        option(name, dest=dest, action=argparse.BooleanOptionalAction, help=text)
+
+
+def add_reference_arguments(group: argparse._ArgumentGroup, purpose: str) -> None:
+    option = group.add_argument
+    option("--reference", metavar="FILE", help=f"what was said, as ref or trn lines, {purpose}")
     option(
-        "--fold-case",
-        action="store_true",
-        help="look an unknown word up in other cases, and ignore case in the error rate",
+        "--reference-format",
+        choices=REFERENCE_FORMATS,
+        help="ref: ID WORDS; trn: WORDS (ID) (default: the one that the lines have)",
     )
     option(
-        "--shortlist",
+        "--partial",
         action="store_true",
-        help="share the probability of <unk> among the words outside the shortlist, by frequency",
+        help="leave out the references that have no hypothesis, rather than count them as errors",
     )
+
+
+def references(arguments: argparse.Namespace) -> dict[str, tuple[str, ...]] | None:
+    if arguments.reference is not None:
+        style = arguments.reference_format
+        return read_references(arguments.reference, encoding=arguments.encoding, style=style)
+    for name in ("reference_format", "partial"):
+        if getattr(arguments, name):
+            raise ArgumentError(f"{flag(name)} needs --reference")
+    return None
 
 
 def decoding_options(
     arguments: argparse.Namespace, without: Container[str] = ()
 ) -> DecodingOptions:
-    """Each option is the flag of the same name, where the command has one."""
-    names = [field.name for field in fields(DecodingOptions) if field.name in arguments]
-    given = {name: getattr(arguments, name) for name in names if name not in without}
-    options = DecodingOptions(**given, use_shortlist=arguments.shortlist)
-    if options.prune_relative and options.beam is options.max_tokens_per_node is None:
+    """Each option is the argument of the same name, where the command has one and it is set."""
+    names = [field.name for field in fields(DecodingOptions) if field.name not in without]
+    values = {name: getattr(arguments, name, None) for name in names}
+    given: dict[str, Any] = {name: value for name, value in values.items() if value is not None}
+    options = DecodingOptions(**given)
+    has_limit = options.default_tokens or options.max_tokens_per_node or options.beam is not None
+    if options.prune_relative and not has_limit:
         warn("--prune-relative has no effect without --beam or --max-tokens-per-node")
     return options
 
@@ -150,6 +205,7 @@ class Inputs:
             self.paths,
             self.word_to_id if self._arguments.lattice_format == "kaldi" else None,
             missing_ids=self._arguments.missing_ids,
+            slf_dialect=self._arguments.slf_dialect,
             encoding=self._encoding,
             on_error=self.fail,
         )

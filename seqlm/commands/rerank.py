@@ -1,18 +1,21 @@
 """`seqlm rerank`: score n-best lists with a model, and sort each utterance's hypotheses anew."""
 
 import argparse
+from dataclasses import replace
 
 from seqlm.commands import hypotheses, recognition
-from seqlm.commands.modeloptions import add_model_arguments, open_model
+from seqlm.commands.options import add_encoding_argument, add_model_arguments, open_model
 from seqlm.core.errors import ArgumentError
 from seqlm.lattice import rerank
 from seqlm.lattice.options import Weights
+from seqlm.lattice.words import WordRules
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model_path", metavar="MODEL", help="the model file")
     parser.add_argument("lists", metavar="FILE", nargs="*", help="default: standard input")
     recognition.add_list_arguments(parser)
+    add_encoding_argument(parser)
     recognition.add_word_arguments(parser)
     hypotheses.add_result_arguments(parser).add_argument(
         "--output",
@@ -27,12 +30,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     options = hypotheses.weighted_options(arguments)
+    references = recognition.references(arguments)
+    if not (ranks := arguments.output != "costs" or references is not None):
+        options = replace(options, default_lm_scale=1.0)  # the costs are unscaled
     inputs = recognition.Inputs(arguments, arguments.lists, arguments.nbest_list)
-    report = hypotheses.Report(arguments, options, inputs)
     if arguments.nbest_format == "kaldi" and not arguments.lm_costs and options.nnlm_weight != 1:
         raise ArgumentError("--nnlm-weight needs --lm-costs")
-    lists = inputs.lists(ranked=arguments.output != "costs")
-    model, weights = open_model(arguments), Weights.of(options)
+    lists = inputs.lists(ranked=ranks)
+    weights, model = Weights.of(options, "n-best lists"), open_model(arguments)
+    report = hypotheses.Report(arguments, inputs, WordRules(model, options), references)
     with report.open() as file:
         for utterance_id, ranked in rerank(model, lists, options).items():
             report.compare(utterance_id, next(iter(ranked.values())))

@@ -5,12 +5,17 @@ import sys
 from collections.abc import Callable
 
 from seqlm.commands import recognition
-from seqlm.commands.figures import new_figure, save_figure
 from seqlm.commands.hypotheses import add_interpolation_argument
-from seqlm.commands.modeloptions import add_model_arguments, add_stream_arguments, open_model
+from seqlm.commands.options import (
+    add_encoding_argument,
+    add_model_arguments,
+    add_stream_arguments,
+    open_model,
+)
+from seqlm.commands.outputs import new_figure, save_figure
 from seqlm.core.errors import ArgumentError
 from seqlm.core.messages import flag
-from seqlm.lattice import read_references, tune
+from seqlm.lattice import tune
 from seqlm.lattice.tuning import reports
 from seqlm.lattice.tuning.grid import DEFAULT_AXES, MAX_SETTINGS
 from seqlm.scoring import tune_on_text
@@ -26,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _add_search_arguments(parser)
     recognition.add_lattice_arguments(parser)
     _add_list_arguments(parser)
+    add_encoding_argument(parser)
     recognition.add_word_arguments(parser)
     add_model_arguments(parser)
     add_stream_arguments(parser)
@@ -33,20 +39,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.text is not None:
-        for add in (_add_search_arguments, recognition.add_lattice_arguments, _add_list_arguments):
+        shortlist, arguments.use_shortlist = bool(arguments.use_shortlist), None
+        for add in (
+            _add_search_arguments,
+            recognition.add_lattice_arguments,
+            _add_list_arguments,
+            recognition.add_word_arguments,
+        ):
             _refuse(arguments, add, "does not go with --text")
-        model = open_model(arguments)
+        model = open_model(arguments, shortlist=shortlist)
         found = tune_on_text(model, arguments.text, arguments.encoding)
-        print(f"perplexity {found.before:.2f} before, {found.after:.2f} tuned", file=sys.stderr)
+        name = "perplexity" if model.scorer.predictor.causal else "pseudo-perplexity"
+        print(f"{name} {found.before:.2f} before, {found.after:.2f} tuned", file=sys.stderr)
         print(*(f"{flag(name)} {value:g}" for name, value in found.settings.items()))
         return 0
 
     _refuse(arguments, add_stream_arguments, "needs --text")
-    if arguments.reference is None:
+    if (references := recognition.references(arguments)) is None:
         raise ArgumentError("give --reference with lattices or n-best lists, or else --text")
     figure = arguments.plot and new_figure(arguments.plot)
     options = recognition.decoding_options(arguments, without=DEFAULT_AXES)
-    references = read_references(arguments.reference, encoding=arguments.encoding)
     if has_lists := bool(arguments.nbest or arguments.nbest_list):
         _refuse(arguments, recognition.add_lattice_arguments, "does not go with n-best lists")
         inputs = recognition.Inputs(arguments, arguments.nbest, arguments.nbest_list)
@@ -55,7 +67,8 @@ def run(arguments: argparse.Namespace) -> int:
         inputs = recognition.Inputs(arguments, arguments.lattices, arguments.lattice_list)
     hypotheses = inputs.lists() if has_lists else inputs.lattices()
     axes = {name: getattr(arguments, name) for name in DEFAULT_AXES}
-    tuning = tune(open_model(arguments), hypotheses, references, options, **axes)
+    model = open_model(arguments)
+    tuning = tune(model, hypotheses, references, options, partial=arguments.partial, **axes)
     print(*reports.lines(tuning), sep="\n", file=sys.stderr)
     print(reports.flags(tuning))
     if figure:
@@ -69,7 +82,7 @@ def _add_search_arguments(parser: argparse.ArgumentParser) -> None:
         "search", "VALUES is a number, a list such as 8,10,12, or FIRST:LAST:STEP."
     )
     option = group.add_argument
-    option("--reference", metavar="FILE", help="what was said, as ref or trn lines")
+    recognition.add_reference_arguments(group, "to count the errors by")
     for name, values in DEFAULT_AXES.items():
         default = ", ".join(map(reports.label, values))
         option(flag(name), metavar="VALUES", type=_values, help=f"default: {default}")
@@ -87,9 +100,9 @@ def _refuse(
 ) -> None:
     """Raise an error if any of the flags that `add` adds was given."""
     add(parser := argparse.ArgumentParser())
-    for name, default in vars(parser.parse_args([])).items():
-        if getattr(arguments, name) != default:
-            raise ArgumentError(f"{flag(name)} {reason}")
+    for action in parser._actions:
+        if getattr(arguments, action.dest, action.default) != action.default:
+            raise ArgumentError(f"{action.option_strings[0]} {reason}")
 
 
 def _values(text: str) -> list[float | None]:

@@ -35,5 +35,19 @@ THEANOLM_DEFAULTS: dict[str, dict[str, Any]] = {
         "normalize_unicode": False,  # the seed's words match only as they are written
     },
     # `theanolm decode`, and `theanolm.scoring.LatticeDecoder`
-    "decode": {},
+    "decode": {
+        "share_unk": False,  # an unknown word gets all the probability of <unk>
+        "use_shortlist": False,  # and so does a word outside the shortlist
+        "default_lm_scale": 1.0,  # for a lattice that has none
+        "default_tokens": 0,  # only flags prune the search
+        "drop_fillers": False,  # every label is a word, as it stands
+        "drop_pronunciation_marks": False,
+        "fold_case": False,
+        "normalize_unicode": False,
+        "strict": False,  # absent LM scores are mixed in as zeros, and a penalty may be positive
+        "slf_dialect": "theanolm",  # no acscale=, r= or word on the first node; ! and # are null
+        "missing_ids": "number",  # a lattice without an id gets its number, not its file's name
+        "sentence_tags": True,  # transcripts have <s> and </s>
+        "word_scores": False,  # a rescored lattice has a path's whole score on its last link
+    },
 }

@@ -6,7 +6,7 @@ from seqlm.lattice.decoding import Decoding
 from seqlm.lattice.files import read_lattices
 from seqlm.lattice.graph import Lattice, Link
 from seqlm.lattice.kaldi import read_kaldi
-from seqlm.lattice.kaldi.symbols import read_kaldi_vocabulary
+from seqlm.lattice.kaldi.entries import read_kaldi_vocabulary
 from seqlm.lattice.kaldi.text import write_kaldi
 from seqlm.lattice.nbest import read_kaldi_nbest, read_srilm_nbest
 from seqlm.lattice.options import DecodingOptions

@@ -2,21 +2,23 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
+from seqlm.core.checks import choose
 from seqlm.core.errors import InputError
 from seqlm.core.messages import warn
-from seqlm.lattice.labels import plain_words
-from seqlm.lattice.options import DecodingOptions
 from seqlm.lattice.transcripts import one_word_id, without_tags
+from seqlm.lattice.words import WordRules, folded
 from seqlm.text.files import Source, open_text
-from seqlm.text.sentences import split_words, warn_of_normal_forms
+from seqlm.text.sentences import split_words
 
 MAX_WORDS = 300_000
+REFERENCE_FORMATS = ("ref", "trn")
 _EXACT_SPLIT_CELLS = 2 * 10**8
 _TRN_LINE = re.compile(r"(?P<words>.*)\((?P<id>[^()]+)\)")
 
@@ -74,10 +76,13 @@ def word_errors(reference: Sequence[str], hypothesis: Sequence[str]) -> WordErro
     return WordErrors(len(reference), substitutions, deletions, errors - substitutions - deletions)
 
 
-def read_references(source: Source, *, encoding: str | None = None) -> dict[str, tuple[str, ...]]:
+def read_references(
+    source: Source, *, encoding: str | None = None, style: str | None = None
+) -> dict[str, tuple[str, ...]]:
     """Read the words of each utterance from lines that are all `WORDS (ID)` or all `ID WORDS`.
 
-    Words are split as a model's text is, and sentence tags are left out.
+    Words are split as a model's text is, and sentence tags are left out. `style` is "trn" for the
+    first form and "ref" for the second. Without it, the lines must show which they are.
 
     >>> read_references(["<s> red sky </s> (one)", "at night (two)"])
     {'one': ('red', 'sky'), 'two': ('at', 'night')}
@@ -85,11 +90,18 @@ def read_references(source: Source, *, encoding: str | None = None) -> dict[str,
     with open_text(source, encoding) as file:
         lines = [line for line in map(str.strip, file) if line and not line.startswith(";;")]
     matches = [match for line in lines if (match := _TRN_LINE.fullmatch(line))]
-    if len(matches) == len(lines):
-        lines = [f"{one_word_id(match['id'])} {match['words']}" for match in matches]
-    elif len(matches) > len(lines) / 2:
+    if style is None:
+        is_trn = len(matches) > len(lines) / 2
+    else:
+        is_trn = choose("style", style, {"ref": False, "trn": True})
+    if is_trn and len(matches) < len(lines):
         odd = next(line for line in lines if not _TRN_LINE.fullmatch(line))
-        warn(f"{file.name} is read as ID WORDS, because {odd!r:.60} does not end with (ID)")
+        raise InputError(
+            f"{file.name}: {odd!r:.60} does not end with (ID); if each line starts with its id, "
+            "give --reference-format ref"
+        )
+    if is_trn:
+        lines = [f"{one_word_id(match['id'])} {match['words']}" for match in matches]
     references: dict[str, tuple[str, ...]] = {}
     for utterance_id, *words in map(split_words, lines):
         if utterance_id in references:
@@ -99,50 +111,81 @@ def read_references(source: Source, *, encoding: str | None = None) -> dict[str,
 
 
 class ErrorCounter:
-    """Compares hypotheses with references, both as the options make them."""
+    """Compares hypotheses with references. The labels of both become words by the same rules.
 
-    def __init__(self, references: Mapping[str, Sequence[str]], options: DecodingOptions) -> None:
-        self._references, self._options = references, options
-        self._used: set[str] = set()
-        self._heard: set[str] = set()
+    A reference that gets no hypothesis counts as deleted, unless the set is `partial`.
+    """
 
-    def words(self, labels: Iterable[str]) -> tuple[str, ...]:
-        words = plain_words(split_words(" ".join(labels)), self._options)
-        return tuple(map(str.casefold, words)) if self._options.fold_case else words
+    def __init__(
+        self, references: Mapping[str, Sequence[str]], rules: WordRules, *, partial: bool = False
+    ) -> None:
+        self._references, self._rules, self._partial = references, rules, partial
+        self._admitted: set[str] = set()
 
-    def has(self, utterance_id: str) -> bool:
-        """Warn if there is no reference."""
-        if not (found := self._key(utterance_id) in self._references):
-            warn(f"{utterance_id} has no reference")
-        return found
+    def admit(self, utterance_id: str) -> bool:
+        """Note an utterance, which may come only once, and say whether it has a reference."""
+        if (key := self._key(utterance_id)) in self._admitted:
+            raise InputError(
+                f"the utterance {utterance_id} comes twice, so the error rate would count it twice"
+            )
+        self._admitted.add(key)
+        if key not in self._references:
+            warn(f"{utterance_id} has no reference, so the error rate leaves it out")
+        return key in self._references
 
-    def reference(self, utterance_id: str) -> tuple[str, ...]:
-        self._used.add(key := self._key(utterance_id))
-        return self.words(self._references[key])
+    def reference(self, utterance_id: str) -> Sequence[str]:
+        return self._references[self._key(utterance_id)]
+
+    def comparable(self, *sentences: Iterable[str]) -> list[list[str]]:
+        """The sentences' words, spelled alike where they are to count as the same.
+
+        Case tells two words apart only if the model has both as they stand.
+        """
+        rules = self._rules
+        plain = [rules.plain_words(split_words(" ".join(labels))) for labels in sentences]
+        words = {word for sentence in plain for word in sentence}
+        caseless = {folded(word) for word in words if self._is_caseless(word)}
+        spellings = {w: folded(w) if folded(w) in caseless else _composed(w) for w in words}
+        return [[spellings[word] for word in sentence] for sentence in plain]
 
     def compare(self, utterance_id: str, hypothesis: Iterable[str]) -> WordErrors:
-        words = self.words(hypothesis)
-        self._heard.update(words)
-        return word_errors(self.reference(utterance_id), words)
+        return word_errors(*self.comparable(self.reference(utterance_id), hypothesis))
 
     def count(self, utterance_id: str, hypotheses: Iterable[Iterable[str]]) -> np.ndarray:
         """Only the number of errors of each, which is much faster."""
         reference = self.reference(utterance_id)
-        return np.array([Levenshtein.distance(reference, self.words(each)) for each in hypotheses])
+        return np.array([Levenshtein.distance(*self.comparable(reference, h)) for h in hypotheses])
 
-    def check(self) -> None:
-        """In the end, warn of words that are only spelled otherwise."""
-        if not self._used:
+    def missing(self) -> list[WordErrors]:
+        """In the end, the errors of the references that had no hypothesis."""
+        if self._admitted.isdisjoint(self._references):
             raise InputError("no utterance id is found among the references")
-        said = {word for key in self._used for word in self.words(self._references[key])}
-        warn_of_normal_forms(sorted(self._heard), said, "the references")
-        folded = set(map(str.casefold, said))
-        if sum(word.casefold() in folded for word in self._heard - said) > len(self._heard) / 10:
-            warn("many words differ from the references only by case; --fold-case ignores that")
+        if self._partial or not (absent := self._absent()):
+            return []
+        warn(
+            f"{len(absent)} of {len(self._references)} references, such as {absent[0]}, have no "
+            "hypothesis, so their words count as deleted; --partial leaves them out"
+        )
+        return [self.compare(key, ()) for key in absent]
 
     def summary(self, errors: WordErrors) -> str:
-        unused, count = len(self._references) - len(self._used), len(self._references)
-        return f"{errors} ({unused} of {count} references unused)" if unused else str(errors)
+        if not (absent := self._absent()):
+            return str(errors)
+        fate = "unused" if self._partial else "not decoded"
+        return f"{errors} ({len(absent)} of {len(self._references)} references {fate})"
+
+    def _absent(self) -> list[str]:
+        return [key for key in self._references if key not in self._admitted]
+
+    def _is_caseless(self, word: str) -> bool:
+        if (fold_case := self._rules.options.fold_case) is not None:
+            return fold_case
+        rule = self._rules(word)
+        return not rule.known or _composed(rule.spelling) != _composed(word)
 
     def _key(self, utterance_id: str) -> str:
         return utterance_id if utterance_id in self._references else one_word_id(utterance_id)
+
+
+def _composed(word: str) -> str:
+    return unicodedata.normalize("NFC", word)

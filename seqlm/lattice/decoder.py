@@ -11,7 +11,7 @@ from seqlm.lattice.histories import Histories, Query
 from seqlm.lattice.options import DecodingOptions
 from seqlm.lattice.search import Search
 from seqlm.lattice.survey import Survey
-from seqlm.lattice.unknown import WordRules
+from seqlm.lattice.words import WordRules
 from seqlm.network.opening import network_of
 from seqlm.scoring.words import Model, prepared
 
@@ -34,7 +34,6 @@ class LatticeDecoder:
     def __init__(self, network: Model, options: DecodingOptions | None = None) -> None:
         self.options = options or DecodingOptions()
         self._model = prepared(network)
-        self._has_warned = False
         WordRules(self._model, self.options).stepper.start(1)  # refuses a bidirectional model
 
     @property
@@ -50,13 +49,13 @@ class LatticeDecoder:
     def decode_all(self, lattices: Iterable[Lattice], *, ahead: int = 32) -> Iterator[Decoding]:
         """Decode in order, with at most `ahead` lattices taken before their results are given.
 
-        In the end, the number of unknown words is logged. If it needs attention, that is a warning.
+        In the end, the number of unknown words is logged.
         """
         check_integer("ahead", ahead)
         rules = WordRules(self._model, self.options)
         survey = Survey(rules)
         yield from search_all(rules, map(survey.add_lattice, lattices), ahead)
-        self._has_warned |= survey.report(may_warn=not self._has_warned)
+        survey.report()
 
 
 def search_all(

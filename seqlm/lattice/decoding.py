@@ -21,29 +21,32 @@ class Decoding:
         self,
         lattice: Lattice,
         links: list[Link],
+        labels: list[str | None],
         weights: Weights,
         final: Tokens,
         recombined: list[tuple[Trace, Trace]] | None,
     ) -> None:
         self.lattice = lattice
         self._links, self._weights, self._final = links, weights, final
-        self._recombined = recombined
+        self._labels, self._recombined = labels, recombined
 
     def best(self, n: int | None = None) -> list[Hypothesis]:
         """The `n` best of the paths that were not pruned or recombined, or all of them."""
         count = self._final.size if n is None else min(check_integer("n", n), self._final.size)
         return [self._hypothesis(row) for row in range(count)]
 
-    def rescored(self, *, word_scores: bool = False) -> Lattice:
-        """A lattice of the paths that were not pruned.
+    def rescored(self, *, word_scores: bool = True) -> Lattice:
+        """A lattice of the paths that were not pruned, with its interpolated score on each link.
 
-        As in TheanoLM, the words keep their old LM scores, and a path's last link adds the
-        network's score of the whole path. With `word_scores`, each link has its interpolated score.
+        Without `word_scores` it is TheanoLM's: the words keep their old LM scores, and a path's
+        last link adds the network's score of the whole path.
         """
         paths = paths_of(self)
-        return with_word_scores(paths, self._weights) if word_scores else with_path_scores(paths)
+        if word_scores:
+            return with_word_scores(paths, self._labels, self._weights)
+        return with_path_scores(paths)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         traces = flattened(chain(self._final.trace, *self._recombined or ()))
         final, recombined = self._final._replace(trace=np.empty(0)), self._recombined and []
         return vars(self) | {"_final": final, "_recombined": recombined, "traces": traces}

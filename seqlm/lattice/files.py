@@ -24,7 +24,8 @@ def read_lattices(
     paths: Iterable[StrPath],
     word_to_id: Mapping[str, int] | None = None,
     *,
-    missing_ids: str | None = None,
+    missing_ids: str = "file",
+    slf_dialect: str = "htk",
     encoding: str | None = None,
     on_error: ErrorHandler | None = None,
 ) -> Iterator[Lattice]:
@@ -34,15 +35,14 @@ def read_lattices(
         paths: SLF files or, with `word_to_id`, Kaldi's.
         word_to_id: From `read_kaldi_vocabulary`.
         missing_ids: "file" names a lattice that has no id after its file. "number" gives it its
-            number among all, from 0, as TheanoLM does. By default it is "file", until a lattice
-            has an id of its own. A pipe has no name, and a file's name serves only once.
-        encoding, on_error: As in `read_slf`.
+            number among all, from 0, as TheanoLM does. A pipe has no name, and a file's name
+            serves only once, so there the number stands in.
+        slf_dialect, encoding, on_error: As in `read_slf`.
     """
     if isinstance(paths, str | os.PathLike):
         paths = [paths]
-    if missing_ids is not None:
-        choose("missing_ids", missing_ids, dict.fromkeys(MISSING_IDS))
-    count, by_file, seen = 0, missing_ids != "number", set()
+    choose("missing_ids", missing_ids, dict.fromkeys(MISSING_IDS))
+    count, seen = 0, set()
 
     def skip(error: Exception) -> None:
         nonlocal count
@@ -52,17 +52,15 @@ def read_lattices(
         on_error(error)
 
     for path in paths:
-        name = None if is_pipe(path) else id_of_file(path)
+        name = id_of_file(path) if missing_ids == "file" and not is_pipe(path) else None
         for lattice in (
-            read_slf(path, encoding=encoding, on_error=skip)
+            read_slf(path, encoding=encoding, on_error=skip, dialect=slf_dialect)
             if word_to_id is None
             else read_kaldi(path, word_to_id, encoding=encoding, on_error=skip)
         ):
-            if lattice.utterance_id:
-                by_file = missing_ids == "file"
-            elif by_file and name:
+            if not lattice.utterance_id and name:
                 lattice.utterance_id, name = name, None
-            else:
+            elif not lattice.utterance_id:
                 lattice.utterance_id = str(count)
                 if missing_ids != "number":
                     warn("a lattice has no id, so its number stands for one; see --missing-ids")

@@ -6,7 +6,7 @@ from collections.abc import Container, Mapping
 
 from seqlm.core.errors import InputError
 from seqlm.lattice.files import id_of_file
-from seqlm.lattice.kaldi.symbols import word_label, word_labels
+from seqlm.lattice.kaldi.entries import word_label, word_labels
 from seqlm.lattice.parsing import ErrorHandler, index, number, parse_lines, score, shown
 from seqlm.lattice.transcripts import Hypothesis, without_tags
 from seqlm.text.files import Source

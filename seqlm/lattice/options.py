@@ -3,14 +3,18 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
 from seqlm.core.checks import check_integer, check_number
 from seqlm.core.errors import ArgumentError
+from seqlm.core.messages import flag
 
-DEFAULT_LIVE_TOKENS = 100_000
+Scores: TypeAlias = float | np.ndarray
+"""The score of one path, or those of many."""
+
+_PRUNING = ("max_tokens_per_node", "beam", "recombination_order", "prune_relative")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,31 +26,41 @@ class DecodingOptions:
 
     Args:
         nnlm_weight: The model's share of the LM score. The recognizer's LM has the rest.
-        lm_scale, wi_penalty: By default the lattice's own, or else 1 and 0.
-        unk_penalty: The score of an unknown word, in place of the model's score of `<unk>`.
+        lm_scale: By default the lattice's own. Without either, decoding and reranking stop.
+        wi_penalty: By default the lattice's own, or else 0.
+        unk_penalty: The score of an unknown word, in place of its share of `<unk>`.
+        share_unk: An unknown word gets a rare word's share of the probability of `<unk>`, not all.
         use_shortlist: Words outside the shortlist share the probability of `<unk>` by frequency.
         unk_from_lattice: An unknown word keeps its link's LM score. This outranks `unk_penalty`.
         linear_interpolation: Mix the probabilities of the whole path, not their logarithms.
-        max_tokens_per_node: Keep only so many of a node's best tokens.
+        exact: Prune nothing, and stop if a lattice has more than `max_live_tokens` at once.
+        max_tokens_per_node: Keep only so many of a node's best tokens, and not `default_tokens`.
         beam: Drop tokens that are this far below the best at their time or later.
         recombination_order: Of a node's tokens that end in so many same words, keep the best.
         prune_relative: Tighten both limits in proportion at a node that more tokens reach.
         abs_min_max_tokens, abs_min_beam: Where that tightening stops.
         max_live_tokens: Prune, and warn, when a lattice has more tokens at once.
         keep_recombined: Only rescored lattices need this, and it takes memory.
-        drop_fillers: Labels such as `<sil>`, `[NOISE]`, `++UH++` and `!SIL` are no words.
+        drop_fillers: Labels such as `<sil>`, `[NOISE]`, `++UH++` and `!SIL` are no words. This,
+            the marks and the case are None by default: only where the model lacks the label.
         fillers: More labels that are no words.
         drop_pronunciation_marks: Read `word(2)` as `word`.
-        fold_case: Look an unknown word up in other cases, and ignore case in the error rate.
+        fold_case: Look an unknown word up in other cases. If true, the error rate ignores all case.
+        default_tokens: A node keeps so many of its best tokens, and as many more that differ in
+            their last words. Give four for each hypothesis that you want. 0 keeps all.
+        default_lm_scale: For input that has no scale of its own.
+        strict: Refuse to mix with LM scores that are absent, and a positive `unk_penalty`.
     """
 
     nnlm_weight: float = 1.0
     lm_scale: float | None = None
     wi_penalty: float | None = None
     unk_penalty: float | None = None
-    use_shortlist: bool = False
+    share_unk: bool = True
+    use_shortlist: bool = True
     unk_from_lattice: bool = False
     linear_interpolation: bool = False
+    exact: bool = False
     max_tokens_per_node: int | None = None
     beam: float | None = None
     recombination_order: int | None = None
@@ -55,17 +69,20 @@ class DecodingOptions:
     abs_min_beam: float = 150.0
     max_live_tokens: int | None = None
     keep_recombined: bool = True
-    drop_fillers: bool = False
+    drop_fillers: bool | None = None
     fillers: Collection[str] = ()
-    drop_pronunciation_marks: bool = False
-    fold_case: bool = False
+    drop_pronunciation_marks: bool | None = None
+    fold_case: bool | None = None
+    default_tokens: int = 32
+    default_lm_scale: float | None = None
+    strict: bool = True
 
     def __post_init__(self) -> None:
         bounds = (0, 1) if self.linear_interpolation else ()
         check_number("nnlm_weight", self.nnlm_weight, *bounds)
         check_number("abs_min_beam", self.abs_min_beam, 0)
         check_number("abs_min_max_tokens", self.abs_min_max_tokens, 0)
-        for name in ("lm_scale", "wi_penalty"):
+        for name in ("lm_scale", "default_lm_scale", "wi_penalty"):
             if getattr(self, name) is not None:
                 check_number(name, getattr(self, name))
         for name in ("max_tokens_per_node", "prune_relative", "max_live_tokens"):
@@ -75,6 +92,14 @@ class DecodingOptions:
             check_integer("recombination_order", self.recombination_order, 0)
         if self.unk_penalty not in (None, -math.inf):
             check_number("unk_penalty", self.unk_penalty)
+        if self.strict and (self.unk_penalty or 0) > 0:
+            raise ArgumentError(
+                f"unk_penalty is a log-probability, so it must be at most 0, not {self.unk_penalty}"
+            )
+        check_integer("default_tokens", self.default_tokens, 0)
+        for name in _PRUNING:
+            if self.exact and getattr(self, name) is not None:
+                raise ArgumentError(f"give --exact or {flag(name)}, not both")
         if self.beam is not None and not self.beam >= 0:
             raise ArgumentError(f"beam must be at least 0, not {self.beam!r}")
         if isinstance(self.fillers, str):
@@ -83,7 +108,7 @@ class DecodingOptions:
 
 @dataclass(frozen=True)
 class Weights:
-    """The weights that one lattice or list is scored with. Scores may be arrays or numbers."""
+    """The weights that one lattice or list is scored with."""
 
     nnlm_weight: float
     linear: bool
@@ -94,18 +119,21 @@ class Weights:
     def of(
         cls,
         options: DecodingOptions,
+        source: str,
         lm_scale: float | None = None,
         wi_penalty: float | None = None,
     ) -> "Weights":
-        """The options' weights, with those given here for the ones that they leave open."""
-        return cls(
-            options.nnlm_weight,
-            options.linear_interpolation,
-            next(scale for scale in (options.lm_scale, lm_scale, 1.0) if scale is not None),
-            next(penalty for penalty in (options.wi_penalty, wi_penalty, 0) if penalty is not None),
-        )
+        """The options' weights, with those of `source` for the ones that they leave open."""
+        scales = options.lm_scale, lm_scale, options.default_lm_scale
+        if (scale := next((scale for scale in scales if scale is not None), None)) is None:
+            raise ArgumentError(
+                f"no LM scale is given by {source}, and the right one depends on the recognizer; "
+                "give --lm-scale, which `seqlm tune` finds"
+            )
+        penalty = next(each for each in (options.wi_penalty, wi_penalty, 0) if each is not None)
+        return cls(options.nnlm_weight, options.linear_interpolation, scale, penalty)
 
-    def interpolate(self, network: Any, lattice: Any) -> Any:
+    def interpolate(self, network: Scores, lattice: Scores) -> Scores:
         """Mix two scores of a whole path. A weight of zero hides even an infinite score."""
         weight = self.nnlm_weight
         if weight in (0, 1):
@@ -114,20 +142,7 @@ class Weights:
             return np.logaddexp(math.log(weight) + network, math.log1p(-weight) + lattice)
         return weight * network + (1 - weight) * lattice
 
-    def graph_logprob(self, network: Any, lattice: Any, length: Any) -> Any:
+    def graph_logprob(self, network: Scores, lattice: Scores, length: int | np.ndarray) -> Scores:
         """All of a path's score but the acoustic part. `length` counts `</s>` but not `<s>`."""
         scaled = self.lm_scale * self.interpolate(network, lattice) if self.lm_scale else 0.0
         return scaled + self.wi_penalty * length
-
-
-def node_limits(options: DecodingOptions, arrivals: int) -> tuple[float | None, int | None]:
-    """The beam and the token limit of a node that `arrivals` tokens have reached."""
-    beam, limit, relative = options.beam, options.max_tokens_per_node, options.prune_relative
-    if relative is not None and arrivals > relative:
-        if beam is not None:
-            beam = min(beam, max(beam * relative / arrivals, options.abs_min_beam))
-        if limit is not None:
-            limit = min(
-                limit, max(limit * relative // arrivals, int(options.abs_min_max_tokens), 1)
-            )
-    return beam, limit

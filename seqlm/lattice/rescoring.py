@@ -48,8 +48,11 @@ def token_graph(paths: Paths) -> tuple[list[int], list[tuple[int, int, Trace]]]:
     return [origins[token] for token in tokens], numbered
 
 
-def with_word_scores(paths: Paths, weights: Weights) -> Lattice:
-    """The graph of tokens, with its own interpolated score on each link."""
+def with_word_scores(paths: Paths, labels: list[str | None], weights: Weights) -> Lattice:
+    """The graph of tokens, with its own interpolated score and its old label on each link.
+
+    Fillers keep their labels, since Kaldi aligns those with the transition ids.
+    """
     origins, steps = token_graph(paths)
     links = []
     for start, end, trace in sorted(steps, key=lambda step: step[:2]):
@@ -57,18 +60,33 @@ def with_word_scores(paths: Paths, weights: Weights) -> Lattice:
         # A difference, since linear interpolation mixes whole paths.
         before, after = (float(weights.interpolate(*step[2:4])) for step in (trace[0], trace))
         lm_logprob = after - before if math.isfinite(after) else -math.inf
-        word = None if end == len(origins) else link.word
+        word = None if end == len(origins) else labels[trace[1]]
         links.append(Link(start, end, word, link.ac_logprob or 0.0, lm_logprob, link.transitions))
     times = [paths.lattice.times[origin] for origin in origins]
-    return Lattice(
-        links,
-        [*times, max((time for time in times if time is not None), default=None)],
-        0,
-        frozenset([len(origins)]),
-        paths.lattice.utterance_id,
-        weights.lm_scale,
-        float(weights.wi_penalty),
-    )
+    times.append(max((time for time in times if time is not None), default=None))
+    links, times = _with_final_weights(links, times)
+    header = paths.lattice.utterance_id, weights.lm_scale, float(weights.wi_penalty)
+    return Lattice(links, times, 0, frozenset([len(times) - 1]), *header)
+
+
+def _with_final_weights(
+    links: list[Link], times: list[float | None]
+) -> tuple[list[Link], list[float | None]]:
+    """Add the score of `</s>` to the null link before it, which stays Kaldi's final weight."""
+    last = len(times) - 1
+    endings = {link.start: link for link in links if link.end == last}
+    kept = {0, *(link.start for link in links if link.end != last)}
+    kept |= {link.end for link in links if link.word is not None}
+    gone = {node for node in endings.keys() - kept if times[node] == times[last]}
+    numbers = {node: new for new, node in enumerate(sorted({*range(last + 1)} - gone))}
+    joined = []
+    for link in links:
+        if link.end in gone:
+            logprob = (link.lm_logprob or 0.0) + (endings[link.end].lm_logprob or 0.0)
+            link = link._replace(end=last, lm_logprob=logprob)
+        if link.start not in gone:
+            joined.append(link._replace(start=numbers[link.start], end=numbers[link.end]))
+    return joined, [times[node] for node in numbers]
 
 
 def with_path_scores(paths: Paths) -> Lattice:

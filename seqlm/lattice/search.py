@@ -3,20 +3,42 @@
 import math
 from collections.abc import Generator, Iterable, Iterator
 from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 
+from seqlm.core.errors import ArgumentError
 from seqlm.core.messages import warn
 from seqlm.lattice.decoding import Decoding
 from seqlm.lattice.graph import Lattice, Link
 from seqlm.lattice.histories import Histories, Query
-from seqlm.lattice.labels import plain_links
-from seqlm.lattice.options import DEFAULT_LIVE_TOKENS, Weights, node_limits
+from seqlm.lattice.options import DecodingOptions, Weights
 from seqlm.lattice.tokens import Tokens, Trace
-from seqlm.lattice.unknown import WordRules
+from seqlm.lattice.words import WordRules
 from seqlm.text.sentences import END, START
 
+_DEFAULT_ORDER = 4
+_DEFAULT_LIVE_TOKENS = 100_000
 _RECOMBINED_PER_LIVE_TOKEN = 10
+
+
+class _Pruning(NamedTuple):
+    """What the options come to."""
+
+    limit: int | None  # of a node's tokens
+    order: int  # of recombination, or 0 for all the words
+    spared: int  # the best tokens of a node, which that order does not apply to
+    max_live: float
+
+    @classmethod
+    def of(cls, options: DecodingOptions) -> "_Pruning":
+        limit, order, spared = options.max_tokens_per_node, options.recombination_order, 0
+        if limit is None and options.default_tokens and not options.exact:
+            limit = 2 * options.default_tokens
+            if order is None:
+                order, spared = _DEFAULT_ORDER, options.default_tokens
+        max_live = options.max_live_tokens or (math.inf if limit else _DEFAULT_LIVE_TOKENS)
+        return cls(limit, order or 0, spared, max_live)
 
 
 class Search:
@@ -26,10 +48,13 @@ class Search:
         options = rules.options
         self.lattice, self.options, self.histories = lattice, options, histories
         self.start_id = rules.stepper.id_of(START)
-        self.weights = Weights.of(options, lattice.lm_scale, lattice.wi_penalty)
+        self.name = f"the lattice {lattice.utterance_id or ''}".strip()
+        self.weights = Weights.of(options, self.name, lattice.lm_scale, lattice.wi_penalty)
+        self.pruning = _Pruning.of(options)
         self.order = lattice.sorted_nodes()
         self.sink = len(lattice.times)
-        self.links, self.leaving = plain_links(lattice.links, options), lattice.out_links()
+        self.links, self.leaving = rules.plain_links(lattice.links), lattice.out_links()
+        self.labels = [link.word and rules.written_label(link.word) for link in lattice.links]
         for node in sorted(lattice.final_nodes):
             self.leaving[node].insert(0, len(self.links))
             self.links.append(Link(node, self.sink, END))
@@ -47,8 +72,7 @@ class Search:
         self.counts = [0] * (self.sink + 1)
         self.arrivals = [0] * (self.sink + 1)
         self.live = 0
-        bounded = options.max_tokens_per_node is not None
-        self.max_live = options.max_live_tokens or (math.inf if bounded else DEFAULT_LIVE_TOKENS)
+        self.max_live = self.pruning.max_live
         self.warned = False
         self.recombined: list[tuple[Trace, Trace]] = []
         self.beam = Beam(self.order, lattice.times)
@@ -58,7 +82,7 @@ class Search:
 
         Nodes take their turns in order, but all that are ready ask at once, for large batches.
         """
-        order = self.options.recombination_order or 0
+        order = self.pruning.order
         start = Tokens.initial(self.start_id, order if order < len(self.order) else 0)
         self._arrive(self.lattice.initial_node, start)
         ready = [self.lattice.initial_node]
@@ -77,7 +101,7 @@ class Search:
         self._record(self._prune(self.sink))
         final = self.waiting[self.sink][0]
         recombined = self.recombined if self.options.keep_recombined else None
-        return Decoding(self.lattice, self.links, self.weights, final, recombined)
+        return Decoding(self.lattice, self.links, self.labels, self.weights, final, recombined)
 
     def live_tokens(self) -> Iterator[Tokens]:
         return (tokens for groups in self.waiting.values() for tokens in groups)
@@ -97,7 +121,7 @@ class Search:
             if link.word is not None:
                 rule, logprobs = self.rules[index], next(answers)
                 moved = moved.with_word(link.word, rule.id, rule.score(logprobs))
-                own = logprobs.tolist()
+                own = (logprobs + rule.log_share).tolist()
             moved = moved.along(index, link, self.weights, own)
             self._arrive(link.end, moved)
             self.awaited[link.end] -= 1
@@ -112,7 +136,7 @@ class Search:
         if node != self.sink:
             if self.options.beam is not None:
                 self.beam.note(node, tokens.total.max())
-            if self.counts[node] > 2 * (self.options.max_tokens_per_node or math.inf):
+            if self.counts[node] > 2 * (self.pruning.limit or math.inf):
                 self._record(self._prune(node))
         if self.live > self.max_live:
             self._shed()
@@ -121,7 +145,7 @@ class Search:
         """Sort, recombine and cut. Each token that was recombined is returned with its better."""
         tokens = Tokens.joined(self.waiting[node])
         self.waiting[node] = [tokens]
-        rows, betters = tokens.ranking()
+        rows, betters = tokens.ranking(self.pruning.spared)
         lost = rows != betters
         self._keep(node, rows[~lost])
         if not self.options.keep_recombined:
@@ -132,7 +156,7 @@ class Search:
         """Keep as many of these rows, which go from best to worst, as the node's limits allow."""
         (tokens,) = self.waiting[node]
         if node != self.sink:
-            beam, limit = node_limits(self.options, self.arrivals[node])
+            beam, limit = self._limits(node)
             rows = rows[:limit]
             if beam is not None:
                 inside = np.count_nonzero(tokens.total[rows] > self.beam.best(node) - beam)
@@ -141,17 +165,31 @@ class Search:
         self.live += len(rows) - self.counts[node]
         self.counts[node] = len(rows)
 
+    def _limits(self, node: int) -> tuple[float | None, int | None]:
+        """The beam and the token limit, which tighten at a node that many tokens have reached."""
+        options, arrivals = self.options, self.arrivals[node]
+        beam, limit, relative = options.beam, self.pruning.limit, options.prune_relative
+        if relative is not None and arrivals > relative:
+            if beam is not None:
+                beam = min(beam, max(beam * relative / arrivals, options.abs_min_beam))
+            if limit is not None:
+                least = max(int(options.abs_min_max_tokens), 1)
+                limit = min(limit, max(limit * relative // arrivals, least))
+        return beam, limit
+
     def _shed(self) -> None:
         """Bring the live tokens down to half of their limit, at the cost of the fullest nodes."""
         for node in self.waiting:
             self._record(self._prune(node))
+        if self.options.exact and self.live <= self.max_live:
+            return
         counts = np.sort([self.counts[node] for node in self.waiting])
         shares = (self.max_live // 2 - (counts.cumsum() - counts)) // np.arange(len(counts), 0, -1)
         allowed = max(int(shares.max()), 1)
         for node in self.waiting:
             if self.counts[node] > allowed:
+                self._exceed(f"{self.max_live} tokens alive", "the worst were pruned")
                 self._keep(node, np.arange(allowed))
-                self._warn(f"more than {self.max_live} tokens were alive, so the worst were pruned")
         self.max_live = max(self.max_live, 2 * self.live)  # each node keeps a token, however many
 
     def _record(self, pairs: list[tuple[Trace, Trace]]) -> None:
@@ -159,15 +197,15 @@ class Search:
         if len(self.recombined) + len(pairs) <= limit:
             self.recombined += pairs
         else:
-            self._warn(f"more than {limit} tokens were recombined, so the lattice lacks some paths")
+            self._exceed(f"{limit} tokens recombined", "a rescored lattice lacks some paths")
 
-    def _warn(self, problem: str) -> None:
+    def _exceed(self, limit: str, effect: str) -> None:
+        problem = f"{self.name} has more than {limit}"
+        if self.options.exact:
+            raise ArgumentError(f"{problem}; leave out --exact, or raise --max-live-tokens")
         if not self.warned:
             self.warned = True
-            warn(
-                f"{self.lattice.utterance_id or 'lattice'}: {problem}; "
-                "set --max-tokens-per-node, or raise --max-live-tokens"
-            )
+            warn(f"{problem}, so {effect}; set --max-tokens-per-node, or raise --max-live-tokens")
 
 
 class Beam:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TextIO
 
+from seqlm.core.checks import choose
 from seqlm.core.errors import InputError
-from seqlm.core.messages import warn
 from seqlm.lattice.graph import Lattice, Link
 from seqlm.lattice.parsing import (
     ErrorHandler,
@@ -23,21 +23,36 @@ from seqlm.lattice.slf_fields import by_name, join_fields, quoted, split_line
 from seqlm.text.files import Source
 from seqlm.text.sentences import END, START
 
-_WEIGHTS = ("lmscale", "wdpenalty", "acscale", "prscale", "tscale")
+SLF_DIALECTS = ("htk", "theanolm")
+
+# The scores that no new LM replaces, with the header field that scales each, and its default.
+# Those after the acoustic and the pronunciation's are SRILM's.
+_SCALED = {
+    "a": ("acscale", 1.0),
+    "r": ("prscale", 1.0),
+    "ds": ("duscale", 0.0),
+    **{f"x{digit}": (f"x{digit}scale", 0.0) for digit in range(1, 10)},
+}
+_WEIGHTS = ("lmscale", "wdpenalty", "tscale", *(name for name, _ in _SCALED.values()))
 _HEADER = re.compile(
     r"\s*(V|VERSION|U|UTTERANCE|N|NODES|L|LINKS|base|start|end|lmname|vocab|hmms"
     rf"|{'|'.join(_WEIGHTS)})="
 )
 _BODY = re.compile(r"\s*[IJ]=")
-_NOT_WORDS = frozenset(["", "<eps>", START, END])
-_OTHER_SCORES = frozenset(["n", "ds", *(f"x{digit}" for digit in range(1, 10))])  # SRILM's
+_NULL_LABEL = re.compile(
+    rf"|<eps>|{START}|{END}|#\d+|!(?i:null|enter|exit|sent_start|sent_end)", re.ASCII
+)
 _NEEDS_QUOTES = re.compile(r"""[\s\0-\37"\\]|^'""")
 _Node = tuple[float | None, str | None, float | None]  # time, word and acoustic score
 _NO_NODE: _Node = (None, None, None)
 
 
 def read_slf(
-    source: Source, *, encoding: str | None = None, on_error: ErrorHandler | None = None
+    source: Source,
+    *,
+    encoding: str | None = None,
+    on_error: ErrorHandler | None = None,
+    dialect: str = "htk",
 ) -> Iterator[Lattice]:
     """Read the lattices of an HTK (SLF) file, one by one.
 
@@ -45,12 +60,16 @@ def read_slf(
         source: A path, `-` for standard input, an open file, or a list of lines.
         encoding: That of the text, if it is not UTF-8 or UTF-16.
         on_error: Is given a faulty lattice's error, and reading goes on. By default it is raised.
+        dialect: "theanolm" reads only the scores `a=` and `l=`, unscaled, and drops the word of
+            the initial node and all labels that begin with `!` or `#`.
 
     >>> (lattice,) = read_slf(["UTTERANCE=one", "J=0 S=0 E=1 W=hello a=-7.5"])
     >>> lattice.utterance_id, lattice.links[0].word
     ('one', 'hello')
     """
-    return read_results(source, partial(parse_lattices, new_parser=SLFParser), encoding, on_error)
+    choose("dialect", dialect, dict.fromkeys(SLF_DIALECTS))
+    parse = partial(parse_lattices, new_parser=partial(SLFParser, dialect))
+    return read_results(source, parse, encoding, on_error)
 
 
 def write_slf(lattice: Lattice, file: TextIO) -> None:
@@ -78,8 +97,9 @@ def write_slf(lattice: Lattice, file: TextIO) -> None:
 
 
 class SLFParser(LatticeParser):
-    def __init__(self) -> None:
+    def __init__(self, dialect: str) -> None:
         super().__init__()
+        self.is_htk = dialect == "htk"
         self.in_body = False
         self.utterance_id: str | None = None
         self.weights: dict[str, float] = {}
@@ -136,12 +156,16 @@ class SLFParser(LatticeParser):
                 "is the file cut off?"
             )
         initial = _first_source(links) if self.start is None else renumbered[self.start]
-        if self.nodes.get(labels[initial], _NO_NODE)[1]:
-            warn("a lattice has a word on its initial node, which is dropped, as in TheanoLM")
+        times = [self.nodes.get(label, _NO_NODE)[0] for label in labels]
+        time, word, acoustic = self.nodes.get(labels[initial], _NO_NODE)
+        if word and self.is_htk:  # a word belongs to the links that end at its node: add one
+            links.append(Link(len(times), initial, word, acoustic))
+            initial = len(times)
+            times.append(None if time is None else min(time, 0.0))
         penalty = self.weights.get("wdpenalty")
         return Lattice(
             links,
-            [self.nodes.get(label, _NO_NODE)[0] for label in labels],
+            times,
             initial,
             finals,
             self.utterance_id,
@@ -180,7 +204,7 @@ class SLFParser(LatticeParser):
         if "L" in fields:
             raise InputError("sub-lattices are not supported")
         time = number("t=", fields["t"]) * self.weights.get("tscale", 1) if "t" in fields else None
-        self.nodes[label] = time, _real_word(fields.get("W", "")), self._acoustic(fields)
+        self.nodes[label] = time, self._word(fields), self._acoustic(fields)
 
     def _add_link(self, fields: dict[str, str]) -> None:
         known = fields.keys() & set("SEWal")
@@ -191,20 +215,22 @@ class SLFParser(LatticeParser):
             raise InputError(f"the link has no {min(lacking)}= field")
         self.common_fields = known & (self.common_fields or known)
         start, end = self._mention("S=", fields["S"]), self._mention("E=", fields["E"])
-        if not _OTHER_SCORES.isdisjoint(fields):
-            warn(f"the lattice's {min(_OTHER_SCORES.intersection(fields))}= scores are not used")
-        language = self._natural(score("l=", fields["l"])) if "l" in fields else None
-        word = _real_word(fields.get("W", ""))
+        name = "n" if self.is_htk and "l" not in fields else "l"  # an n-gram model's, in HTK
+        language = self._natural(score(f"{name}=", fields[name])) if name in fields else None
+        word = self._word(fields)
         self.add_link(Link(start, end, word, self._acoustic(fields), language))
 
+    def _word(self, fields: dict[str, str]) -> str | None:
+        label = fields.get("W", "")
+        is_null = _NULL_LABEL.fullmatch(label) or (not self.is_htk and label[0] in "!#")
+        return None if is_null else label
+
     def _acoustic(self, fields: dict[str, str]) -> float | None:
-        """The pronunciation's score goes with the acoustic one, since no new LM replaces it."""
         total = None
-        for name, weight in (("a", "acscale"), ("r", "prscale")):
-            if name in fields:
-                value = self._natural(score(f"{name}=", fields[name]))
-                scale = self.weights.get(weight, 1.0)
-                total = (total or 0.0) + (scale and scale * value)
+        for name in sorted(fields.keys() & (_SCALED.keys() if self.is_htk else {"a"})):
+            value = self._natural(score(f"{name}=", fields[name]))
+            scale = self.weights.get(*_SCALED[name]) if self.is_htk else 1.0
+            total = (total or 0.0) + (scale and scale * value)
         return total
 
     def _mention(self, name: str, value: str) -> int:
@@ -237,10 +263,6 @@ class SLFParser(LatticeParser):
                 f"the link has the word {shown(link.word)}, but its end node has {shown(on_node)}"
             )
         return link.word or on_node, acoustic if link.ac_logprob is None else link.ac_logprob
-
-
-def _real_word(label: str) -> str | None:
-    return None if label in _NOT_WORDS or label[0] in "!#" else label
 
 
 def _dead_ends(node_count: int, links: list[Link]) -> frozenset[int]:

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from seqlm.lattice.graph import Link
-from seqlm.lattice.options import Weights
+from seqlm.lattice.options import Scores, Weights
 from seqlm.text.sentences import START
 
 # The trace before the last link, that link's index, the path's network and lattice LM scores, and
-# the network's own score of the link's word, which an unknown word's penalty may have replaced.
+# the model's score of the link's word, which an unknown word's penalty may have replaced.
 Trace = tuple[Any, int, float, float, float]
 ROOT: Trace = (None, -1, 0.0, 0.0, 0.0)
 NO_HISTORY = 0
@@ -64,7 +64,7 @@ class Tokens(NamedTuple):
     def take(self, rows: np.ndarray) -> "Tokens":
         return Tokens(*[column[rows] for column in self])
 
-    def with_word(self, word: str, word_id: int, logprobs: np.ndarray | float) -> "Tokens":
+    def with_word(self, word: str, word_id: int, logprobs: Scores) -> "Tokens":
         code = digest(word)
         mixed = (self.history ^ code) * _MULTIPLIER
         recent = np.empty_like(self.recent)
@@ -90,15 +90,29 @@ class Tokens(NamedTuple):
             trace=np.fromiter(traces, object, self.size),
         )
 
-    def ranking(self) -> tuple[np.ndarray, np.ndarray]:
-        """The rows from best to worst, and for each the best row that it recombines with."""
+    def ranking(self, spared: int) -> tuple[np.ndarray, np.ndarray]:
+        """The rows from best to worst, and for each the best row that it recombines with.
+
+        The `spared` best histories recombine only where all their words agree.
+        """
         rows = np.argsort(-self.total, kind="stable")
         order = self.recent.shape[1]
-        keys = (self.recent @ _place_values(order) if order else self.history)[rows]
-        if len(set(keys.tolist())) == len(keys):
-            return rows, rows
-        _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
-        return rows, rows[firsts[groups]]
+        if not order or self.size <= spared:
+            return rows, rows[_first_places(self.history[rows])]
+        firsts = _first_places((self.recent @ _place_values(order))[rows])
+        if spared:
+            alike = _first_places(self.history[rows])
+            ranks = np.cumsum(alike == np.arange(self.size))[alike]
+            firsts = np.where(ranks <= spared, alike, firsts)
+        return rows, rows[firsts]
+
+
+def _first_places(keys: np.ndarray) -> np.ndarray:
+    """For each key, the index of the first that equals it."""
+    if len(set(keys.tolist())) == len(keys):
+        return np.arange(len(keys))
+    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+    return firsts[groups]
 
 
 def digest(word: str) -> np.uint64:

@@ -37,12 +37,12 @@ class Hypothesis:
         style: str = "ref",
         *,
         log_base: float | None = None,
-        sentence_tags: bool = True,
+        sentence_tags: bool = False,
     ) -> str:
         """The line that `seqlm decode --output STYLE` prints: "ref", "trn" or "full".
 
         >>> Hypothesis(("red", "sky"), -9.0, 0.0, -4.0, -4.0).format("one", "trn")
-        '<s> red sky </s> (one)'
+        'red sky (one)'
         """
         words = (START, *self.words, END) if sentence_tags else self.words
         unit = 1.0 if log_base is None else math.log(log_base)
@@ -53,9 +53,8 @@ class Hypothesis:
         utterance_id = one_word_id(utterance_id)
         if style == "trn":
             utterance_id = _replaced(r"[()]", utterance_id)
-        return template.format(id=utterance_id, scores=scores, count=len(words), words=text).strip(
-            " "
-        )
+        line = template.format(id=utterance_id, scores=scores, count=len(words), words=text)
+        return line.strip(" ")
 
 
 def one_word_id(utterance_id: str) -> str:
@@ -64,9 +63,9 @@ def one_word_id(utterance_id: str) -> str:
 
 
 def _replaced(pattern: str, utterance_id: str) -> str:
-    if (mended := re.sub(pattern, "_", utterance_id)) != utterance_id:
-        warn(f"the utterance id {utterance_id!r} would break its line, so it becomes {mended}")
-    return mended
+    if (replaced := re.sub(pattern, "_", utterance_id)) != utterance_id:
+        warn(f"the utterance id {utterance_id!r} would break its line, so it becomes {replaced}")
+    return replaced
 
 
 def without_tags(words: Sequence[str]) -> tuple[str, ...]:

@@ -1,3 +1,4 @@
+import math
 from functools import cache
 
 import pytest
@@ -20,13 +21,13 @@ def model(network, tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def decoder(network):
-    return LatticeDecoder(network)
+    return LatticeDecoder(network, DecodingOptions(lm_scale=1))
 
 
 @pytest.fixture(scope="package")
 def decode(decoder):
     def run(lattice, **options):
-        decoder.options = DecodingOptions(**options)
+        decoder.options = DecodingOptions(**{"default_lm_scale": 1, **options})
         return decoder.decode(lattice)
 
     return run
@@ -34,6 +35,15 @@ def decode(decoder):
 
 @pytest.fixture(scope="package")
 def word_scores(network):
-    """The scorer's view of each word of a sentence, and of its end."""
-    scorer = seqlm.TextScorer(network, use_shortlist=False)
-    return cache(lambda words: scorer.score_sentences([["<s>", *words, "</s>"]])[0])
+    """The scorer's view of each word of a sentence and of its end, with the shares of `<unk>`."""
+    scorer, counts = seqlm.TextScorer(network, use_shortlist=False), models.word_counts()
+    ((first,),) = scorer.score_sentences([["<s>", "<unk>"]])
+    outside = sum(counts[word] for word in models.WORDS[3:])
+    shares = {word: math.log(counts[word] / outside) for word in models.WORDS[3:]}
+    shares["zebra"] = math.log(0.5 / max(outside, math.exp(first) * sum(counts.values())))
+
+    def scores(words):
+        (whole,) = scorer.score_sentences([["<s>", *words, "</s>"]])
+        return whole + [shares.get(word, 0) for word in (*words, "</s>")]
+
+    return cache(scores)

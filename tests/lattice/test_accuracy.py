@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqlm import InputError, SeqlmWarning
+from seqlm import InputError
 from seqlm.lattice import DecodingOptions, WordErrors, accuracy, read_references, word_errors
 from seqlm.lattice.accuracy import ErrorCounter
+from seqlm.lattice.words import WordRules
 
 
 @cache
@@ -48,9 +49,11 @@ def test_references(lines):
         read_references(lines * 2)
 
 
-def test_references_of_mixed_forms_give_a_warning():
-    with pytest.warns(SeqlmWarning, match="'c sky' does not end with"):
-        read_references(["red (a)", "blue (b)", "c sky"])
+def test_references_of_mixed_forms_need_their_style():
+    lines = ["a red (laughs)", "b blue (sighs)", "c sky"]
+    with pytest.raises(InputError, match="'c sky' does not end with .* --reference-format"):
+        read_references(lines)
+    assert list(read_references(lines, style="ref")) == ["a", "b", "c"]
 
 
 def test_long_utterances(monkeypatch):
@@ -62,16 +65,7 @@ def test_long_utterances(monkeypatch):
         word_errors(reference, hypothesis)
 
 
-def test_both_sides_are_split_as_a_model_s_text_is():
-    counter = ErrorCounter(read_references(["a 10 000\u3000yen"]), DecodingOptions())
-    assert counter.compare("a", ["10\xa0000", "yen"]) == WordErrors(3)
-
-
-@pytest.mark.parametrize(
-    ("word", "message"), [("cafe\u0301", "normal form"), ("CAFÉ", "--fold-case")]
-)
-def test_words_that_are_only_spelled_otherwise_give_a_warning(word, message):
-    counter = ErrorCounter({"a": ["café"]}, DecodingOptions())
-    assert counter.compare("a", [word]).errors == 1
-    with pytest.warns(SeqlmWarning, match=message):
-        counter.check()
+def test_both_sides_are_split_and_composed_as_a_model_s_text_is(network):
+    references = read_references(["a 10 000\u3000yen caf\u00e9"])
+    counter = ErrorCounter(references, WordRules(network, DecodingOptions(fold_case=False)))
+    assert counter.compare("a", ["10\xa0000", "yen", "cafe\u0301"]) == WordErrors(4)

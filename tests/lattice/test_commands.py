@@ -4,17 +4,21 @@ import os
 import select
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+import seqlm
 from seqlm.lattice import read_kaldi, read_slf, write_kaldi, write_slf
 from tests import models
-from tests.lattice.examples import all_paths, chain, random_lattice, written
+from tests.lattice.examples import all_paths, chain, random_lattice, sausage, written
 
 WORDS = [*models.WORDS[:5], "zebra"]
 SYMBOLS = {word: word_id for word_id, word in enumerate(["<eps>", *WORDS])}
-LATTICES = [random_lattice(seed, WORDS, determinized=True) for seed in range(3)]
+LATTICES = [
+    replace(random_lattice(seed, WORDS, determinized=True), lm_scale=1) for seed in range(3)
+]
 KALDI = ["--lattice-format", "kaldi", "--kaldi-vocabulary", "words.txt"]
 FILES = ["0.slf", "1.slf", "2.slf"]
 PATHS = all_paths(LATTICES[0])
@@ -22,7 +26,6 @@ WEIGHTS = [
     "--nnlm-weight=0.6",
     "--lm-scale=3",
     "--wi-penalty=-1",
-    "--shortlist",
     "--unk-penalty=-8",
 ]
 FULL = [*WEIGHTS, "--output=full", "--n-best=99"]
@@ -77,26 +80,51 @@ def test_jobs_share_out_the_files(command, model, folder):
 
 def test_a_batch_goes_on_after_faults_and_fails_in_the_end(command, model, folder):
     (folder / "cycle.slf").write_text("J=0 S=0 E=1\nJ=1 S=1 E=0\n")
-    (folder / "unnamed.slf").write_text("J=0 S=0 E=1 W=cat\n")
+    (folder / "unnamed.slf").write_text("lmscale=1\nJ=0 S=0 E=1 W=cat\n")
     result = command("decode", model, "--lattices", "0.slf", "cycle.slf", "absent", "unnamed.slf")
-    assert (result.status, ids(result)) == (1, ["utterance0", "3"])
+    assert (result.status, ids(result)) == (1, ["utterance0", "unnamed"])
     assert "cycle.slf, line 2: the lattice has a cycle" in result.err
     assert "absent: No such file" in result.err
 
 
-def test_word_error_rate_and_no_tags(command, model, folder):
-    flags = "--lattices", *FILES, "--output=trn", "--no-sentence-tags"
-    right = command("decode", model, *flags).out
-    assert "<s>" not in right
-    (folder / "reference").write_text(f"indeed {right}words (other)\n")
-    result = command("decode", model, *flags, "--reference=reference", "--log-level=warn")
-    assert result.out == right
-    assert f"[ 1 / {len(right.split()) - 2}, 0 ins, 1 del, 0 sub ] (1 of 4 references" in result.err
+def test_the_error_rate_counts_each_reference_once(command, model, folder):
+    flags = "decode", model, "--output=trn", "--log-level=warn", "--lattices", *FILES
+    right = command(*flags).out
+    (folder / "reference").write_text(f"indeed {right}two words (other)\n")
+    words, flags = len(right.split()) - 2, (*flags[:2], "--reference=reference", *flags[2:])
+    result = command(*flags)
+    assert result.out == right and "<s>" not in right
+    assert f"[ 3 / {words + 2}, 0 ins, 3 del, 0 sub ] (1 of 4 references not decoded" in result.err
+    assert f"[ 1 / {words}, 0 ins, 1 del, 0 sub ] (1 of" in command(*flags, "--partial").err
+    assert "(3 of 4 references unused" in command(*flags, "--num-jobs=3").err
+    result = command(*flags, "0.slf")
+    assert result.status == 1 and "comes twice" in result.err and "%WER" not in result.err
+
+
+def test_theanolm_s_name_brings_its_defaults(command, model, network):
+    Path("one.slf").write_text(
+        "acscale=2\nI=0 W=the\nI=1 W=CAT\nI=2 W=<sil>\nI=3 W=on(2)\n"
+        + "".join(f"J={n} S={n} E={n + 1} a=-1\n" for n in range(3))
+    )
+    flags = "decode", model, "--lattices=one.slf", "--output=full"
+    scorer = seqlm.TextScorer(network, use_shortlist=False)
+    logprob = scorer.score_sentences([["<s>", "<unk>", "<unk>", "<unk>", "</s>"]])[0].sum()
+    ((name, scores, words),) = table(command("--theanolm", *flags).out)
+    assert (name, words) == ("0", ["5", "<s>", "CAT", "<sil>", "on(2)", "</s>"])
+    assert scores == pytest.approx([-3, logprob, logprob - 3])
+    ((name, scores, words),) = table(command(*flags, "--lm-scale=1").out)
+    assert (name, scores[0], words) == ("one", -6, ["3", "the", "CAT", "on"])
+
+
+def test_the_default_pruning_leaves_as_many_hypotheses_as_are_asked_for(command, model):
+    Path("wide.slf").write_text(written(write_slf, sausage(WORDS[:3], 7)))
+    flags = "decode", model, "--lattices=wide.slf", "--lm-scale=1", "--n-best=100"
+    assert command(*flags).out == command(*flags, "--exact").out
 
 
 def test_a_lattice_with_word_scores_ranks_as_the_model_does(command, model, folder):
     expected = command("decode", model, "--lattices=0.slf", *FULL).out
-    flags = "--output=slf", "--word-scores", "--output-file=new.slf"
+    flags = "--output=slf", "--output-file=new.slf"
     command("decode", model, "--lattices=0.slf", *WEIGHTS, *flags)
     again = command("decode", model, "--lattices=new.slf", "--nnlm-weight=0", *FULL[-2:]).out
     assert table(again) == table(expected)
@@ -110,14 +138,21 @@ def test_rescored_lattices_agree_between_the_formats(command, model):
     assert sorted(all_paths(slf)) == sorted(all_paths(kaldi))
 
 
+def test_labels_that_kaldi_lacks_are_written_as_its_words(command, model):
+    Path("one.slf").write_text(written(write_slf, chain("!SIL", "cat(2)")))
+    flags = "--lattices=one.slf", "--kaldi-vocabulary=words.txt", "--output=kaldi", "--lm-scale=1"
+    (lattice,) = read_kaldi(command("decode", model, *flags).out.splitlines(), SYMBOLS)
+    assert all_paths(lattice)[0][:2] == (("cat",), -2)
+
+
 def test_a_pipe_gets_each_result_before_it_sends_the_next_lattice(model):
-    arguments = [sys.executable, "-m", "seqlm", "decode", model, *KALDI]
+    arguments = [sys.executable, "-m", "seqlm", "decode", model, *KALDI, "--lm-scale=1"]
     pipe = subprocess.PIPE
     with subprocess.Popen(arguments, stdin=pipe, stdout=pipe, text=True, bufsize=1) as process:
         for lattice in LATTICES:
             process.stdin.write(written(write_kaldi, lattice, SYMBOLS))
             assert select.select([process.stdout], [], [], 120)[0]
-            assert process.stdout.readline().startswith(f"{lattice.utterance_id} <s>")
+            assert process.stdout.readline().startswith(f"{lattice.utterance_id} ")
     assert process.returncode == 0
 
 
@@ -129,7 +164,12 @@ def test_a_pipe_gets_each_result_before_it_sends_the_next_lattice(model):
         ("decode --num-jobs=2 --job=2", "--job must be from 0 to 1"),
         ("decode --n-best=0", "--n-best"),
         ("decode --log-base=1", "--log-base"),
+        ("decode --partial", "--partial needs --reference"),
+        ("decode --exact --beam=9", "give --exact or --beam"),
+        ("decode --lattices=lat.1.gz " + " ".join(KALDI), "--lm-scale, which `seqlm tune` finds"),
+        ("rerank absent", "--lm-scale, which `seqlm tune` finds"),
         ("tune", "--reference"),
+        ("tune --text=a --no-share-unk", "--share-unk does not go with --text"),
         ("tune --text=a --lm-scale=3", "--lm-scale does not go with --text"),
         ("tune --reference=words.txt --nbest=a --beam=3", "--beam does not go with n-best"),
         ("tune --reference=words.txt --ac-costs=a", "--ac-costs needs --nbest"),
@@ -140,7 +180,8 @@ def test_a_pipe_gets_each_result_before_it_sends_the_next_lattice(model):
     ],
 )
 def test_bad_flags_are_named(command, model, arguments, message):
-    result = command(*arguments.split(), model)
+    name, *flags = arguments.split()
+    result = command(name, model, *flags)
     assert result.status and message in result.err.splitlines()[-1]
 
 
@@ -148,7 +189,7 @@ def test_bad_flags_are_named(command, model, arguments, message):
     "flags", ["--prune-relative=3", "--output=slf --n-best=2", "--output=slf --nnlm-weight=0.5"]
 )
 def test_a_flag_without_effect_warns(command, model, flags):
-    result = command("decode", model, "--lattices=0.slf", *flags.split())
+    result = command("--theanolm", "decode", model, "--lattices=0.slf", *flags.split())
     assert result.status == 0 and "no effect" in result.err
 
 
@@ -185,7 +226,7 @@ def test_reranking_keeps_empty_hypotheses_and_goes_on_after_a_fault(command, mod
     (folder / "bad").write_text("-1 -1 1 cat\n-1 x 1 cat\n")
     (folder / "reference").write_text("a\nb the\n")
     result = command("rerank", model, "bad", "all", "--lm-scale=0", "--reference=reference")
-    assert (result.status, result.out) == (1, "a <s> </s>\nb <s> cat </s>\n")
+    assert (result.status, result.out) == (1, "a\nb cat\n")
     assert "bad, line 2: the LM score" in result.err and "%WER 100.00 [ 1 / 1" in result.err
 
 
@@ -197,7 +238,7 @@ def test_a_failure_leaves_yesterday_s_results(command, model, folder, name):
     Path("out.txt").write_text("old\n")
 
     def run(*inputs):
-        return command(name, model, *flag, *inputs, "--output-file=out.txt")
+        return command(name, model, *flag, *inputs, "--output-file=out.txt", "--lm-scale=1")
 
     assert run("absent").status == 1 and not Path("out.partial.txt").exists()
     result = run(good, "absent")
@@ -212,12 +253,12 @@ def test_lattices_without_ids_are_named_after_their_files(command, model):
     Path("my talk.lat.gz").write_bytes(gzip.compress(text.encode()))
     Path("two.slf").write_text(text * 2)
     Path("reference").write_text("cat (my talk)\n")
-    flags = "decode", model, "--lattices", "my talk.lat.gz", "two.slf"
+    flags = "decode", model, "--lm-scale=1", "--lattices", "my talk.lat.gz", "two.slf"
     result = command(*flags, "--reference=reference")
     assert ids(result) == ["my_talk", "two", "2"]
     assert "--missing-ids" in result.err and "%WER 0.00 [ 0 / 1" in result.err
     assert ids(command(*flags, "--missing-ids=number")) == ["0", "1", "2"]
-    result = command(*flags[:3], "0.slf", "0.slf", "my talk.lat.gz", "--missing-ids=file")
+    result = command(*flags[:4], "0.slf", "0.slf", "my talk.lat.gz")
     assert ids(result)[2] == "my_talk" and "has the id utterance0 too" in result.err
 
 
@@ -225,48 +266,28 @@ def test_lattices_without_ids_are_named_after_their_files(command, model):
 def test_a_file_s_name_may_be_latin_1(command, model, flags):
     Path(os.fsdecode(b"p\xe4iv\xe4.score")).write_text("-1 -1 1 cat\n")
     Path("list").write_bytes(b"p\xe4iv\xe4.score\n")
-    result = command("rerank", model, "--nbest-list=list", *flags)
-    assert (result.status, result.out) == (0, "päivä <s> cat </s>\n")
-
-
-@pytest.mark.parametrize("name", ["decode --lattices=one.slf", "rerank one.score"])
-def test_a_recognizer_s_labels_become_the_model_s_words(command, model, name):
-    def run(labels, *flags):
-        Path("one.slf").write_text(written(write_slf, chain(*labels)))
-        Path("one.score").write_text(f"-1 -1 {len(labels)} {' '.join(labels)}\n")
-        flags = "--output=full", "--no-sentence-tags", "--reference=reference", *flags
-        return command(name.split()[0], model, name.split()[1], *flags)
-
-    Path("reference").write_text("one the [NOISE] cat\n")
-    labels = "<sil>", "THE", "++UH++", "CAT(2)", "sp"
-    advice = run(labels).err
-    assert "5 of 5 words (100.0%) are unknown" in advice and "--unk-penalty" in advice
-    flags = "--drop-fillers", "--drop-pronunciation-marks", "--fold-case"
-    assert all(flag in advice for flag in flags)
-    result = run(labels, *flags, "--filler=sp")
-    assert "0 of 2 words" in result.err and "%WER 0.00" in result.err
-    assert "warning" not in result.err
-    (_, scores, words), (_, expected, _) = table(result.out + run(["the", "cat"]).out)
-    assert (scores[1], words) == (expected[1], ["2", "THE", "CAT"])
+    result = command("rerank", model, "--nbest-list=list", "--lm-scale=1", *flags)
+    assert (result.status, result.out) == (0, "päivä cat\n")
 
 
 @pytest.mark.parametrize(
-    ("arguments", "message"),
+    ("arguments", "status", "message"),
     [
-        ("decode --lattices=bare.slf --nnlm-weight=0.5", "no LM scores (l="),
-        ("decode --lattices=bare.slf --unk-from-lattice", "has none to keep"),
-        ("decode --lattices=bare.slf", "no acoustic scores"),
-        ("rerank bare.score --nnlm-weight=0.5", "no LM scores"),
-        ("rerank ids --nbest-format=kaldi --output=costs", "give --kaldi-vocabulary"),
+        ("decode --lattices=bare.slf --nnlm-weight=0.5", 1, "no LM scores (l="),
+        ("decode --lattices=bare.slf --unk-from-lattice", 1, "has none to keep"),
+        ("decode --lattices=bare.slf", 0, "no acoustic scores"),
+        ("rerank bare.score --nnlm-weight=0.5", 1, "no LM scores"),
+        ("rerank bare.score", 0, "warning: 2 of 2 words (100.0%) are unknown"),
+        ("rerank ids --nbest-format=kaldi --output=costs", 1, "give --kaldi-vocabulary"),
     ],
 )
-def test_what_the_input_lacks_is_reported(command, model, arguments, message):
+def test_what_the_input_lacks_is_reported(command, model, arguments, status, message):
     Path("bare.slf").write_text("J=0 S=0 E=1 W=cat\n")
-    Path("bare.score").write_text("NBestList1.0\n(-5) cat\n")
+    Path("bare.score").write_text("NBestList1.0\n(-5) chat gato\n")
     Path("ids").write_text("a-1 1 2\n")
     name, *flags = arguments.split()
-    result = command(name, model, *flags)
-    assert result.status == 0 and message in result.err
+    result = command(name, model, *flags, "--lm-scale=1")
+    assert result.status == status and message in result.err
 
 
 def test_tune_prints_flags_that_give_its_error_rate(command, model, folder):

@@ -36,7 +36,9 @@ def test_unpruned_decoding_equals_scoring_every_path(kind, classes):
     vocabulary = models.make_vocabulary(num_classes=classes)
     network = models.build(models.ARCHITECTURES[kind], vocabulary, dtype="float64")
     scorer = seqlm.TextScorer(network, use_shortlist=False)
-    options = DecodingOptions(nnlm_weight=0.7, lm_scale=3.0, wi_penalty=-0.5)
+    options = DecodingOptions(
+        nnlm_weight=0.7, lm_scale=3.0, wi_penalty=-0.5, share_unk=False, exact=True
+    )
     lattices = [random_lattice(seed, WORDS) for seed in range(12)]
     for decoding in LatticeDecoder(network, options).decode_all(lattices):
         paths = all_paths(decoding.lattice)
@@ -83,17 +85,14 @@ def test_pruning_equals_a_plain_search(decode, word_scores, seed):
     assert totals(found) == pytest.approx(plain_search(lattice, word_scores, limit, beam, order))
 
 
-def test_unknown_words(decode, network, word_scores):
+def test_unknown_words(decode, word_scores):
     words = "the", "dog", "zebra"  # in the shortlist, in the vocabulary, and in neither
     the, dog, zebra, end = word_scores(words)
-    vocabulary = network.vocabulary
-    share = vocabulary.get_oos_logprobs()[vocabulary.word_to_id["dog"]]
     for options, expected in [
         ({}, dog + zebra),
-        ({"unk_penalty": -9}, -18),
-        ({"unk_penalty": -9, "unk_from_lattice": True}, -4),
-        ({"use_shortlist": True}, dog + share + zebra),
-        ({"use_shortlist": True, "unk_penalty": -9}, dog + share - 9),
+        ({"unk_penalty": -9}, dog - 9),
+        ({"unk_penalty": -9, "use_shortlist": False}, -18),
+        ({"unk_penalty": -9, "unk_from_lattice": True}, dog - 2),
     ]:
         (found,) = decode(chain(*words), **options).best()
         assert found.nn_lm_logprob == pytest.approx(the + expected + end)
@@ -103,7 +102,7 @@ def test_a_penalty_leaves_the_class_membership_of_the_word_before():
     network = models.build(vocabulary=models.make_vocabulary(num_classes=2))
     scorer = seqlm.TextScorer(network, use_shortlist=False)
     ((cat, _, end),) = scorer.score_sentences([["<s>", "cat", "zebra", "</s>"]])
-    decoding = LatticeDecoder(network, DecodingOptions(unk_penalty=-4)).decode(
+    decoding = LatticeDecoder(network, DecodingOptions(unk_penalty=-4, lm_scale=1)).decode(
         chain("cat", "zebra")
     )
     assert decoding.best()[0].nn_lm_logprob == pytest.approx(cat - 4 + end, rel=1e-5)
@@ -147,13 +146,15 @@ def test_dead_ends_and_unreachable_nodes_are_passed_over(decode):
     assert totals(decode(lattice)) == expected
 
 
-def test_memory_stays_bounded_without_a_pruning_flag(decode):
+def test_memory_stays_bounded_without_pruning(decode):
     lattice = sausage(WORDS[:5], 12)
     exact = decode(lattice, max_tokens_per_node=2000).best(1)
     tracemalloc.start()
     try:
-        with pytest.warns(SeqlmWarning, match="sausage: more than 5000 .* --max-tokens-per-node"):
-            found = decode(lattice, max_live_tokens=5000)
+        with pytest.warns(
+            SeqlmWarning, match="sausage has more than 5000 .* --max-tokens-per-node"
+        ):
+            found = decode(lattice, max_live_tokens=5000, default_tokens=0)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -161,9 +162,32 @@ def test_memory_stays_bounded_without_a_pruning_flag(decode):
     assert peak < 3 * histories.POOL_BYTES
 
 
-def test_the_default_limit_on_live_tokens(decode):
-    with pytest.warns(SeqlmWarning, match="more than 100000 tokens"):
-        assert len(decode(sausage(WORDS[:5], 8)).best(3)) == 3
+def test_an_exact_search_stops_rather_than_prune(decode):
+    with pytest.raises(ArgumentError, match="more than 100000 tokens alive; leave out --exact"):
+        decode(sausage(WORDS[:5], 8), exact=True)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_default_pruning_finds_the_best_paths_with_less_work(decode, monkeypatch, seed):
+    rows, advance = [], Predictor.advance
+    monkeypatch.setattr(Predictor, "advance", lambda *a: rows.append(len(a[1])) or advance(*a))
+    lattice = random_lattice(seed, WORDS, positions=13, width=3, nulls=0)
+    exact = decode(lattice, exact=True, keep_recombined=False).best(5)
+    work = sum(rows)
+    assert [each.words for each in decode(lattice).best(5)] == [each.words for each in exact]
+    assert sum(rows) - work <= min(64 * len(lattice.times), work / 3)
+
+
+def test_the_default_pruning_spares_the_best_from_recombination(decode):
+    lattice = chain("the", *["cat"] * 9)
+    lattice.links += [Link(0, 1, word, -1.0) for word in WORDS[1:]]
+    assert len(decode(lattice).best()) == len(WORDS)
+    assert len(decode(lattice, default_tokens=2).best()) == 2
+
+
+def test_a_scale_is_needed(decode):
+    with pytest.raises(ArgumentError, match="lattice sausage.* --lm-scale.* tune"):
+        decode(sausage(WORDS, 1), default_lm_scale=None)
 
 
 def test_each_history_is_computed_once_and_in_few_batches(decoder, monkeypatch):
@@ -172,7 +196,7 @@ def test_each_history_is_computed_once_and_in_few_batches(decoder, monkeypatch):
     monkeypatch.setattr(
         Predictor, "advance", lambda *given: batches.append(len(given[1])) or advance(*given)
     )
-    decoder.options = DecodingOptions()
+    decoder.options = DecodingOptions(lm_scale=1, exact=True, use_shortlist=False)
     lattices = [random_lattice(seed, WORDS, nulls=0) for seed in range(10)]
     list(decoder.decode_all(lattices))
     sentences = [words for lattice in lattices for words, _, _ in all_paths(lattice)]
@@ -181,7 +205,7 @@ def test_each_history_is_computed_once_and_in_few_batches(decoder, monkeypatch):
 
 
 def test_results_do_not_depend_on_batching_or_on_the_pool(decoder, monkeypatch):
-    decoder.options = DecodingOptions(max_tokens_per_node=5, beam=9)
+    decoder.options = DecodingOptions(lm_scale=1, max_tokens_per_node=5, beam=9)
     lattices = [random_lattice(seed, WORDS, positions=3 + seed, width=3) for seed in range(8)]
     alone = [totals(decoder.decode(lattice)) for lattice in lattices]
     for name, value in ("POOL_BYTES", 1), ("_ROWS_AT_ONCE", 7), ("_PAIRS_AT_ONCE", 4):
@@ -207,6 +231,8 @@ def test_lattices_before_a_faulty_one_get_their_results(decoder):
         {"recombination_order": -1},
         {"lm_scale": math.inf},
         {"fillers": "sil"},
+        {"unk_penalty": 5},
+        {"beam": 5, "exact": True},
         {"nnlm_weight": 2, "linear_interpolation": True},
     ],
 )
@@ -216,7 +242,7 @@ def test_bad_options_are_named(options):
 
 
 def test_threads_share_a_decoder(network):
-    decoder = LatticeDecoder(network, DecodingOptions(max_tokens_per_node=5))
+    decoder = LatticeDecoder(network, DecodingOptions(lm_scale=1, max_tokens_per_node=5))
     lattices = [random_lattice(seed, WORDS) for seed in range(40)]
     with ThreadPoolExecutor(8) as pool:
         found = list(pool.map(decoder.decode, lattices))
@@ -232,7 +258,7 @@ def test_a_long_result_survives_pickling(decode, keep):
     assert (again.lattice, again.best()) == (lattice, decoding.best())
     if keep:
         assert again.rescored() == decoding.rescored()
-        assert again.rescored(word_scores=True) == decoding.rescored(word_scores=True)
+        assert again.rescored(word_scores=False) == decoding.rescored(word_scores=False)
     else:
         with pytest.raises(ArgumentError, match="keep_recombined"):
             again.rescored()

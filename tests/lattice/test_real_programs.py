@@ -112,7 +112,7 @@ def test_the_script_replaces_a_share_of_the_old_lm(decoded, word_scores, old_lm,
 def test_the_manual_s_n_best_pipeline_replaces_a_share_of_the_old_lm(decoded, word_scores):
     (block,) = (block for block in manual_blocks("lattices.md") if "nbest-to-linear" in block)
     lines = shell(f"{block.strip()} --output full --n-best 99").stdout.decode().splitlines()
-    found = {(key, tuple(rest[3:-1])): float(rest[0]) for key, _, _, *rest in map(str.split, lines)}
+    found = {(key, tuple(rest[2:])): float(rest[0]) for key, _, _, *rest in map(str.split, lines)}
     assert found == {
         (lattice.utterance_id, words): pytest.approx(acoustic + 10 * graph, abs=0.1)
         for lattice in LATTICES

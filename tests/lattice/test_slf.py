@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqlm import InputError, SeqlmWarning
+from seqlm import InputError
 from seqlm.lattice import Link, parsing, read_slf, write_slf
 from tests.lattice.examples import all_paths, chain, random_lattice, written
 
@@ -166,12 +166,25 @@ def test_an_acoustic_score_may_be_on_the_end_node():
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "message"),
-    [("I=0", "I=0 W=dark", "word on its initial node"), ("l=-2.0", "n=-2.0", "n= scores")],
+    ("old", "new", "by_htk", "by_theanolm"),
+    [
+        ("I=0", "I=0 W=dark a=-2", (("dark", "red", "sky"), -8, -8.25), PATHS[0]),
+        ("l=-2.0", "n=-2.0", PATHS[0], (("red", "sky"), -6, -6.25)),
+        ("l=-2.0", "l=-2.0 n=-9 ds=-9 x1=-3 r=-1", (("red", "sky"), -13, -8.25), PATHS[0]),
+        ("W=red", "W=#red", (("#red", "sky"), -6, -8.25), (("sky",), -6, -8.25)),
+        ("W=red", "W=!", (("!", "sky"), -6, -8.25), (("sky",), -6, -8.25)),
+    ],
 )
-def test_what_is_not_used_gives_a_warning(old, new, message):
-    with pytest.warns(SeqlmWarning, match=message):
-        read(PLAIN.replace(old, new))
+def test_what_theanolm_passes_over_counts(old, new, by_htk, by_theanolm):
+    lines = ["x1scale=2", *PLAIN.replace(old, new).splitlines()]
+    for dialect, expected in ("htk", by_htk), ("theanolm", by_theanolm):
+        (lattice,) = read_slf(lines, dialect=dialect)
+        assert all_paths(lattice)[0] == expected
+
+
+def test_a_lattice_may_be_one_word_on_one_node():
+    lattice = read("I=0 t=0.4 W=yes")
+    assert (all_paths(lattice), lattice.times[lattice.initial_node]) == ([(("yes",), 0, 0)], 0)
 
 
 def test_htk_would_not_take_an_apostrophe_for_a_quote():

@@ -1,19 +1,21 @@
 import itertools
 import math
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from seqlm import ArgumentError, InputError, SeqlmWarning
 from seqlm.inference import Predictor
-from seqlm.lattice import DecodingOptions, Hypothesis, WordErrors, rerank, tune, word_errors
+from seqlm.lattice import DecodingOptions, Hypothesis, Link, WordErrors, rerank, tune, word_errors
 from seqlm.lattice.tuning import paths
+from seqlm.lattice.tuning.grid import DEFAULT_AXES
 from tests import models
 from tests.lattice.examples import all_paths, random_lattice, sausage
 
 WORDS = [*models.WORDS[:5], "zebra"]
-LATTICES = [random_lattice(seed, WORDS, positions=5) for seed in range(8)]
+LATTICES = [replace(random_lattice(seed, WORDS, positions=5), lm_scale=1) for seed in range(8)]
 PATHS = {lattice.utterance_id: all_paths(lattice) for lattice in LATTICES}
 REFERENCES = {
     key: (*random.Random(key).choice(found)[0], *["log"] * (len(found) % 2))
@@ -44,7 +46,7 @@ def total(word_scores, setting, linear):
 
     def of_path(_, words, acoustic, old):
         scored = zip((*words, "the"), word_scores(words), strict=True)
-        new = sum(s if w in WORDS[:3] or penalty is None else penalty for w, s in scored)
+        new = sum(s if w != "zebra" or penalty is None else penalty for w, s in scored)
         mixed = weight * new + (1 - weight) * old
         if linear:
             mixed = math.log(weight * math.exp(new) + (1 - weight) * math.exp(old))
@@ -57,7 +59,7 @@ def total(word_scores, setting, linear):
     ("hypotheses", "linear"), [(LATTICES, False), (LISTS, False), (LISTS, True)]
 )
 def test_every_rate_is_that_of_trying_every_path(network, word_scores, hypotheses, linear):
-    options = DecodingOptions(linear_interpolation=linear)
+    options = DecodingOptions(linear_interpolation=linear, exact=True)
     found = tune(network, hypotheses, REFERENCES, options, **AXES)
     settings = list(itertools.product(*AXES.values()))
     expected = [errors_of(total(word_scores, setting, linear)).rate for setting in settings]
@@ -101,10 +103,10 @@ def test_the_errors_are_those_of_reranking(network):
 def test_the_model_reads_no_more_than_in_two_decodes(network, decoder, monkeypatch):
     counts, advance = [], Predictor.advance
     monkeypatch.setattr(Predictor, "advance", lambda *a: counts.append(len(a[1])) or advance(*a))
-    decoder.options = DecodingOptions()
+    decoder.options = DecodingOptions(exact=True)
     list(decoder.decode_all(LATTICES))
     once = sum(counts)
-    assert tune(network, LATTICES, REFERENCES).rates.size > 200
+    assert tune(network, LATTICES, REFERENCES, decoder.options, **DEFAULT_AXES).rates.size > 200
     assert 0 < sum(counts) - once <= 2 * once
 
 
@@ -127,9 +129,36 @@ def test_a_best_value_at_the_end_of_its_range_gives_a_warning(network):
         tune(network, [lattice], {"sausage": ["cat"]}, wi_penalty=[-1, 0, 1], **fixed)
 
 
+def test_a_default_range_grows_until_the_best_is_inside(network):
+    lattice = sausage(["cat"], 1)
+    lattice.links = [Link(0, 1, "cat", -25.0, -1.0), Link(0, 1, "the", 0.0, -2.0)]
+    found = tune(network, [lattice], {"sausage": ["cat"]}, nnlm_weight=[0])
+    assert max(found.axes["lm_scale"]) > 30 and not found.errors.errors
+
+
+@pytest.mark.parametrize("hypotheses", [LATTICES, LISTS])
+def test_an_utterance_without_hypotheses_counts_in_every_rate(network, hypotheses):
+    references = REFERENCES | {"lost": ("the",) * 50}
+    part = tune(network, hypotheses, references, partial=True, **AXES)
+    whole, words = tune(network, hypotheses, references, **AXES), part.errors.words
+    assert whole.errors == part.errors + WordErrors(50, deletions=50)
+    assert whole.first_pass == part.first_pass + WordErrors(50, deletions=50)
+    for name in "rates", "baseline", "oracle":
+        expected = (getattr(part, name) * words + 50) / (words + 50)
+        assert getattr(whole, name) == pytest.approx(expected)
+
+
+def test_the_first_pass_never_assumes_a_scale(network):
+    unscaled = [replace(lattice, lm_scale=None) for lattice in LATTICES]
+    found = tune(network, unscaled, REFERENCES, **AXES)
+    assert found.first_pass.rate == pytest.approx(found.baseline)
+
+
 def test_bad_input_is_named(network):
     with pytest.raises(InputError, match="no utterance id is found"):
         tune(network, LATTICES, {"other": ["cat"]})
+    with pytest.raises(InputError, match="utterance0 comes twice"):
+        tune(network, LATTICES * 2, REFERENCES)
     with pytest.raises(ArgumentError, match="lm_scale"):
         tune(network, LATTICES, REFERENCES, lm_scale=[math.nan])
     with pytest.raises(ArgumentError, match="settings, not 0"):

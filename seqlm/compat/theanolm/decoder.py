@@ -8,12 +8,13 @@ import numpy as np
 
 from seqlm.compat.theanolm.lattices import Lattice, Node
 from seqlm.compat.theanolm.own_network import predictor_of
+from seqlm.core.differences import THEANOLM_DEFAULTS
 from seqlm.core.errors import ArgumentError
 from seqlm.lattice import Decoding, DecodingOptions, Hypothesis
 from seqlm.lattice import LatticeDecoder as Decoder
 from seqlm.lattice.options import Weights
 from seqlm.lattice.search import Beam
-from seqlm.lattice.unknown import WordRules
+from seqlm.lattice.words import WordRules
 from seqlm.network import RecurrentState
 from seqlm.text import Vocabulary
 
@@ -66,7 +67,8 @@ class LatticeDecoder:
     ) -> None:
         # TheanoLM's decoder never read "prune_relative". It reads "prune_extra_limit".
         known = {field.name for field in fields(DecodingOptions)} - {"prune_relative"}
-        given = {k: v for k, v in decoding_options.items() if k in known and v is not None}
+        pairs = *THEANOLM_DEFAULTS["decode"].items(), *decoding_options.items()
+        given = {name: value for name, value in pairs if name in known and value is not None}
         self._options = DecodingOptions(**{"abs_min_beam": 0, "abs_min_max_tokens": 0, **given})
         self._beam, self._max_tokens_per_node = given.get("beam"), given.get("max_tokens_per_node")
         self._prune_extra_limit = decoding_options.get("prune_extra_limit")
@@ -153,5 +155,5 @@ class RescoredLattice(Lattice):
         is_decoding = isinstance(recomb_tokens, Decoding)
         if not is_decoding or len(final_tokens) != len(recomb_tokens.best()):
             raise ArgumentError("pass both results of LatticeDecoder.decode as they are")
-        self._fill(recomb_tokens.rescored())
+        self._fill(recomb_tokens.rescored(word_scores=THEANOLM_DEFAULTS["decode"]["word_scores"]))
         self.utterance_id = original_lattice.utterance_id

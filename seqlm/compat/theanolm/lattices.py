@@ -8,6 +8,7 @@ from typing import Any, TextIO
 
 from seqlm import lattice
 from seqlm.core.checks import choose
+from seqlm.core.differences import THEANOLM_DEFAULTS
 from seqlm.core.errors import ArgumentError
 from seqlm.lattice import read_kaldi_vocabulary
 from seqlm.lattice.files import listed_paths, share_of_job
@@ -17,6 +18,8 @@ from seqlm.lattice.slf_fields import split_line as _split_slf_line
 
 __all__ = ["KaldiLattice", "Lattice", "LatticeBatch", "SLFLattice", "read_kaldi_vocabulary"]
 __all__ += ["_split_slf_field", "_split_slf_line"]
+
+_DIALECT = THEANOLM_DEFAULTS["decode"]["slf_dialect"]
 
 
 @dataclass(eq=False)
@@ -96,9 +99,9 @@ class Lattice:
 class SLFLattice(Lattice):
     def __init__(self, lattice_file: Any) -> None:
         super().__init__()
-        self._parser = SLFParser()
+        self._parser = SLFParser(_DIALECT)
         if lattice_file is not None:
-            self._fill(next(lattice.read_slf(lattice_file)))
+            self._fill(next(lattice.read_slf(lattice_file, dialect=_DIALECT)))
 
     # The steps of TheanoLM's reader, for code that builds a lattice line by line.
 
@@ -171,4 +174,5 @@ class LatticeBatch:
                 found = lattice.read_kaldi(path, self.kaldi_word_to_id)
                 yield from (KaldiLattice(None, None)._fill(each) for each in found)
             else:
-                yield from (SLFLattice(None)._fill(each) for each in lattice.read_slf(path))
+                found = lattice.read_slf(path, dialect=_DIALECT)
+                yield from (SLFLattice(None)._fill(each) for each in found)

@@ -11,7 +11,7 @@ from seqlm.core.errors import InputError
 from seqlm.core.spelling import spelled
 from seqlm.lattice.graph import Lattice
 from seqlm.lattice.kaldi.binary import ARCHIVE_START, MAGIC, BinaryLattice, read_key
-from seqlm.lattice.kaldi.symbols import Labels, word_labels
+from seqlm.lattice.kaldi.entries import Labels, word_labels
 from seqlm.lattice.kaldi.text import TextParser
 from seqlm.lattice.parsing import ErrorHandler, Results, parse_lattices, read_results, shown
 from seqlm.text.files import Source, TextFile, open_text

@@ -11,8 +11,7 @@ from typing import Any
 from seqlm.core.errors import InputError
 from seqlm.lattice import parsing
 from seqlm.lattice.graph import Lattice, Link
-from seqlm.lattice.kaldi.states import FINAL, assemble, is_dead_end
-from seqlm.lattice.kaldi.symbols import Labels, word_label
+from seqlm.lattice.kaldi.entries import FINAL, Labels, assemble, is_dead_end, word_label
 
 MAGIC = b"\xd6\xfd\xb2\x7e"
 ARCHIVE_START = re.compile(rb"\s*\S+ (\0B|" + MAGIC + b")")

@@ -5,8 +5,7 @@ from typing import TextIO
 
 from seqlm.core.errors import InputError
 from seqlm.lattice.graph import Lattice, Link
-from seqlm.lattice.kaldi.states import FINAL, assemble, is_dead_end
-from seqlm.lattice.kaldi.symbols import Labels, word_label
+from seqlm.lattice.kaldi.entries import FINAL, Labels, assemble, is_dead_end, word_label
 from seqlm.lattice.parsing import LatticeParser, columns, index, score, shown
 
 

@@ -36,7 +36,7 @@ class Grid:
     def __init__(self, axes: Axes, options: DecodingOptions) -> None:
         self.axes, self._options = {name: _ordered(axes[name]) for name in DEFAULT_AXES}, options
         self.shape = tuple(map(len, self.axes.values()))
-        self.size = math.prod(self.shape)
+        self.size = _size(self.axes)
         if not 0 < self.size <= MAX_SETTINGS:
             raise ArgumentError(f"there must be 1 to {MAX_SETTINGS} settings, not {self.size}")
         for name, values in self.axes.items():
@@ -71,6 +71,14 @@ class Grid:
         places = zip(self.axes.items(), np.unravel_index(setting, self.shape), strict=True)
         return _with(self._options, {name: values[place] for (name, values), place in places})
 
+    def widened(self, edges: Mapping[str, float]) -> "Grid":
+        """With two more values past each of these ends: by halves below a scale, else doubled."""
+        axes = dict(self.axes)
+        for name, value in edges.items():
+            factor = 0.5 if name == "lm_scale" and value == axes[name][0] else 2
+            axes[name] = (*axes[name], value * factor, value * factor**2)
+        return Grid(axes, self._options) if _size(axes) <= MAX_SETTINGS else self
+
     def typical(self) -> int:
         """The setting that is most like those that usually work."""
         places = [
@@ -88,6 +96,10 @@ class Grid:
             smoothed = np.sum(around, axis=0)
         distances = abs(np.indices(self.shape).T - np.unravel_index(self.typical(), self.shape)).T
         return int(np.lexsort((distances.sum(0).ravel(), np.ravel(smoothed), errors))[0])
+
+
+def _size(axes: Axes) -> int:
+    return math.prod(map(len, axes.values()))
 
 
 def _ordered(values: Sequence[float | None]) -> tuple[float | None, ...]:

@@ -9,12 +9,21 @@ from seqlm.lattice.accuracy import ErrorCounter
 from seqlm.lattice.decoder import search_all
 from seqlm.lattice.decoding import paths_of
 from seqlm.lattice.graph import Lattice, Link
-from seqlm.lattice.options import DecodingOptions, Weights
+from seqlm.lattice.options import DecodingOptions
 from seqlm.lattice.rescoring import Paths, token_graph
 from seqlm.lattice.survey import Survey
-from seqlm.lattice.tuning.grid import ACOUSTIC, AS_UNK, KNOWN, LENGTH, OLD_LM, Grid, finite
+from seqlm.lattice.tuning.grid import (
+    ACOUSTIC,
+    AS_UNK,
+    FEATURES,
+    KNOWN,
+    LENGTH,
+    OLD_LM,
+    Grid,
+    finite,
+)
 from seqlm.lattice.tuning.paths import ScoreGraph, Utterance, Words
-from seqlm.lattice.unknown import WordRules
+from seqlm.lattice.words import WordRules
 from seqlm.scoring.words import Model
 from seqlm.text.sentences import END
 
@@ -22,7 +31,7 @@ from seqlm.text.sentences import END
 class Lattices:
     def __init__(self, model: Model, lattices: Iterable[Lattice], counter: ErrorCounter) -> None:
         self._model, self._counter = model, counter
-        self._lattices = [each for each in lattices if counter.has(str(each.utterance_id))]
+        self._lattices = [each for each in lattices if counter.admit(str(each.utterance_id))]
         self.has_old_lm = any(link.lm_logprob for each in self._lattices for link in each.links)
 
     def show(self, survey: Survey) -> None:
@@ -39,13 +48,10 @@ class Lattices:
             reached = [index for index, link in enumerate(paths.links) if link.start in positions]
             nodes = np.array([[positions[node] for node in paths.links[at][:2]] for at in reached])
             whole = ScoreGraph(nodes[:, 0], nodes[:, 1], words[reached], features[reached])
-            own = Weights.of(DecodingOptions(), lattice.lm_scale, lattice.wi_penalty)
-            coefficients = np.zeros((features.shape[1], 1))
-            coefficients[[ACOUSTIC, OLD_LM, LENGTH], 0] = 1, own.lm_scale, own.wi_penalty
             utterance_id = str(lattice.utterance_id)
             yield Utterance(
                 utterance_id,
-                whole.best_paths(coefficients).words[0],
+                _first_pass(whole, lattice),
                 whole.best_paths(first_pass.coefficients),
                 _searched(paths, words, features, rules.options).best_paths(grid.coefficients),
                 self._oracle(nodes, words[reached], self._counter.reference(utterance_id)),
@@ -62,10 +68,13 @@ class Lattices:
         A node's row has the errors against each start of the reference, less that start's length.
         A deletion then costs nothing, and is a running minimum.
         """
+        distinct = list(set(labels))
+        spelled = ([label] if label else [] for label in distinct)
+        reference, *heard = self._counter.comparable(reference, *spelled)
         said = np.array(reference, object)
         matches = {
-            label: [said == word for word in self._counter.words([label] if label else [])]
-            for label in set(labels)
+            label: [said == word for word in words]
+            for label, words in zip(distinct, heard, strict=True)
         }
         rows, here = {0: np.zeros(len(reference) + 1, int)}, 0
         order = np.argsort(nodes[:, 0], kind="stable")
@@ -79,6 +88,14 @@ class Lattices:
                 np.minimum.accumulate(row, out=row)
             rows[end] = np.minimum(rows[end], row) if end in rows else row
         return int(rows[max(rows)][-1]) + len(reference)
+
+
+def _first_pass(whole: ScoreGraph, lattice: Lattice) -> Words | None:
+    if lattice.lm_scale is None:
+        return None
+    coefficients = np.zeros((len(FEATURES), 1))
+    coefficients[[ACOUSTIC, OLD_LM, LENGTH], 0] = 1, lattice.lm_scale, lattice.wi_penalty or 0
+    return whole.best_paths(coefficients).words[0]
 
 
 def _link_features(links: list[Link], rules: WordRules) -> tuple[np.ndarray, np.ndarray]:

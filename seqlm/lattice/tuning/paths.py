@@ -19,7 +19,7 @@ class Candidates(NamedTuple):
 
 class Utterance(NamedTuple):
     id: str
-    first_pass: Words
+    first_pass: Words | None  # None if the recognizer's LM scale is not known
     unscored: Candidates  # for the settings without the model
     rescored: Candidates
     oracle: int  # the fewest errors of any hypothesis

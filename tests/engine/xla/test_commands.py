@@ -83,7 +83,7 @@ def test_commands_match_the_cpu(command, folder, case):
     jobs = ["score xla.h5 text --output utterance-scores"]
     if case != "bidirectional":
         jobs += ["sample xla.h5 --num-sentences 3 --random-seed 1"]
-        jobs += ["decode xla.h5 --lattices a.slf --output full"]
+        jobs += ["decode xla.h5 --lattices a.slf --output full --lm-scale 1"]
     for job in jobs:
         expected = run(*job.split())
         assert expected and run(*job.split(), *device) == pytest.approx(expected, abs=1e-4)

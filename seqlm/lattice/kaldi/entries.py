@@ -1,13 +1,16 @@
-"""Kaldi's table of words."""
+"""What Kaldi's text and binary forms share: the table of words, and the way to a `Lattice`."""
 
+import math
 from collections.abc import Mapping
 
 from seqlm.core.errors import InputError
+from seqlm.lattice.graph import Lattice, Link
 from seqlm.lattice.parsing import index, parse_lines, shown
 from seqlm.text.files import Source
 from seqlm.text.sentences import END, START
 
 Labels = Mapping[int, str | None]
+FINAL = -1  # a final weight is a link to this, until the states are counted
 _NOT_WORDS = frozenset(["<eps>", "#0", START, END])
 
 
@@ -45,3 +48,19 @@ def word_label(labels: Labels, word_id: int) -> str | None:
     if word_id not in labels:
         raise InputError(f"the word id {word_id} is not in the Kaldi vocabulary")
     return labels[word_id]
+
+
+def is_dead_end(link: Link) -> bool:
+    """An infinite final weight is how Kaldi says that a state is not final."""
+    return link.end == FINAL and -math.inf in (link.ac_logprob, link.lm_logprob)
+
+
+def assemble(key: str, initial: int, links: list[Link], hint: str = "") -> Lattice:
+    if not links:
+        raise InputError(f"the lattice of {key} is empty{hint}")
+    states = {initial}.union(*(link[:2] for link in links))
+    if FINAL not in states:
+        raise InputError(f"the lattice of {key} has no final state{hint}")
+    nodes = {state: node for node, state in enumerate([*sorted(states - {FINAL}), FINAL])}
+    links = [Link(nodes[link.start], nodes[link.end], *link[2:]) for link in links]
+    return Lattice(links, [None] * len(nodes), nodes[initial], frozenset([nodes[FINAL]]), key)
