@@ -1,12 +1,11 @@
 """Let old scripts import `theano` and `theanolm`."""
 
-import pickle
 import sys
 import warnings
 from importlib.util import find_spec
 
 from seqlm.compat import blas, theano, theanolm  # noqa: F401  # `blas` before NumPy
-from seqlm.compat.theano.pickles import load_pickle, load_pickled_bytes
+from seqlm.compat.theano.pickles import patch_pickle
 from seqlm.core.errors import SeqlmError, SeqlmWarning
 
 __all__ = ["install"]
@@ -17,6 +16,12 @@ def install(*, replace: bool = False) -> None:
 
     A real package of either name is left in place, with a warning, unless `replace` is true.
     """
+    _add_finders(replace)
+    if theano.FINDER in sys.meta_path:
+        patch_pickle()
+
+
+def _add_finders(replace: bool) -> None:
     for finder in (theano.FINDER, theanolm.FINDER):
         if finder in sys.meta_path:
             continue
@@ -26,14 +31,12 @@ def install(*, replace: bool = False) -> None:
                 f"`import {finder.package}` gives the real package, {real}; for seqlm's, use "
                 "install(replace=True) or `python -m seqlm.compat --replace`",
                 SeqlmWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
         elif finder.package in sys.modules:
             raise SeqlmError(f"{finder.package} is already imported; call install() before that")
         else:
             sys.meta_path.insert(0, finder)
-    if theano.FINDER in sys.meta_path:
-        vars(pickle).update(load=load_pickle, loads=load_pickled_bytes)
 
 
 def _real_package(name: str) -> str | None:

@@ -64,8 +64,12 @@ class FacadeFinder(MetaPathFinder, Loader):
         if module.__name__ == self.package:
             self.prepare()
 
+    def published(self, module: str, name: str, value: object) -> object:
+        """What old code gets for the value that was found."""
+        return value
+
     def refusal(self, name: str) -> str:
-        return f"seqlm.compat does not offer {name}: {self.advice(name)}"
+        return f"seqlm.compat does not provide {name}: {self.advice(name)}"
 
 
 class _Facade(ModuleType):
@@ -77,7 +81,7 @@ class _Facade(ModuleType):
         value = _find(self, name)
         if value is _ABSENT:
             raise AttributeError(_finder(self).refusal(f"{self.__name__}.{name}"))
-        vars(self)[name] = value
+        value = vars(self)[name] = _finder(self).published(self.__name__, name, value)
         return value
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -103,7 +107,7 @@ def _find(facade: _Facade, name: str) -> Any:
         return import_module(f"{facade.__name__}.{name}")
     if name.startswith("__"):
         return _ABSENT
-    found = (_attribute(source, name) for source in contents.sources if _offers(source, name))
+    found = (_attribute(source, name) for source in contents.sources if _provides(source, name))
     value = next(found, _ABSENT)
     if value is _ABSENT and contents.last_resort:
         return _attribute(contents.last_resort, name)
@@ -125,12 +129,12 @@ def _public_names(facade: _Facade) -> Iterator[str]:
         for name, value in names.items():
             home = str(getattr(value, "__module__", ""))
             # Aesara's `abs` is new, and a star import of it would hide the built-in one.
-            public = not name.startswith("_") and name != "abs" and _offers(source, name)
+            public = not name.startswith("_") and name != "abs" and _provides(source, name)
             if public and home.startswith(("aesara", "seqlm")):
                 yield name
 
 
-def _offers(source: str, name: str) -> bool:
+def _provides(source: str, name: str) -> bool:
     if source.startswith("seqlm."):
         return name in import_quietly(source).__all__
     return _attribute(source, name) is not _ABSENT

@@ -9,7 +9,7 @@ from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 from types import ModuleType, TracebackType
 
-from seqlm.compat import install
+from seqlm.compat import _add_finders
 from seqlm.compat.libraries import standard
 from seqlm.compat.loading import OldCodeFinder, OldCodeLoader
 from seqlm.compat.origins import Origins
@@ -44,7 +44,7 @@ def run(
         sys.path[0] = str(home)
     guessed = python or (None if is_module else version_of_project(Path(target).resolve()))
     finder = OldCodeFinder(Origins([home, Path.cwd()]), python, guessed)
-    install(replace=replace)
+    _add_finders(replace)  # and not `install`: old code has a `pickle` of its own here
     standard.restore(finder.run)
     finder.install()
     # To explain an `assert`, pytest would load the project's tests itself.

@@ -67,10 +67,7 @@ def test_what_libraries_read_from_graphs(script):
         x = T.vector()
         x.tag.test_value = [[1]]
         assert theano.function([x], -x, name="minus").name == "minus"
-        loop = theano.scan(lambda item: -item, x)[0].owner.op
-        assert loop.outputs[0].owner.inputs == loop.inputs
-        assert (loop.n_seqs, loop.n_nit_sot, loop.n_sit_sot) == (1, 1, 0)
-        assert theano.function([x], x).name.endswith("old.py:14")
+        assert theano.function([x], x).name.endswith("old.py:11")
         assert isinstance(T.nnet.softmax(x).owner.op, T.nnet.Softmax)
 
         draws = rng_mrg.MRG_RandomStreams(1).choice(2, replace=False, p=T.ones((200, 2)) / 2)
@@ -117,17 +114,63 @@ def test_a_gradient_has_a_product_with_the_hessian(script):
     assert run.stdout == "[ 18. -48.]\n", run.stderr
 
 
-def test_test_values_go_through_the_gradient_of_a_loop(script):
-    source = """
+def test_only_old_code_gets_theanos_meanings(script):
+    run = script("""
+        import aesara, aesara.tensor as at, numpy as np, pickle, seqlm
+
+        def facts(library, tensor):
+            x, column, found = tensor.dvector(), tensor.col(), []
+            def step(row):
+                found.append(row[None].ndim)
+                return row.max(axis=0)
+            library.scan(step, column)
+            rows = tensor.dmatrix()
+            looped = library.grad(library.map(lambda row: row.max(), rows)[0].sum(), rows)
+            made = tensor.zeros((3,)) + 1, tensor.alloc(0, 3), tensor.constant(np.ones(3)) * 2
+            made += x.reshape((3,)), library.shared(np.ones(6)).reshape((3,))
+            return (
+                {variable.type.shape for variable in made},
+                seqlm.function([x], library.grad(x.max(), x))([1, 0, 1]).tolist(),
+                seqlm.function([rows], looped)([[2, 2]]).tolist(),
+                type(library.function([x], x, "FAST_COMPILE").copy().copy()([1])).__name__,
+                [column[:, None].ndim, *found],
+            )
+
+        before = facts(aesara, at)
         import theano, theano.tensor as T
-        x, rate = T.dvector(), theano.shared(2.0)
-        x.tag.test_value = [1.0, 3.0]
-        states, _ = theano.scan(lambda item, state: state * rate + item, x, [x[0]])
-        slope = T.grad(states[-1], rate)
-        print(slope.tag.test_value, slope.eval({x: [1, 3]}))
-    """
-    run = script(source, flags="cxx=,compute_test_value=raise")
-    assert run.stdout == "5.0 5.0\n", run.stderr
+        print(*facts(theano, T))
+        assert facts(aesara, at) == before
+        print(*before)
+
+        old, plain = T.dvector(), at.dvector()
+        assert old.type == plain.type == T.dvector and (old + plain).reshape((2,)).type == old.type
+        assert T.grad(plain.max(), plain).eval({plain: [1, 1]}).tolist() == [1, 1]
+        assert pickle.loads(pickle.dumps(T.nnet.relu)) is T.nnet.relu
+    """)
+    assert run.stdout.splitlines() == [
+        "{(None,)} [1.0, 0.0, 1.0] [[1.0, 1.0]] list [2, 1]",
+        "{(3,)} [0.5, 0.0, 0.5] [[0.5, 0.5]] ndarray [3, 2]",
+    ], run.stderr
+    assert run.returncode == 0, run.stderr
+
+
+def test_old_attributes(script):
+    run = script("""
+        import theano, theano.tensor as T
+        x, count = T.TensorVariable(T.dvector), theano.shared(0)
+        count.default_update = count + 1
+        del count.default_update
+        assert x.owner is count.default_update is None
+        assert T.verify_grad.E_grad is theano.gradient.GradientError
+        assert x.type.value_zeros((2,)).tolist() == [0, 0] and x.type.Variable is type(x)
+        assert x.type.Constant is type(T.constant(1))
+        negate = theano.function([x], -x)
+        assert negate.fn is negate.vm
+        loop = theano.scan(lambda item: -item, x)[0].owner.op
+        assert loop.outputs[0].owner.inputs == loop.inputs
+        assert (loop.n_seqs, loop.n_nit_sot, loop.n_sit_sot) == (1, 1, 0)
+    """)
+    assert (run.returncode, run.stderr) == (0, "")
 
 
 def test_what_the_tutorial_does_with_functions(script):

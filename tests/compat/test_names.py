@@ -121,3 +121,28 @@ def test_a_variable_from_the_gpu_trains_in_one_graph_with_a_cell(script, tmp_pat
         print(train() > train(), type(W.get_value()).__name__)
     """)
     assert run.stdout == "W [1. 2.] True float64\nTrue ndarray\n", run.stderr
+
+
+def test_install_changes_only_theanos_pickles(python, tmp_path):
+    (tmp_path / "gpu.pkl").write_bytes(CUDA_PICKLE)
+    (tmp_path / "new.py").write_text(r"""
+import pickle, pytest, seqlm.compat
+seqlm.compat.install(replace=True)
+print(pickle.load(open("gpu.pkl", "rb")).get_value())
+word = b"S'caf\\xe9'\n"
+assert pickle.loads(b"(" + word + b"ctheano.tensor\nexp\nt.")[0] == "caf\xe9"
+assert pickle.loads(word + b".", encoding="bytes") == b"caf\xe9"
+assert pickle.loads(pickle.dumps(pickle.loads)) is pickle.loads
+with pytest.raises(UnicodeDecodeError):
+    pickle.loads(word + b".")
+""")
+    run = python("new.py")
+    assert (run.returncode, run.stdout) == (0, "[1. 2.]\n"), run.stderr
+
+
+def test_the_runner_leaves_pickle_as_it_is_for_current_libraries(script):
+    run = script("""
+        import sys, pickle
+        print(sys.modules["pickle"].load.__module__, pickle.loads(b"S'caf\\\\xe9'\\n."))
+    """)
+    assert run.stdout == "_pickle caf\xe9\n", run.stderr

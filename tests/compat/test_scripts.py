@@ -20,7 +20,7 @@ BROADCAST_MORE = {
     "reverse(v).shape",
     "v.shape",
 }
-# Theano's value disagrees with finite differences. tests/engine/test_patches.py checks ours.
+# Theano's value disagrees with finite differences. tests/engine/patches/test_loops.py checks ours.
 WRONG_IN_THEANO = {"grad(grad(scan(lambda x, h: T.tanh(x + T.dot(h, q)), m, v), q), v)"}
 
 

@@ -19,6 +19,7 @@ BUILTINS: dict[str, object] = {**scopes.BUILTINS, "open": text.ignoring_u(open)}
 
 CHANGES: dict[str, Changes] = {
     "PIL.Image": lambda m: {"ANTIALIAS": m.LANCZOS},
+    "_pickle": lambda _: pickling.NAMES,
     "codecs": text.changes,
     "io": text.changes,
     "random": draws.changes,

@@ -1,5 +1,6 @@
 """Pickle with files that are open as text, which made no difference in Python 2."""
 
+import io
 import pickle
 from typing import Any
 
@@ -19,6 +20,10 @@ def load(file: Any, **options: Any) -> Any:
     return Unpickler(file, **options).load()
 
 
+def loads(data: bytes, /, **options: object) -> object:
+    return load(io.BytesIO(data), **options)
+
+
 class Pickler(pickle.Pickler):
     def __init__(self, file: Any, *arguments: Any, **options: Any) -> None:
         super().__init__(binary(file), *arguments, **options)
@@ -30,6 +35,6 @@ class Unpickler(CompatUnpickler):
 
 
 NAMES: dict[str, object] = {
-    **{value.__name__: value for value in (dump, load, Pickler, Unpickler)},
+    **{value.__name__: value for value in (dump, load, loads, Pickler, Unpickler)},
     "BadPickleGet": pickle.UnpicklingError,
 }

@@ -12,7 +12,7 @@ _INTERPOLATIONS = {"nearest": 0, "lanczos": 1, "bilinear": 2, "bicubic": 3, "cub
 
 
 def changes(scipy: ModuleType) -> dict[str, object]:
-    """It offered all of NumPy's names, and importing almost any part of it loaded `misc`."""
+    """It had all of NumPy's names, and importing almost any part of it loaded `misc`."""
     of_numpy = {name: vars(np)[name] for name in {*np.__all__} & {*vars(np)} - {*dir(scipy)}}
     return {**of_numpy, "misc": SimpleNamespace(**changes_of_misc())}
 

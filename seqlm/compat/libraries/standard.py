@@ -171,7 +171,7 @@ def _new_module(name: str, names: dict[str, object]) -> ModuleType:
 
 
 class _LastResort(Loader):
-    """Offers modules under names that nothing else answers to, a project's own files included."""
+    """Provides modules under names that nothing else answers to, a project's own files included."""
 
     def __init__(self, modules: Mapping[str, Callable[[], ModuleType]]) -> None:
         self._modules = modules

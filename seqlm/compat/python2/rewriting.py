@@ -1,4 +1,4 @@
-"""Give Python 2's meaning to the statements that both Pythons spell alike."""
+"""Give Python 2's meaning to the statements that both Pythons write alike."""
 
 import ast
 

@@ -138,7 +138,7 @@ def _except(node: Node) -> None:
 
 
 def _stand_in_for(target: Node) -> None:
-    """Python 3 wants a name here. This one spells the target, which `_unpack` then assigns."""
+    """Python 3 wants a name here. This one holds the target, which `_unpack` then assigns."""
     if pytree.type_repr(target.parent.type) not in ("tfplist", "vfplist", "tfpdef", "vfpdef"):
         name = _STAND_IN + " ".join(leaf.value for leaf in target.leaves()).encode().hex()
         for leaf in target.leaves():

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
@@ -13,14 +14,13 @@ from seqlm.compat.theano.modules import MODULES
 
 def _prepare() -> None:
     """What `import theano` does."""
-    from seqlm.compat.theano import classes, compiling, convolution, debugging, settings, shapes
+    from seqlm.compat.theano import compiling, convolution, settings
 
     logging.getLogger("filelock").setLevel(logging.INFO)  # or a script's own debug log fills up
     settings.configure()
     compiling.choose_default_mode()
-    classes.patch_classes()
-    debugging.patch_debugging()
-    shapes.forget_lengths()
+    for name in ("shapes", "gradients", "classes", "debugging"):  # they patch as they load
+        import_module(f"{__name__}.{name}")
     convolution.patch_convolutions()
 
 
@@ -32,6 +32,11 @@ class _TheanoFinder(FacadeFinder):
         if name == "aesara.configdefaults":
             flags.hand_to_aesara()
         return super().find_spec(name, path, target)
+
+    def published(self, module: str, name: str, value: object) -> object:
+        from seqlm.compat.theano import marks
+
+        return marks.published(module, name, value)
 
 
 FINDER = _TheanoFinder("theano", MODULES, advice, _prepare)

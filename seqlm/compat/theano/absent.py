@@ -1,4 +1,4 @@
-"""What to use in the place of the names that cannot be offered."""
+"""What to use in the place of the names that cannot be provided."""
 
 from fnmatch import fnmatchcase
 

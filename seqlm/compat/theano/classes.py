@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import wraps
+from functools import partial, wraps
 from operator import attrgetter
 from typing import Any
 
@@ -19,7 +19,7 @@ from aesara.link.c.op import COp
 from aesara.link.c.type import generic
 from aesara.scan.op import Scan
 
-from seqlm.engine.patches.patching import Original, around
+from seqlm.engine.patches.patching import MEANINGS, Original
 
 __all__ = ["Op", "TensorType"]
 
@@ -65,6 +65,7 @@ class TensorType(at.TensorType, metaclass=StandIn):
         if sparse_grad:
             raise NotImplementedError("use theano.sparse_grad on the indexed variable instead")
         super().__init__(dtype, [bool(broadcasts) for broadcasts in broadcastable], name)
+        self.from_theano = True
         if type(self).__module__.startswith("seqlm."):  # and not a script's own subclass
             self.__class__ = at.TensorType
 
@@ -124,7 +125,6 @@ def _set_variable_state(variable: Any, state: dict[str, Any]) -> None:
 
 
 def _set_node_state(node: Any, state: dict[str, Any]) -> None:
-    """An Op from an old pickle lacks the attributes that its constructor has since learnt."""
     vars(node).update(state)
     op = node.op
     if isinstance(op, at.math.MaxAndArgmax) and len(node.inputs) == 2:  # before Theano 0.9
@@ -142,38 +142,67 @@ def _set_node_state(node: Any, state: dict[str, Any]) -> None:
             op.__init__(**{name: value for name, value in vars(op).items() if name in parameters})
 
 
+@MEANINGS.around(Variable, "__init__", test="test_what_libraries_read_from_graphs")
 def _take_any_type(
     init: Original, variable: Any, type: Any, owner: Any = None, index: Any = None, name: Any = None
 ) -> None:
-    """Tests make placeholders whose type is a mere label."""
-    init(variable, type if hasattr(type, "filter") else generic, owner, index, name)
-    variable.type = type
+    """A variable's type may be a mere label, as it is in the tests of some libraries."""
+    is_label = not hasattr(type, "filter")
+    init(variable, generic if is_label else type, owner, index, name)
+    if is_label:
+        variable.type = type
 
 
-def _copy_giving_a_list(copy: Original, *arguments: Any, **options: Any) -> Function:
-    """The copy of a function gave a list even for one output, and scripts index it."""
-    copied = copy(*arguments, **options)
-    copied.unpack_single = False
+@MEANINGS.around(Function, "copy", test="test_only_old_code_gets_theanos_meanings")
+def _copy_giving_a_list(
+    copy: Original, function: Function, *arguments: object, **options: object
+) -> Function:
+    """The copy of a `theano.function` gives a list even for one output, and scripts index it."""
+    copied = copy(function, *arguments, **options)
+    if getattr(function, "from_theano", False):
+        copied.from_theano, copied.unpack_single = True, False
     return copied
 
 
-def patch_classes() -> None:
-    """Give Aesara's own classes what Theano's had."""
-    Apply.__setstate__ = _set_node_state
-    Variable.__setstate__ = _set_variable_state
-    at.TensorVariable.__init__.__defaults__ = (None, None, None)  # `owner` too
-    around(Variable, "__init__")(_take_any_type)
-    around(Function, "copy")(_copy_giving_a_list)
+_PICKLES, _NAMES = "test_without_a_compiler", "test_old_attributes"
+MEANINGS.assign(
+    Variable,
+    "Theano's pickles have other names for a variable's attributes.",
+    test=_PICKLES,
+    __setstate__=_set_variable_state,
+)
+MEANINGS.assign(
+    Apply,
+    "An Op from Theano's pickles lacks the attributes that its constructor has since learnt.",
+    test=_PICKLES,
+    __setstate__=_set_node_state,
+)
+
+
+@MEANINGS.declare("TensorVariable.__init__", "SharedVariable.default_update", test=_NAMES)
+def _allow_omissions() -> None:
+    """A variable needs no owner, and its default update can be deleted."""
+    at.TensorVariable.__init__.__defaults__ = (None, None, None)
     SharedVariable.default_update = SharedVariable.default_update.deleter(
         lambda variable: setattr(variable, "default_update", None)
     )
-    gradient.verify_grad.E_grad = gradient.GradientError
-    Function.fn = property(lambda self: self.vm)
-    Scan.inputs, Scan.outputs = Scan.inner_inputs, Scan.inner_outputs
-    for name in _OF_A_SCAN.split():
-        setattr(Scan, name, property(attrgetter(f"info.{name}")))
-    # Theano gave the whole gradient to each of the largest elements, where seqlm shares it out.
-    at.math.MaxAndArgmax.shares_among_ties = False
-    at.TensorType.value_zeros = lambda self, shape: np.zeros(shape, self.dtype)
-    at.TensorType.Variable = at.TensorVariable
-    at.TensorType.Constant = at.TensorConstant
+
+
+_allow_omissions()
+_old_names = partial(MEANINGS.assign, test=_NAMES)
+_old_names(gradient.verify_grad, "The old name of `GradientError`.", E_grad=gradient.GradientError)
+_old_names(Function, "The old name of `vm`.", fn=property(attrgetter("vm")))
+_old_names(
+    Scan,
+    "The old names of a loop's step and of its layout.",
+    inputs=Scan.inner_inputs,
+    outputs=Scan.inner_outputs,
+    **{name: property(attrgetter(f"info.{name}")) for name in _OF_A_SCAN.split()},
+)
+_old_names(
+    at.TensorType,
+    "What Aesara has dropped from a type.",
+    value_zeros=lambda self, shape: np.zeros(shape, self.dtype),
+    Variable=at.TensorVariable,
+    Constant=at.TensorConstant,
+)

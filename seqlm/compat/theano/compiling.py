@@ -38,7 +38,9 @@ def function(inputs: Any, outputs: Any = None, mode: Any = None, *args: Any, **k
         mode = modes.get_mode(mode).excluding(*REWRITES_TO_C)
     elif type(mode) is modes.Mode and mode.provided_linker == "cvm":  # it was Theano's default
         mode = compilation.with_fast_linker(mode).excluding(*REWRITES_TO_C)
-    return compilation.function(inputs, outputs, mode, *args, **kwargs)
+    compiled = compilation.function(inputs, outputs, mode, *args, **kwargs)
+    compiled.from_theano = True
+    return compiled
 
 
 def shared(
@@ -59,7 +61,7 @@ def shared(
 
 
 class Param(aesara.In):
-    """The older spelling of `In`, whose `value` was called `default`."""
+    """The older name of `In`, whose `value` was called `default`."""
 
     def __init__(
         self,

@@ -1,18 +1,16 @@
 """Make Aesara's convolutions usable.
 
-Its C version in two dimensions fails on a typing slip, and its Python version loops over every
-image and pair of channels. Here that one is a matrix product, which needs no compiler.
+Its Python version loops over every image and pair of channels. Here that is a matrix product.
 """
 
 from math import prod
 from typing import Any
 
-import aesara.tensor as at
 import numpy as np
-from aesara.graph import Apply
 from numpy.lib.stride_tricks import sliding_window_view
 
 from seqlm.compat.facades import import_quietly
+from seqlm.engine.patches.patching import MEANINGS
 
 REWRITES_TO_C = ("conv_opts", "AbstractConvCheck")
 _ELEMENTS_AT_ONCE = 1 << 22
@@ -22,9 +20,10 @@ _Convolution = _abstract.BaseAbstractConv
 _convolve_in_loops = _Convolution.conv
 
 
+@MEANINGS.declare("BaseAbstractConv.conv", test="test_the_product_equals_aesaras_loops")
 def patch_convolutions() -> None:
+    """A convolution is a matrix product, as it was in Theano, and needs no compiler."""
     _Convolution.conv = _convolve
-    import_quietly("aesara.tensor.nnet.corr").CorrMM.make_node = _make_correlation_node
 
 
 def _convolve(
@@ -97,11 +96,3 @@ def conv2d(
     if kargs:
         return import_quietly("aesara.tensor.nnet.conv").conv2d(*arguments, **kargs)
     return _abstract.abstract_conv2d(*arguments)
-
-
-def _make_correlation_node(op: Any, img: Any, kern: Any) -> Apply:
-    img, kern = op.as_common_dtype(at.as_tensor_variable(img), at.as_tensor_variable(kern))
-    if (img.ndim, kern.ndim) != (4, 6 if op.unshared else 4):
-        raise TypeError(f"cannot correlate {img.type} with {kern.type}")
-    pattern = img.broadcastable[0], kern.broadcastable[0], False, False
-    return Apply(op, [img, kern], [at.TensorType(img.dtype, pattern)()])

@@ -7,6 +7,7 @@ import aesara.tensor as at
 from aesara.scalar import upcast
 
 from seqlm.compat.theano import sampling
+from seqlm.compat.theano.marks import marked
 
 __all__ = [
     "binomial",
@@ -117,7 +118,9 @@ def multinomial(
 
 
 def _op(draw: Any, dtype: str, pattern: list[bool], ndim_added: int = 0) -> Any:
-    return sampling.RandomFunction(draw, at.TensorType(dtype, pattern), ndim_added=ndim_added)
+    return sampling.RandomFunction(
+        draw, marked(at.TensorType(dtype, pattern)), ndim_added=ndim_added
+    )
 
 
 def _elementwise(

@@ -131,7 +131,7 @@ def aesara_name(name: str) -> str:
 
 
 def aesara_flags() -> dict[str, str]:
-    """The settings that Aesara has, as it spells them, less those that `AESARA_FLAGS` sets."""
+    """The settings that Aesara has, under its names, less those that `AESARA_FLAGS` sets."""
     newer = parse_flags(os.environ.get("AESARA_FLAGS", ""))
     return {
         aesara_name(name): value.replace("%(theano_version)", "%(aesara_version)")

@@ -7,7 +7,6 @@ from typing import Any
 
 import aesara.tensor as at
 from aesara.tensor import special
-from aesara.tensor.nnet import sigm
 from aesara.tensor.signal import pool
 
 from seqlm.compat.theano.classes import StandIn
@@ -21,8 +20,6 @@ __all__ = [
     "softmax_op",
 ]
 
-# Outside C code, Aesara would compute the exact sigmoid in the place of this approximation.
-sigm.UltraFastScalarSigmoid.nfunc_spec = sigm.ultra_fast_sigmoid.nfunc_spec = None
 # Aesara's own `h_softmax` sets this off.
 warnings.filterwarnings("ignore", "Softmax now accepts an axis argument", FutureWarning)
 

@@ -4,16 +4,19 @@ A pickled model often holds graphs and compiled functions beside its shared vari
 those may stop it from loading, so what cannot be revived becomes a `Remnant`.
 """
 
+import codecs
 import io
 import pickle
 import zipfile
+from contextvars import ContextVar
 from functools import cache, cached_property
 from importlib import import_module
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from seqlm.compat.facades import FacadeFinder
+from seqlm.engine.patches.patching import MEANINGS
 
 __all__ = ["CompatUnpickler", "PersistentNdarrayLoad", "dump", "load"]
 
@@ -116,14 +119,57 @@ def _theano_is_ours() -> bool:
     return isinstance(import_module("theano").__loader__, FacadeFinder)
 
 
-def load_pickle(file: Any, **options: Any) -> Any:
-    """Takes the place of `pickle.load`."""
-    return CompatUnpickler(file, **options).load()
+class _Detecting(CompatUnpickler):
+    """Python's own unpickler, unless the pickle names something of Theano's.
+
+    A string may come before the first such name, so the error for one that is not ASCII waits.
+    """
+
+    names_theano = False
+    error: UnicodeDecodeError | None = None
+
+    def __init__(self, file: IO[bytes], **options: Any) -> None:
+        is_chosen = options.keys() & {"encoding", "errors"}
+        errors = "strict" if is_chosen else __name__
+        super().__init__(file, **{"encoding": "ASCII", "errors": errors, **options})
+
+    def find_class(self, module: str, name: str) -> object:
+        self.names_theano |= module.startswith("theano.")
+        return super().find_class(module, name)
+
+    def load(self) -> object:
+        token = _loading.set(self)
+        try:
+            loaded = super().load()
+        finally:
+            _loading.reset(token)
+        if self.error and not self.names_theano:
+            raise self.error
+        return loaded
 
 
-def load_pickled_bytes(data: bytes, /, **options: Any) -> Any:
-    """Takes the place of `pickle.loads`."""
-    return load_pickle(io.BytesIO(data), **options)
+_loading: ContextVar[_Detecting] = ContextVar("loading")
+
+
+def _decode_as_latin1(error: Any) -> tuple[str, int]:
+    _loading.get().error = _loading.get().error or error
+    return error.object[error.start :].decode("latin1"), len(error.object)
+
+
+@MEANINGS.declare("pickle.load", "pickle.loads", test="test_install_changes_only_theanos_pickles")
+def patch_pickle() -> None:
+    """After `install`, they read a pickle that names Theano as `CompatUnpickler` does."""
+
+    def load(file: IO[bytes], **options: object) -> object:
+        return _Detecting(file, **options).load()
+
+    def loads(data: bytes, /, **options: object) -> object:
+        return load(io.BytesIO(data), **options)
+
+    codecs.register_error(__name__, _decode_as_latin1)
+    for function in (load, loads):
+        setattr(pickle, function.__name__, function)
+        function.__module__, function.__qualname__ = "pickle", function.__name__
 
 
 def unpickle_gpu_array(array: np.ndarray, context: str | None = None) -> np.ndarray:
@@ -143,7 +189,7 @@ class PersistentNdarrayLoad:
         if name not in self.cache:
             member = io.BytesIO(self.zip_file.read(name))
             if kind == "gpuarray":
-                load_pickle(member)  # the name of its context comes first
+                CompatUnpickler(member).load()  # the name of its context comes first
             self.cache[name] = np.lib.format.read_array(member)
         return self.cache[name]
 

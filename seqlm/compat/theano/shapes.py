@@ -1,87 +1,112 @@
-"""Let a variable's type say only which axes broadcast, as Theano's did.
+"""Let the types of old code's variables say only which axes broadcast, as Theano's did.
 
 Aesara also records any length that it can work out. Old code then cannot reuse such a type, or put
 a variable of another length in its place. Here a length stays only where it is certain or promised:
 on constants, on shared variables that were given one, and after `specify_shape`.
 """
 
-import sys
+from collections.abc import Sequence
 from contextlib import suppress
-from contextvars import ContextVar
 from typing import Any
 
 import aesara.tensor as at
-from aesara.graph import Apply, Variable
+from aesara.compile import SharedVariable
+from aesara.graph import Apply, Constant, Op, Variable
+from aesara.graph.basic import NominalVariable
+from aesara.tensor import TensorType
 from aesara.tensor.elemwise import Elemwise
 from aesara.tensor.shape import SpecifyShape
 from aesara.tensor.var import _tensor_py_operators
 
-from seqlm.engine.patches.patching import Original, around
+from seqlm.compat.theano.marks import is_old, marked, old_call
+from seqlm.engine.patches.patching import MEANINGS, Original
 
-_is_promised = ContextVar("is_promised", default=False)
-
-
-def forget_lengths() -> None:
-    around(at.TensorVariable, "__init__")(_make_without_lengths)
-    around(at.TensorType, "filter_variable")(_accept_any_length)
-    around(at.TensorType, "is_super")(_compare_patterns)
-    around(SpecifyShape, "make_node")(_keep_the_promise)
-    around(_tensor_py_operators, "__getitem__")(_drop_unmentioned_axes)
-    at._get_vector_length.register(Elemwise)(_length_of_an_operand)
+_TEST = "test_types_say_only_what_broadcasts"
 
 
-def _without_lengths(type: at.TensorType) -> at.TensorType:
-    return type if {*type.shape} <= {1, None} else type.clone(shape=type.broadcastable)
+def _as_in_theano(type: TensorType, keeps_lengths: bool = False) -> TensorType:
+    shape = type.shape if keeps_lengths else tuple(1 if n == 1 else None for n in type.shape)
+    if shape == type.shape and vars(type).get("from_theano"):
+        return type
+    type = marked(type)
+    type.shape = shape
+    return type
 
 
+@MEANINGS.around(Variable, "__init__", test=_TEST)
 def _make_without_lengths(
-    init: Original, variable: Variable, type: at.TensorType, *rest: Any, **named: Any
+    init: Original, variable: Variable, type: object, *rest: object, **named: object
 ) -> None:
-    init(variable, type if _is_promised.get() else _without_lengths(type), *rest, **named)
+    """A variable that old code makes has a type that says only which axes broadcast."""
+    if isinstance(type, TensorType) and is_old(type):
+        if isinstance(variable, NominalVariable):  # all loops share these, plain ones too
+            type = marked(type, False)
+        else:
+            type = _as_in_theano(type, isinstance(variable, Constant | SharedVariable))
+    init(variable, type, *rest, **named)
 
 
+@MEANINGS.around(Apply, "__init__", test=_TEST)
+def _compute_without_lengths(
+    init: Original, node: Apply, op: Op, inputs: Sequence[Variable], outputs: Sequence[Variable]
+) -> None:
+    """So has every result that is computed from such a variable."""
+    init(node, op, inputs, outputs)
+    if is_old(op) or any(is_old(x.type) for x in node.inputs):
+        for y in node.outputs:
+            if isinstance(y.type, TensorType):
+                y.type = _as_in_theano(y.type, isinstance(op, SpecifyShape))
+                vars(y.tag)["attr_filter"] = y.type.filter  # it checks test values
+
+
+@MEANINGS.around(SpecifyShape, "make_node", test=_TEST)
+def _keep_the_promise(make_node: Original, *arguments: object) -> Apply:
+    """The lengths that `specify_shape` promises stay in the type."""
+    with old_call(False):
+        return make_node(*arguments)
+
+
+@MEANINGS.around(TensorType, "filter_variable", test=_TEST)
 def _accept_any_length(
-    filter_variable: Original, type: at.TensorType, other: Any, allow_convert: bool = True
+    filter_variable: Original, type: TensorType, other: object, allow_convert: bool = True
 ) -> Variable:
-    if isinstance(other, Variable) and type.in_same_class(other.type):
+    """A variable can take the place of one of another length, such as a constant."""
+    is_alike = isinstance(other, Variable) and type.in_same_class(other.type)
+    if is_alike and (is_old(type) or is_old(other.type)):  # type: ignore[attr-defined]
         return other
     return filter_variable(type, other, allow_convert)
 
 
-def _compare_patterns(is_super: Original, type: at.TensorType, other: Any) -> bool:
-    return is_super(type, other) or is_super(_without_lengths(type), other)
+@MEANINGS.around(TensorType, "is_super", test=_TEST)
+def _compare_patterns(is_super: Original, type: TensorType, other: object) -> bool:
+    """A type admits all those with its broadcast pattern, as `ifelse` and updates need."""
+    if is_super(type, other):
+        return True
+    return (is_old(type) or is_old(other)) and is_super(_as_in_theano(type), other)
 
 
-def _keep_the_promise(make_node: Original, op: SpecifyShape, x: Any, *shape: Any) -> Apply:
-    token = _is_promised.set(True)
-    try:
-        return make_node(op, x, *shape)
-    finally:
-        _is_promised.reset(token)
-
-
+@MEANINGS.declare("get_vector_length", test=_TEST)
+@at._get_vector_length.register(Elemwise)
 def _length_of_an_operand(op: Elemwise, vector: Variable) -> int:
-    """Aesara's own code computes with shapes, and counts on their types for the length."""
-    for operand in vector.owner.inputs:
+    """Arithmetic on a shape keeps its length, which the type no longer says."""
+    for operand in vector.owner.inputs if is_old(vector.type) else ():
         if not operand.broadcastable[0]:
             with suppress(ValueError):
                 return at.get_vector_length(operand)
     raise ValueError(f"Length of {vector} cannot be determined")
 
 
-def _drop_unmentioned_axes(getitem: Original, x: Any, index: Any) -> Any:
-    """With a new axis in the index, the axes after it were dropped: `column[:, None]` was a column.
+@MEANINGS.around(_tensor_py_operators, "__getitem__", test=_TEST)
+def _drop_unmentioned_axes(getitem: Original, x: Any, index: object) -> Variable:
+    """With a new axis in the index, the axes after it are dropped: `column[:, None]` is a column.
 
-    Those that did not broadcast were an error, and stay. Aesara and seqlm expect NumPy's rule.
+    Those that did not broadcast were an error, and stay. An index with `...` mentions every axis.
     """
     parts = index if isinstance(index, tuple) else (index,)
     new_axes = sum(part is None for part in parts)
     mentioned = len(parts) - new_axes
-    if new_axes and {*x.broadcastable[mentioned:]} == {True} and all(map(_is_basic, parts)):
-        caller = sys._getframe(2).f_globals.get("__name__", "")
-        if caller.partition(".")[0] not in ("aesara", "seqlm"):
-            x = x.dimshuffle(list(range(mentioned)))
-    return getitem(x, index)
+    drops = new_axes and {*x.broadcastable[mentioned:]} == {True} and all(map(_is_basic, parts))
+    return getitem(x.dimshuffle(list(range(mentioned))) if drops and is_old(x.type) else x, index)
 
 
 def _is_basic(part: object) -> bool:

@@ -1,5 +1,7 @@
 """Spare Aesara work that makes compiling slow."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import reduce
 from itertools import islice
 from typing import Any
@@ -10,12 +12,13 @@ from aesara import config
 from aesara.compile.builders import infer_shape
 from aesara.graph import Apply, Constant, FunctionGraph
 from aesara.graph import basic as graphs
+from aesara.graph.utils import MethodNotDefined
 from aesara.scan import op as loops
 from aesara.tensor import basic
 from aesara.tensor.elemwise import Elemwise
 from aesara.tensor.rewriting.basic import constant_folding
 
-from seqlm.engine.patches.patching import Original, around
+from seqlm.engine.patches.patching import FAULTS, Original
 from seqlm.engine.patches.threads import COMPILING
 
 _MOST_ELEMENTS_IN_PYTHON = 100_000  # Aesara may visit them one at a time
@@ -24,25 +27,50 @@ _LARGEST_STEP_TO_INFER = 200  # variables
 _ONE, _TRUTH = at.constant(1), at.TensorType("bool", ())
 
 
-@around(constant_folding, "fn")
+@FAULTS.around(constant_folding, "fn", test="test_constants_are_folded_without_the_compiler")
 def _fold_constants_in_python(fold: Original, fgraph: FunctionGraph, node: Apply) -> Any:
-    """Otherwise the compiler runs for every constant expression."""
+    """The C++ compiler would run for every constant expression."""
     if not all(isinstance(variable, Constant) for variable in node.inputs):
         return False
-    if isinstance(node.op, Elemwise) and any(
+    is_large = isinstance(node.op, Elemwise) and any(
         variable.data.size > _MOST_ELEMENTS_IN_PYTHON for variable in node.inputs
-    ):
-        return fold(fgraph, node)
-    try:
-        with COMPILING, config.change_flags(cxx=""), np.errstate(all="ignore"):
+    )
+    if not is_large:
+        with suppress(MethodNotDefined, NotImplementedError), _in_python():  # or it has only C code
             return fold(fgraph, node)
-    except Exception:  # an Op may have C code only
+    return fold(fgraph, node)
+
+
+@contextmanager
+def _in_python() -> Iterator[None]:
+    with COMPILING, config.change_flags(cxx=""), np.errstate(all="ignore"):
+        yield
+
+
+@FAULTS.around(constant_folding, "fn", test="test_a_constant_expression_fails_only_when_it_runs")
+def _leave_errors_to_the_call(fold: Original, fgraph: FunctionGraph, node: Apply) -> object:
+    """A constant expression that cannot be computed may lie in a branch that is never taken."""
+    try:
         return fold(fgraph, node)
+    except Exception:
+        if _can_run(node):  # so the fault is the rewrite's
+            raise
+        return False
 
 
-@around(graphs, "ancestors")
+def _can_run(node: Apply) -> bool:
+    cells = {x: [x.data] for x in node.inputs} | {y: [None] for y in node.outputs}
+    try:
+        with _in_python():
+            node.op.make_thunk(node, cells, {x: [x in node.inputs] for x in cells}, [])()
+    except Exception:  # a call that needs the value raises it again, with the user's line
+        return False
+    return True
+
+
+@FAULTS.around(graphs, "ancestors", test="test_a_walk_looks_its_blockers_up")
 def _look_blockers_up(walk: Original, variables: Any, blockers: Any = None) -> Any:
-    """Aesara would compare each variable of a loop with each of its inputs."""
+    """Aesara compares each variable of a loop with each of the loop's inputs."""
     return walk(variables, blockers and set(blockers))
 
 
@@ -51,8 +79,9 @@ def _has_more_than(count: int, outputs: Any) -> bool:
     return next(islice(graphs.ancestors(outputs), count, None), None) is not None
 
 
+@FAULTS.declare("aesara.scan.op.infer_shape", test="test_a_large_step_is_measured")
 def _measure_large_steps(outs: Any, inputs: Any, input_shapes: Any) -> Any:
-    """Every rewrite of a loop makes a new one, whose step Aesara would work through again.
+    """Every rewrite of a loop makes a new one, whose shapes Aesara works out from the start.
 
     A shape in terms of the step's own results makes it measure the loop's result instead.
     """
@@ -64,9 +93,9 @@ def _measure_large_steps(outs: Any, inputs: Any, input_shapes: Any) -> Any:
 loops.infer_shape = _measure_large_steps  # `around` would change it for `OpFromGraph` too
 
 
-@around(basic, "infer_static_shape")
+@FAULTS.around(basic, "infer_static_shape", test="test_zeros_leave_a_large_graph_alone")
 def _infer_static_shapes_locally(infer: Original, shape: Any) -> Any:
-    """Each `zeros` would copy and rewrite the whole graph above it, which is slow after a scan."""
+    """Each `zeros` copies and rewrites the whole graph above it, which is slow after a loop."""
     sizes = [at.as_tensor_variable(size, ndim=0) for size in shape]
     is_small = not _has_more_than(_LARGEST_GRAPH_TO_REWRITE, sizes)
     if is_small or any("int" not in size.dtype for size in sizes):
@@ -74,11 +103,11 @@ def _infer_static_shapes_locally(infer: Original, shape: Any) -> Any:
     return sizes, tuple(int(s.data) if isinstance(s, Constant) else None for s in sizes)
 
 
-@around(Elemwise, "infer_shape")
+@FAULTS.around(Elemwise, "infer_shape", test="test_inferred_shapes_are_brief")
 def _broadcast_shapes_briefly(
     _: Original, op: Elemwise, fgraph: FunctionGraph, node: Apply, shapes: list[Any]
 ) -> list[Any]:
-    """Aesara builds twenty nodes for each axis of each Op, and rewriting a scan crawls."""
+    """Aesara builds twenty nodes for each axis of each Op, which makes rewriting a loop slow."""
     shape = []
     for axis, static in enumerate(zip(*(x.type.shape for x in node.inputs), strict=True)):
         sizes = [s[axis] for s, known in zip(shapes, static, strict=True) if known != 1]

@@ -1,5 +1,10 @@
 """Let Aesara load anywhere, quickly and quietly."""
 
+import logging
+import pkgutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from platform import python_version
@@ -7,21 +12,67 @@ from types import ModuleType
 from typing import Any
 
 from seqlm.core.cache import is_noexec, is_writable, temporary_folder
-from seqlm.engine.patches.patching import Original, around, on_load
-from seqlm.engine.patches.postponed import Postponed
+from seqlm.engine.patches.patching import FAULTS
 
-# seqlm's own kernels make the first notice untrue, and seqlm words the second itself.
-NEEDLESS_NOTICES = {
+_FOLDER_NAME = "compiledir_%(short_platform)s-%(processor)s-%(python_version)s-%(numpy_version)s"
+_NEEDLESS_NOTICES = {
     "aesara.tensor.blas": "Using NumPy C-API based implementation",
     "aesara.configdefaults": "g++ not ",
 }
-# scipy.stats is a fifth of the start-up, and merely importing mpi4py joins an MPI job.
+
+
+class Postponed(ModuleType):
+    """Stands for the module, or the object within one, that it is named after."""
+
+    def __getattr__(self, attribute: str) -> object:
+        if attribute.startswith("__"):
+            raise AttributeError(attribute)
+        if sys.modules.get(self.__name__) is self:
+            del sys.modules[self.__name__]
+        return getattr(pkgutil.resolve_name(self.__name__), attribute)
+
+
+# What such a module of Aesara's gets for an import while it loads. For None, the import fails.
 STAND_INS: dict[str, tuple[str, ModuleType | None]] = {
     "aesara.scalar.math": ("scipy.stats", Postponed("scipy.stats")),
     "aesara.tensor.random.basic": ("scipy.stats", Postponed("scipy.stats")),
     "aesara.tensor.io": ("mpi4py", None),
 }
-_FOLDER_NAME = "compiledir_%(short_platform)s-%(processor)s-%(python_version)s-%(numpy_version)s"
+
+
+@FAULTS.declare(*STAND_INS, test="test_importing_is_silent_and_light")
+@contextmanager
+def standing_in(name: str, stand_in: ModuleType | None) -> Iterator[None]:
+    """`scipy.stats` is a fifth of the start-up, and merely importing `mpi4py` joins an MPI job."""
+    sys.modules.setdefault(name, stand_in)  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        if sys.modules.get(name, False) is stand_in:
+            del sys.modules[name]
+
+
+@FAULTS.on_load("aesara.tensor.io", test="test_importing_is_silent_and_light")
+def _start_mpi_on_first_use(io: Any) -> None:
+    """Its communicator is made at its first use, since MPI no longer starts with the import."""
+    io.comm = Postponed("mpi4py.MPI:COMM_WORLD")
+
+
+@FAULTS.declare(*_NEEDLESS_NOTICES, test="test_importing_is_silent_and_light")
+def silence_notices() -> None:
+    """seqlm's kernels make the notice about BLAS untrue, and seqlm words that about g++ itself."""
+
+    def is_needed(record: logging.LogRecord) -> bool:
+        return not record.getMessage().startswith(_NEEDLESS_NOTICES[record.name])
+
+    for logger in _NEEDLESS_NOTICES:
+        logging.getLogger(logger).addFilter(is_needed)
+
+
+@FAULTS.declare("aesara.scan.scan_perform_ext", test="test_a_loop_in_aesaras_own_mode")
+def scan_compiles() -> bool:
+    """The C version of `scan` does not compile from Python 3.12 or NumPy 2 on."""
+    return sys.version_info < (3, 12) and import_module("numpy").__version__.startswith("1.")
 
 
 def _users_setting(config: Any, key: str) -> str | None:
@@ -31,9 +82,13 @@ def _users_setting(config: Any, key: str) -> str | None:
         return None
 
 
-@on_load("aesara.configparser")
+@FAULTS.on_load(
+    "aesara.configparser",
+    "config.compiledir",
+    test="test_the_compile_folder_is_named_after_python_and_numpy",
+)
 def _choose_compile_folder(configparser: ModuleType) -> None:
-    """Aesara's own choice is the same for every NumPy, and it fails to load if it cannot write."""
+    """The folder is the same for every NumPy, and Aesara fails to load if it cannot write there."""
     config = configparser._config
     if not _users_setting(config, "compiledir_format"):
         config._flags_dict["compiledir_format"] = _FOLDER_NAME
@@ -44,22 +99,9 @@ def _choose_compile_folder(configparser: ModuleType) -> None:
         config._flags_dict["compiledir"] = str(temporary_folder() / name)
 
 
-@on_load("aesara.link.c.cmodule")
+@FAULTS.on_load(
+    "aesara.link.c.cmodule", "config.blas__ldflags", test="test_importing_is_silent_and_light"
+)
 def _skip_blas_detection(cmodule: ModuleType) -> None:
-    """Detection needs numpy.distutils, which is noisy on Python 3.11 and gone in 3.12."""
+    """Finding a BLAS needs `numpy.distutils`, which is noisy on Python 3.11 and gone in 3.12."""
     cmodule.config._config_var_dict["blas__ldflags"]._default = ""
-
-
-@on_load("aesara.tensor.io")
-def _start_mpi_on_first_use(io: Any) -> None:
-    io.comm = Postponed("mpi4py.MPI:COMM_WORLD")
-
-
-@on_load("aesara.tensor.signal.pool")
-def _pool_again_for_the_gradient(pool: Any) -> None:
-    """A loop's stored maxima may differ in the last bit from the images that it computes again."""
-
-    @around(pool.Pool, "L_op")
-    def gradient(original: Original, op: Any, inputs: Any, _: Any, incoming: Any) -> Any:
-        images = import_module("aesara.gradient").disconnected_grad(inputs[0])
-        return original(op, inputs, [op(images, *inputs[1:])], incoming)

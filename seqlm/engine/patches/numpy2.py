@@ -9,7 +9,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-from seqlm.engine.patches.patching import ModulePatch, Original, around, on_load
+from seqlm.engine.patches.patching import FAULTS, Original, around
 
 # The modules that use a name which NumPy 2 has removed or moved.
 USE_OLD_NAMES = re.compile(
@@ -45,12 +45,15 @@ def _is_numpy_2() -> bool:
     return not import_module("numpy").__version__.startswith("1.")
 
 
-def _on_load_with_numpy_2(name: str) -> Callable[[ModulePatch], ModulePatch]:
-    return lambda patch: on_load(name)(lambda module: patch(module) if _is_numpy_2() else None)
+_on_load = partial(FAULTS.on_load, only_if=_is_numpy_2)
 
 
+@FAULTS.declare("import numpy", test="test_numpy_is_left_as_it_is")
 def give_old_names(module: ModuleType) -> None:
-    """Before the module runs, arrange that its own `import numpy` finds NumPy 1's names."""
+    """Some of Aesara's modules use names that NumPy 2 has removed.
+
+    This runs before such a module does, so that its own import finds them.
+    """
     if _is_numpy_2():
         vars(module)["__builtins__"] = {**vars(builtins), "__import__": _import}
 
@@ -90,8 +93,9 @@ def _numpy_with_old_names() -> ModuleType:
     return old
 
 
-@_on_load_with_numpy_2("aesara.link.c.cmodule")
+@_on_load("aesara.link.c.cmodule", "GCC_compiler.compile_str", test="test_c_code_compiles")
 def _update_c_code(cmodule: Any) -> None:
+    """The generated C code uses parts of NumPy's C interface that NumPy 2 has changed."""
     compile_str = cmodule.GCC_compiler.compile_str
 
     def patched(module_name: str, src_code: str, *arguments: Any, **options: Any) -> Any:
@@ -109,31 +113,31 @@ class _Double(float):
         return float(self) == float(other)
 
 
-@_on_load_with_numpy_2("aesara.scalar.basic")
+@_on_load("aesara.scalar.basic", "NumpyAutocaster", test="test_a_constant_keeps_its_digits")
 def _keep_constants_exact(scalar: Any) -> None:
-    """0.1 now equals float32(0.1), so every constant would silently lose half of its digits."""
+    """In NumPy 2, 0.1 equals `float32(0.1)`, so every constant would lose half of its digits."""
 
     @around(scalar.NumpyAutocaster, "__call__")
     def cast(original: Original, caster: Any, number: Any) -> Any:
         return original(caster, _Double(number) if type(number) is float else number)
 
 
-@_on_load_with_numpy_2("aesara.scalar.basic")
+@_on_load("aesara.scalar.basic", "Reciprocal.impl", test="test_a_reciprocal_keeps_its_digits")
 def _keep_reciprocals_exact(scalar: Any) -> None:
-    """float32(1) over a Python float is a float32 now."""
+    """In NumPy 2, `float32(1)` over a Python float is a float32."""
     scalar.Reciprocal.impl = lambda _, x: scalar.np.float32(1) / scalar.np.asarray(x)[()]
 
 
-@_on_load_with_numpy_2("aesara.scalar.basic")
+@_on_load("aesara.scalar.basic", "ScalarType", "Variable", test="test_a_type_stands_for_its_dtype")
 def _let_types_stand_for_dtypes(scalar: Any) -> None:
-    """Aesara gives types and variables where a dtype is due, and `dtype` is no longer read."""
+    """Aesara gives these where a dtype is due, and NumPy 2 no longer reads their `dtype`."""
     for kind in (scalar.ScalarType, scalar.Variable):
         kind.__numpy_dtype__ = property(lambda self: scalar.np.dtype(self.dtype))
 
 
-@_on_load_with_numpy_2("aesara.sandbox.rng_mrg")
+@_on_load("aesara.sandbox.rng_mrg", "mrg_next_value", test="test_mrg_draws_in_half_precision")
 def _widen_mask(rng_mrg: Any) -> None:
-    """A Python integer no longer widens an int32."""
+    """In NumPy 2, a Python integer does not widen an int32."""
 
     @around(rng_mrg, "mrg_next_value")
     def draw(
@@ -142,9 +146,13 @@ def _widen_mask(rng_mrg: Any) -> None:
         return original(rstate, new_rstate, NORM, rng_mrg.np.int64(mask), offset)
 
 
-@_on_load_with_numpy_2("aesara.tensor.subtensor")
+@_on_load(
+    "aesara.tensor.subtensor",
+    "AdvancedIncSubtensor1.c_code",
+    test="test_rows_are_incremented_in_aesaras_own_mode",
+)
 def _increment_rows_in_python(subtensor: Any) -> None:
-    """The C version needs an iterator that NumPy no longer offers."""
+    """The C version needs an iterator that NumPy 2 lacks."""
 
     def refuse(*_: Any, **__: Any) -> str:
         raise NotImplementedError
@@ -152,9 +160,11 @@ def _increment_rows_in_python(subtensor: Any) -> None:
     subtensor.AdvancedIncSubtensor1.c_code = refuse
 
 
-@_on_load_with_numpy_2("aesara.tensor.extra_ops")
+@_on_load(
+    "aesara.tensor.extra_ops", "Unique.perform", test="test_the_inverse_of_unique_is_a_vector"
+)
 def _keep_inverse_flat(extra_ops: Any) -> None:
-    """`unique` now gives its inverse the shape of its input."""
+    """NumPy 2 gives the inverse the shape of the input."""
 
     @around(extra_ops.Unique, "perform")
     def perform(original: Original, op: Any, node: Any, inputs: Any, outputs: Any) -> None:
@@ -163,15 +173,24 @@ def _keep_inverse_flat(extra_ops: Any) -> None:
             cell[0] = cell[0].ravel()
 
 
-@_on_load_with_numpy_2("aesara.tensor.random.op")
+@_on_load(
+    "aesara.tensor.random.op",
+    "RandomVariable.perform",
+    test="test_a_draw_leaves_its_generator_alone",
+)
 def _copy_generators_whole(op: Any) -> None:
-    """A shallow copy of a generator now shares its state."""
+    """In NumPy 2, a shallow copy of a generator shares its state."""
     op.copy = deepcopy
 
 
-@_on_load_with_numpy_2("aesara.sandbox.multinomial")
+@_on_load(
+    "aesara.sandbox.multinomial",
+    "MultinomialFromUniform",
+    "ChoiceFromUniform",
+    test="test_many_rows_of_a_multinomial",
+)
 def _widen_number_of_draws(multinomial: Any) -> None:
-    """A small constant is an int8, which no longer widens when it meets the number of rows."""
+    """A small number of draws is an int8, which NumPy 2 does not widen for the number of rows."""
 
     def perform(original: Original, op: Any, node: Any, inputs: Any, outputs: Any) -> None:
         original(op, node, [*inputs[:2], *map(int, inputs[2:])], outputs)

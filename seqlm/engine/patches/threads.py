@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 from aesara.compile.function import types
 from aesara.compile.function.types import Function
 
-from seqlm.engine.patches.patching import Original, around
+from seqlm.engine.patches.patching import FAULTS, Original
 
 COMPILING = RLock()
 """Held while a graph is rewritten or linked, which changes Aesara's settings for everyone."""
@@ -25,24 +25,29 @@ def _lock_of(function: Function) -> Any:
     return _calling.get(function) or _calling.setdefault(function, RLock())
 
 
-@around(types.FunctionMaker, "__init__")
-@around(types.FunctionMaker, "create")
+@FAULTS.around(
+    types.FunctionMaker,
+    "__init__ create",
+    test="test_threads_can_compile_at_once_and_leave_the_settings_alone",
+)
 def _compile_alone(original: Original, *arguments: Any, **options: Any) -> Any:
+    """Compiling changes Aesara's settings for every thread, so threads take turns."""
     with COMPILING:
         return original(*arguments, **options)
 
 
-@around(Function, "__call__")
+@FAULTS.around(Function, "__call__", test="test_threads_can_share_a_function_and_its_copies")
 def _call_alone(original: Original, function: Function, /, *inputs: Any, **named: Any) -> Any:
-    """A function has one set of cells for its inputs and its intermediate results."""
+    """A function has one place for each input and intermediate result, so threads take turns."""
     with _lock_of(function):
         return original(function, *inputs, **named)
 
 
-@around(Function, "copy")
+@FAULTS.around(Function, "copy", test="test_threads_can_share_a_function_and_its_copies")
 def _share_lock_with_cells(
     original: Original, function: Function, share_memory: bool = False, *rest: Any, **options: Any
 ) -> Function:
+    """A copy that shares the original's memory takes turns with it."""
     copied = original(function, share_memory, *rest, **options)
     if share_memory:
         _calling[copied] = _lock_of(function)

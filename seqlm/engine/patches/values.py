@@ -1,5 +1,6 @@
 """Ops that cannot run, or whose values or shapes as Aesara works them out are wrong."""
 
+import math
 from typing import Any
 
 import aesara.scalar as aes
@@ -13,7 +14,10 @@ from aesara.tensor.blas import BatchedDot
 from aesara.tensor.elemwise import Elemwise
 from aesara.tensor.type_other import SliceConstant
 
-from seqlm.engine.patches.patching import Original, around
+from seqlm.engine.patches.patching import FAULTS, Original, around
+
+# The largest draw must stay below 1 after rounding.
+_MRG_SCALES = {"float32": 2.0**-31 - 2.0**-55, "float64": 2.0**-31}
 
 
 def power(base: Any, exponent: Any, xp: Any = np) -> Any:
@@ -26,20 +30,25 @@ def power(base: Any, exponent: Any, xp: Any = np) -> Any:
     return xp.where((exponent < 0) & (xp.abs(base) != 1), 0, whole).astype(dtype)
 
 
-# NumPy refuses such a power, and Python makes a negative number's root complex.
-aes.Pow.impl = lambda _, base, exponent: power(np.asarray(base), np.asarray(exponent))[()]
+FAULTS.assign(
+    aes.Pow,
+    "NumPy refuses an integer to a negative power, and Python makes a negative root complex.",
+    test="test_powers_without_c",
+    impl=lambda _, base, exponent: power(np.asarray(base), np.asarray(exponent))[()],
+)
 
 
-@around(Elemwise, "prepare_node")
+@FAULTS.around(Elemwise, "prepare_node", test="test_powers_without_c")
 def _use_that_power(prepare: Original, op: Elemwise, *arguments: Any, **options: Any) -> None:
+    """Without C code, integers go to NumPy's `power`, which refuses negative exponents."""
     prepare(op, *arguments, **options)
     if op.nfunc is np.power:
         op.nfunc = _power_of_arrays
 
 
-@around(Elemwise, "perform")
+@FAULTS.around(Elemwise, "perform", test="test_python_runs_a_sum_of_many_inputs")
 def _take_many_inputs(perform: Original, op: Elemwise, node: Apply, *storage: Any) -> None:
-    """A ufunc takes at most 32, and a fused Op may have more."""
+    """A ufunc takes at most 32 inputs, and a fused Op may have more."""
     if len(node.inputs) < 32:
         perform(op, node, *storage)
         return
@@ -55,7 +64,7 @@ def _power_of_arrays(base: Any, exponent: Any, sig: str | None = None) -> Any:
     return power(np.asarray(base), np.asarray(exponent))
 
 
-@around(at.basic, "roll")
+@FAULTS.around(at.basic, "roll", test="test_roll")
 def _roll_nothing(roll: Original, x: Any, shift: Any, axis: int | None = None) -> Any:
     """Aesara divides the shift by the axis's length, which may be zero."""
     x = at.as_tensor_variable(x)
@@ -66,20 +75,20 @@ def _roll_nothing(roll: Original, x: Any, shift: Any, axis: int | None = None) -
     return at.join(len(before), x[(*before, slice(cut, None))], x[(*before, slice(0, cut))])
 
 
-@around(SliceConstant, "__init__")
-def _plain_bounds(init: Original, constant: Any, kind: Any, data: slice, name: Any = None) -> None:
-    """Aesara converts only one of the three numbers, and takes the stop for the step."""
+@FAULTS.around(SliceConstant, "__init__", test="test_a_constant_slice_keeps_its_bounds")
+def _plain_bounds(init: Original, constant: Any, type: Any, data: slice, name: Any = None) -> None:
+    """Aesara converts only one of a slice's three numbers, and takes the stop for the step."""
     parts = data.start, data.stop, data.step
-    init(constant, kind, slice(*(int(n) if isinstance(n, np.ndarray) else n for n in parts)), name)
+    init(constant, type, slice(*(int(n) if isinstance(n, np.ndarray) else n for n in parts)), name)
 
 
-@around(subtensor, "basic_shape")
+@FAULTS.around(subtensor, "basic_shape", test="test_the_shape_of_a_constant_slice")
 def _measure_constant_slices(measure: Original, shape: Any, indices: Any) -> Any:
-    """Aesara takes each of them for the whole axis."""
+    """Aesara takes a constant slice for the whole axis."""
     return measure(shape, [i.data if isinstance(i, SliceConstant) else i for i in indices])
 
 
-@around(subtensor, "indexed_result_shape")
+@FAULTS.around(subtensor, "indexed_result_shape", test="test_the_shape_of_an_array_between_slices")
 def _keep_arrays_in_place(measure: Original, shape: Any, indices: Any, **options: Any) -> Any:
     """In `x[:, ids, :]` the axes of `ids` stay in the middle, but Aesara moves them first."""
     groups = subtensor.group_indices(indices)
@@ -92,9 +101,9 @@ def _keep_arrays_in_place(measure: Original, shape: Any, indices: Any, **options
     return before + measure([*rest, 1], indices[split:], **options)[:-1]  # it needs one axis
 
 
-@around(subtensor.Subtensor, "make_node")
+@FAULTS.around(subtensor.Subtensor, "make_node", test="test_a_backward_slice_may_be_empty")
 def _doubt_backward_slices(make_node: Original, op: Any, x: Any, *bounds: Any) -> Apply:
-    """Aesara holds that `x[:1:-1]` has one element if `x` has."""
+    """Aesara holds that `x[:1:-1]` has one element if `x` has one."""
     node = make_node(op, x, *bounds)
     slices = [i for i in subtensor.get_idx_list(node.inputs, op.idx_list) if isinstance(i, slice)]
     shape = list(node.out.type.shape)
@@ -110,6 +119,7 @@ def _doubt_backward_slices(make_node: Original, op: Any, x: Any, *bounds: Any) -
 _measure_slice = at._get_vector_length.dispatch(subtensor.Subtensor)
 
 
+@FAULTS.declare("get_vector_length", test="test_the_length_of_a_reversed_vector")
 @at._get_vector_length.register(subtensor.Subtensor)
 def _measure_unbounded_slice(op: Any, vector: Any) -> int:
     """Aesara holds that `shape[::-1]` is empty, as its start equals its stop."""
@@ -122,9 +132,59 @@ def _measure_unbounded_slice(op: Any, vector: Any) -> int:
     return _measure_slice(op, vector)
 
 
-@around(BatchedDot, "c_code")
+@FAULTS.around(BatchedDot, "c_code", test="test_batches_are_multiplied_without_a_blas")
 def _multiply_batches_in_numpy(c_code: Original, *arguments: Any) -> str:
     """Without a BLAS to link with, the C version compiles and then cannot be loaded."""
     if not config.blas__ldflags:
         raise MethodNotDefined
     return c_code(*arguments)
+
+
+@FAULTS.on_load(
+    "aesara.tensor.nnet.sigm", "ultra_fast_sigmoid", test="test_the_approximate_sigmoid_without_c"
+)
+def _keep_the_approximation(sigm: Any) -> None:
+    """Without C code, Aesara computes the exact sigmoid in the place of this approximation."""
+    sigm.UltraFastScalarSigmoid.nfunc_spec = sigm.ultra_fast_sigmoid.nfunc_spec = None
+
+
+@FAULTS.on_load("aesara.tensor.nnet.corr", "CorrMM.make_node", test="test_a_correlation_has_a_type")
+def _type_correlations(corr: Any) -> None:
+    """The C version of a convolution in two dimensions fails on a typing slip."""
+
+    @around(corr.CorrMM, "make_node")
+    def make_node(_: Original, op: Any, img: Variable, kern: Variable) -> Apply:
+        img, kern = op.as_common_dtype(at.as_tensor_variable(img), at.as_tensor_variable(kern))
+        if (img.ndim, kern.ndim) != (4, 6 if op.unshared else 4):
+            raise TypeError(f"cannot correlate {img.type} with {kern.type}")
+        pattern = img.broadcastable[0], kern.broadcastable[0], False, False
+        return Apply(op, [img, kern], [at.TensorType(img.dtype, pattern)()])
+
+
+@FAULTS.on_load(
+    "aesara.sandbox.rng_mrg", "mrg_uniform.perform", test="test_mrg_draws_from_all_streams_at_once"
+)
+def _draw_from_all_streams_at_once(rng_mrg: Any) -> None:
+    """Without C code, Aesara draws one number at a time."""
+
+    def advance(states: np.ndarray) -> np.ndarray:
+        """One step of MRG31k3p in place, which gives each stream's number from 1 to 2**31 - 1."""
+        first = (2**22 * states[:, 1] + (2**7 + 1) * states[:, 2]) % rng_mrg.M1
+        second = (2**15 * states[:, 3] + (2**15 + 1) * states[:, 5]) % rng_mrg.M2
+        states[:] = np.column_stack([first, states[:, :2], second, states[:, 3:5]])
+        return first - second + rng_mrg.M1 * (first <= second)
+
+    @around(rng_mrg.mrg_uniform, "perform")
+    def perform(
+        original: Original, op: Any, node: Apply, inputs: Any, outputs: Any, params: object
+    ) -> None:
+        states, size = inputs[0].astype("int64"), inputs[1].tolist()
+        sample = np.empty(math.prod(size), op.output_type.dtype)
+        if sample.dtype.name not in _MRG_SCALES:  # float16 has a formula of its own
+            original(op, node, inputs, outputs, params)
+            return
+        for start in range(0, len(sample), len(states)):
+            part = sample[start : start + len(states)]
+            part[:] = advance(states[: len(part)])
+        sample *= _MRG_SCALES[sample.dtype.name]
+        outputs[0][0], outputs[1][0] = states.astype("int32"), sample.reshape(size)

@@ -5,11 +5,12 @@ import aesara.tensor as at
 import numpy as np
 import pytest
 import scipy.special
-from aesara.compile.mode import Mode
 from aesara.graph import Op
+from aesara.raise_op import Assert
 
 import seqlm
 from seqlm.compat.facades import import_quietly
+from tests.engine.patches.support import computed
 
 random = np.random.default_rng(0)
 
@@ -77,22 +78,6 @@ def test_a_rectified_rnn(batch, units):
 
 
 @pytest.mark.parametrize(
-    "mode", [Mode("py", None), Mode("py"), pytest.param(Mode("c|py"), marks=pytest.mark.slow)]
-)
-def test_a_loop_on_another_linker(mode):
-    x = at.dvector()
-    states, _ = aesara.scan(lambda v, h: v + 0.5 * h, x, at.zeros((), "float64"), mode=mode)
-    found = aesara.function([x], aesara.grad(states[-1], x), mode=mode)(np.ones(4))
-    assert found.tolist() == [0.125, 0.25, 0.5, 1]
-
-
-def test_python_runs_a_sum_of_many_inputs():
-    terms, values = [at.dvector() for _ in range(40)], random.normal(size=(40, 3))
-    found = aesara.function(terms, at.tanh(at.add(*terms)), mode=Mode("py"))(*values)
-    np.testing.assert_allclose(found, np.tanh(values.sum(0)))
-
-
-@pytest.mark.parametrize(
     ("symbolic", "plain"),
     [
         (at.logsumexp, scipy.special.logsumexp),
@@ -135,3 +120,49 @@ def test_a_crf_over_a_long_sentence_with_forbidden_moves():
     marginals = seqlm.function([scores], aesara.grad(at.logsumexp(alphas[-1]), scores))(values)
     values[1:, 0] = -np.inf
     np.testing.assert_allclose(marginals, scipy.special.softmax(values, 1), atol=1e-4)
+
+
+def test_the_slope_of_a_polynomial_at_zero():
+    x = at.dscalar()
+    polynomial = (np.array([5.0, 3.0, 2.0]) * x ** np.arange(3)).sum()
+    slope = seqlm.function([x], aesara.grad(polynomial, x))
+    assert [slope(0.0), slope(1.0)] == [3, 7]
+
+
+def test_an_integer_switch_has_a_gradient():
+    x, n = at.vector(), at.ivector()
+    gradient = aesara.grad((x * at.switch(x > 0, n, at.cast(x, "int32"))).sum(), x)
+    assert seqlm.function([x, n], gradient)([1, -2], [3, 4]).tolist() == [3, -2]
+
+
+def test_a_quotient_of_integers_has_a_gradient():
+    numbers = np.array([1, 2]), np.array([3, 4])
+    found = computed(lambda a, b: aesara.grad((a / b).sum(), [a, b]), *numbers)
+    assert [slope.dtype.kind for slope in found] == ["f", "f"]
+
+
+def test_a_value_written_to_one_row_has_a_gradient():
+    def slope(row):
+        written = at.set_subtensor(at.zeros((3, 2))[[1], :], row)
+        return aesara.grad((written * [3.0, 4.0]).sum(), row)
+
+    assert computed(slope, np.ones((1, 2))).tolist() == [[3, 4]]
+    of_one_row = at.drow()
+    assert at.subtensor._sum_grad_over_bcasted_dims(at.dmatrix(), of_one_row) is of_one_row
+
+
+def test_tied_maxima_share_the_gradient():
+    found = computed(lambda x: aesara.grad(x.max(), x), np.array([1.0, 0.0, 1.0]))
+    assert found.tolist() == [0.5, 0, 0.5]
+
+
+def test_an_undeclared_broadcast_stops_the_gradient():
+    with pytest.raises(ValueError, match="broadcast without being declared"):
+        computed(lambda b, x: aesara.grad((b * x).sum(), b), np.ones((1, 2)), np.ones((3, 2)))
+
+
+def test_a_checked_value_passes_directions_on():
+    def product(x, direction):
+        return aesara.gradient.Rop(Assert()(x**2, x[0] > 0), x, direction)
+
+    assert computed(product, np.array([1.0, 2.0]), np.array([3.0, 1.0])).tolist() == [6, 4]

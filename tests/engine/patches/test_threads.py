@@ -1,10 +1,14 @@
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import aesara
 import aesara.tensor as at
 import numpy as np
 import pytest
+from aesara.compile.mode import Mode
+from aesara.graph import graph_rewriter
 
 import seqlm
 
@@ -30,8 +34,16 @@ def test_threads_can_share_a_function_and_its_copies(pool):
 
 
 def test_threads_can_compile_at_once_and_leave_the_settings_alone(pool):
+    @graph_rewriter
+    def with_own_setting(fgraph):
+        own = threading.get_native_id()
+        with aesara.config.change_flags(DebugMode__patience=own):
+            time.sleep(0.01)  # to let another thread in
+            assert aesara.config.DebugMode__patience == own
+
     def compile_and_call(n):
         x = at.vector()
+        aesara.function([x], x, Mode("py", with_own_setting))
         return seqlm.function([x], (x + at.ones((n + 1 - 1,))).sum())(np.ones(n))
 
     compiler = aesara.config.cxx
