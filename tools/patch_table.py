@@ -39,7 +39,8 @@ def rows(table: Table) -> str:
 
 def page() -> str:
     seqlm.compat.install(replace=True)
-    import_module("theano")
+    for module in ("aesara", "seqlm.engine.scan_steps", "theano"):  # each adds entries
+        import_module(module)
     return PAGE.format(faults=rows(FAULTS), meanings=rows(MEANINGS))
 
 

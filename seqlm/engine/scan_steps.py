@@ -21,7 +21,7 @@ from aesara.scan import basic
 from aesara.scan.op import Scan
 from aesara.scan.utils import expand_empty
 
-from seqlm.engine.patches.patching import Original, around
+from seqlm.engine.patches.patching import FAULTS, Original
 from seqlm.engine.variables import Tensor
 
 STEP_LIMIT = 2**31
@@ -74,10 +74,16 @@ class _Mark(ViewOp):
         return self.original
 
 
-@around(basic, "collect_new_shareds")
+_TEST = "test_an_own_scan_draws_and_differentiates_as_unroll_does"
+
+
+@FAULTS.around(basic, "collect_new_shareds", test=_TEST)
 @contextmanager
 def _open_step(collect: Original) -> Iterator[list[Variable]]:
-    """`scan` calls the step function within this block."""
+    """A layer cannot tell that it is in a step, and would draw one mask for all steps.
+
+    `scan` calls the step function within this block.
+    """
     token = _innermost.set(step := ScanStep())
     try:
         with collect() as created:
@@ -87,8 +93,9 @@ def _open_step(collect: Original) -> Iterator[list[Variable]]:
         _innermost.reset(token)
 
 
-@around(Scan, "__call__")
+@FAULTS.around(Scan, "__call__", test=_TEST)
 def _make_inputs_of_marks(call: Original, op: Scan, *inputs: Tensor, **options: object) -> object:
+    """Only the caller of `scan` can give a step its number or a new state, which layers need."""
     if not any(isinstance(node.op, _Mark) for node in op.fgraph.apply_nodes):
         return call(op, *inputs, **options)
     info, n_steps = op.info, inputs[0]

@@ -24,6 +24,26 @@ def test_a_draw_without_its_update_leaves_the_state_alone(script):
     assert run.stdout == "True\n", run.stderr
 
 
+def test_a_layer_draws_alike_in_theanos_loop_and_in_aesaras(script):
+    run = script("""
+        import aesara, numpy as np, seqlm, theano, theano.tensor as T
+        from seqlm import nn
+
+        found = []
+        for scan in theano.scan, aesara.scan:
+            params, x = seqlm.Parameters(seed=1, dtype="float64"), T.dtensor3()
+            dropout = nn.Dropout(params, "dropout", 0.5)
+            masks, updates = scan(lambda row: dropout(row, training=True), x)
+            assert not updates
+            draw = theano.function([x], [masks, T.grad(masks.sum(), x)])
+            found.append([draw(np.ones((3, 2, 32))) for _ in range(2)])
+        old, plain = np.array(found)
+        assert (old == plain).all() and (old[:, 0] == old[:, 1]).all()
+        print(len({mask.tobytes() for call in old for mask in call[0]}))
+    """)
+    assert run.stdout == "6\n", run.stderr
+
+
 def test_types_say_only_what_broadcasts(script):
     run = script("""
         import numpy as np, theano, theano.tensor as T

@@ -2,6 +2,7 @@
 
 Every draw that the step reaches, but is not given as an argument, is made again at each step.
 Aesara does that only for draws that the step creates, and then takes their default update away.
+The counter of seqlm's layers is left alone, since they go by the number of the step.
 """
 
 from collections.abc import Callable
@@ -28,7 +29,8 @@ def _as_in_theano(loop: Callable[..., Any]) -> Callable[..., Any]:
             results = [*outputs, *conditions, *updates.values()]
             roots = [variable for variable in results if isinstance(variable, aesara.Variable)]
             for variable in graph_inputs(roots, blockers=arguments):
-                if getattr(variable, "default_update", None) is not None:
+                is_seqlms = getattr(variable.tag, "advances_once_a_call", False)
+                if getattr(variable, "default_update", None) is not None and not is_seqlms:
                     defaults[variable] = variable.default_update
             if not defaults:
                 return result

@@ -1,6 +1,5 @@
 """Both `RandomStreams`, which give the numbers that Theano's gave for a seed."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,13 +9,6 @@ import numpy as np
 from aesara.sandbox import rng_mrg
 
 from seqlm.compat.theano import distributions, flags
-from seqlm.engine.patches.patching import Original, around
-
-# The largest draw must stay below 1 after rounding.
-_SCALES = {"float32": 2.0**-31 - 2.0**-55, "float64": 2.0**-31}
-
-# Theano 1.0 refused a gradient through a draw's parameters. Earlier code counts on having one.
-rng_mrg.undefined_grad = at.as_tensor_variable
 
 
 def _method(distribution: Callable[..., Any]) -> Callable[..., Any]:
@@ -120,28 +112,3 @@ def _jump(states: Any, first: Any, second: Any) -> Any:
 def _product(a: Any, b: Any, modulus: Any) -> Any:
     """Three products of 31-bit numbers can be added in 64 unsigned bits."""
     return a.astype("uint64") @ b.astype("uint64") % np.uint64(modulus)
-
-
-@around(rng_mrg.mrg_uniform, "perform")
-def _draw_from_all_streams_at_once(
-    perform: Original, op: Any, node: Any, inputs: Any, outputs: Any, params: Any
-) -> None:
-    """Without a compiler, Aesara draws one number at a time."""
-    states, size = inputs[0].astype("int64"), inputs[1].tolist()
-    sample = np.empty(math.prod(size), op.output_type.dtype)
-    if sample.dtype.name not in _SCALES:  # float16 has a formula of its own
-        return perform(op, node, inputs, outputs, params)
-    for start in range(0, len(sample), len(states)):
-        part = sample[start : start + len(states)]
-        part[:] = _advance(states[: len(part)])
-    sample *= _SCALES[sample.dtype.name]
-    outputs[0][0], outputs[1][0] = states.astype("int32"), sample.reshape(size)
-    return None
-
-
-def _advance(states: np.ndarray) -> np.ndarray:
-    """One step of MRG31k3p in place, which gives each stream's number from 1 to 2**31 - 1."""
-    first = (2**22 * states[:, 1] + (2**7 + 1) * states[:, 2]) % rng_mrg.M1
-    second = (2**15 * states[:, 3] + (2**15 + 1) * states[:, 5]) % rng_mrg.M2
-    states[:] = np.column_stack([first, states[:, :2], second, states[:, 3:5]])
-    return first - second + rng_mrg.M1 * (first <= second)
