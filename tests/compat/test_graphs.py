@@ -217,8 +217,12 @@ def test_a_draw_has_the_gradients_that_it_had_before_theano_1(script):
         x, draws = T.dscalar(), MRG_RandomStreams(1)
         cost = draws.normal((3,), avg=x).sum() + draws.binomial((3,), p=x, dtype="float64").sum()
         print(T.grad(cost, x).eval({x: 0.5}))
+
+        import aesara, aesara.sandbox.rng_mrg as plain
+        x = aesara.tensor.dscalar()
+        aesara.grad(plain.MRG_RandomStream(1).normal((3,), avg=x).sum(), x)
     """)
-    assert run.stdout == "3.0\n", run.stderr
+    assert run.stdout == "3.0\n" and "NullTypeGradError" in run.stderr, run.stderr
 
 
 def test_theanos_default_linker_by_name_is_the_fast_one(script):

@@ -9,6 +9,7 @@ import numpy as np
 from aesara.sandbox import rng_mrg
 
 from seqlm.compat.theano import distributions, flags
+from seqlm.compat.theano.marks import as_old_call
 
 
 def _method(distribution: Callable[..., Any]) -> Callable[..., Any]:
@@ -80,6 +81,13 @@ class MRG_RandomStreams(rng_mrg.MRG_RandomStream):
             flags.warn_of_gpu()
         super().__init__(seed)
 
+    binomial = as_old_call(rng_mrg.MRG_RandomStream.binomial)
+    choice = as_old_call(rng_mrg.MRG_RandomStream.choice)
+    multinomial = as_old_call(rng_mrg.MRG_RandomStream.multinomial)
+    normal = as_old_call(rng_mrg.MRG_RandomStream.normal)
+    truncated_normal = as_old_call(rng_mrg.MRG_RandomStream.truncated_normal)
+
+    @as_old_call
     def uniform(self, size: Any, *args: Any, target: str | None = None, **kwargs: Any) -> Any:
         if target not in (None, "cpu"):
             flags.warn_of_gpu()

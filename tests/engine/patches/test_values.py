@@ -86,9 +86,14 @@ def test_python_runs_a_sum_of_many_inputs():
 def test_mrg_draws_from_all_streams_at_once(monkeypatch, dtype):
     mrg = import_quietly("aesara.sandbox.rng_mrg")
     states, size = random.integers(1, 2**30, (4, 6), "int32"), np.array([2, 5])
-    node = mrg.mrg_uniform.new(at.constant(states), 2, dtype, size)[0].owner
+    node, double = (
+        mrg.mrg_uniform.new(at.constant(states), 2, name, size)[0].owner
+        for name in (dtype, "float64")
+    )
     wanted, found = [[None], [None]], [[None], [None]]
-    inspect.unwrap(mrg.mrg_uniform.perform)(node.op, node, [states.copy(), size], wanted, None)
+    inspect.unwrap(mrg.mrg_uniform.perform)(double.op, double, [states.copy(), size], wanted, None)
+    if dtype == "float32":  # as the C code does it: the Python code rounds only the product
+        wanted[1][0] = (wanted[1][0] * 2**31).astype(dtype) * np.float32(4.6566126e-10)
     monkeypatch.delattr(mrg, "mrg_next_value")
     node.op.perform(node, [states, size], found, None)
     np.testing.assert_equal(found, wanted)
