@@ -192,9 +192,10 @@ _allow_omissions()
 _old_names = partial(MEANINGS.assign, test=_NAMES)
 _old_names(gradient.verify_grad, "The old name of `GradientError`.", E_grad=gradient.GradientError)
 _old_names(Function, "The old name of `vm`.", fn=property(attrgetter("vm")))
-_old_names(
+MEANINGS.assign(
     Scan,
     "The old names of a loop's step and of its layout.",
+    test=_NAMES,
     inputs=Scan.inner_inputs,
     outputs=Scan.inner_outputs,
     **{name: property(attrgetter(f"info.{name}")) for name in _OF_A_SCAN.split()},

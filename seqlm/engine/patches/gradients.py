@@ -9,7 +9,7 @@ import aesara.tensor as at
 from aesara import config
 from aesara import gradient as differentiation
 from aesara.gradient import DisconnectedType, disconnected_grad
-from aesara.graph import Variable
+from aesara.graph import Apply, Variable
 from aesara.graph.basic import walk
 from aesara.raise_op import CheckAndRaise
 from aesara.tensor import subtensor
@@ -213,7 +213,7 @@ def _terms(total: Variable) -> list[Variable]:
 
 def _through_a_logarithm(passed: Variable, exponential: Variable) -> Variable | None:
     """`passed * exponential`, if `passed` comes from the logarithm of a sum with that term."""
-    steps = []  # what the gradients of the sum and of broadcasting have done to it
+    steps: list[Apply] = []  # what the gradients of the sum and of broadcasting have done to it
     while not hasattr(passed.tag, "is_of_logarithm"):
         node = source(passed, DimShuffle | Sum | aes.Second | aes.Identity)
         if node is None:

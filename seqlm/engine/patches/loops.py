@@ -61,15 +61,22 @@ def _declared_like(old: Any, new: Any) -> Any:
 @FAULTS.around(Scan, "make_node", test="test_a_loop_is_rebuilt_with_an_argument_of_length_one")
 def _pass_as_declared(make_node: Original, op: Scan, *inputs: Any) -> Any:
     """A loop cannot be rebuilt once a rewrite finds that an argument has an axis of length 1."""
-    inner = op.inner_non_seqs(op.inner_inputs)
-    first = len(inputs) - len(inner)
-    return make_node(op, *inputs[:first], *map(_no_more_specific, inner, inputs[first:]))
+    step, outer = op.inner_inputs, list(inputs)
+    place = 0
+    for index, taps in enumerate([(0,)] * op.info.n_seqs + [*op.info.tap_array], 1):
+        outer[index] = _no_more_specific(step[place], outer[index], time_axes=1)
+        place += len(taps)
+    for index in range(-op.info.n_non_seqs, 0):
+        outer[index] = _no_more_specific(step[index], outer[index], time_axes=0)
+    return make_node(op, *outer)
 
 
-def _no_more_specific(inner: Any, outer: Any) -> Any:
-    if not isinstance(inner.type, TensorType) or getattr(outer, "ndim", None) != inner.ndim:
+def _no_more_specific(inner: Any, outer: Any, time_axes: int) -> Any:
+    is_tensor = isinstance(inner.type, TensorType)
+    if not is_tensor or getattr(outer, "ndim", None) != inner.ndim + time_axes:
         return outer
-    return unbroadcast(outer, *(axis for axis, one in enumerate(inner.broadcastable) if not one))
+    axes = enumerate(inner.broadcastable, time_axes)
+    return unbroadcast(outer, *(axis for axis, is_one in axes if not is_one))
 
 
 @FAULTS.around(Scan, "L_op", test="test_the_gradient_of_a_loop_that_stops_early")

@@ -52,6 +52,10 @@ def test_a_loop_is_rebuilt_with_an_argument_of_length_one():
     rebuilt = node.op(*node.inputs[:-1], at.constant([2.0], dtype="float64"))
     assert seqlm.function([rows], rebuilt)([1, 2]).tolist() == [[2], [4]]
 
+    step = aesara.scan(lambda x, h: x + h, at.dmatrix(), scale)[0].owner.inputs[0].owner.op
+    sums = step(*map(at.constant, [2, np.array([[1.0], [2]]), np.zeros((3, 1))]))
+    assert seqlm.function([], sums)().tolist() == [[0], [1], [3]]
+
 
 @pytest.mark.parametrize(
     "mode", [Mode("py", None), Mode("py"), pytest.param(Mode("c|py"), marks=pytest.mark.slow)]
