@@ -18,8 +18,6 @@ from seqlm.lattice.files import is_pipe, share_of_job
 from seqlm.lattice.transcripts import one_word_id
 from seqlm.lattice.words import WordRules
 
-_TOKENS_PER_HYPOTHESIS = 4
-
 log = logging.getLogger(__name__)
 
 
@@ -53,16 +51,16 @@ def run(arguments: argparse.Namespace) -> int:
     rescoring = arguments.output in FORMATS
     if arguments.word_scores and not rescoring:
         raise ArgumentError("--word-scores needs --output slf or --output kaldi")
-    if rescoring and arguments.n_best > 1:
-        warn("--n-best has no effect on a rescored lattice")
     if rescoring and arguments.nnlm_weight != 1 and arguments.word_scores is False:
         warn("without --word-scores, --nnlm-weight has no effect on a rescored lattice's scores")
     if arguments.output == "kaldi" and arguments.kaldi_vocabulary is None:
         raise ArgumentError("--output kaldi needs --kaldi-vocabulary")
     options = replace(hypotheses.weighted_options(arguments), keep_recombined=rescoring)
-    if options.default_tokens:
-        tokens = max(options.default_tokens, _TOKENS_PER_HYPOTHESIS * arguments.n_best)
-        options = replace(options, default_tokens=tokens)
+    if rescoring and arguments.n_best > 1:
+        if options.strict:
+            raise ArgumentError("--n-best does not go with a rescored lattice, which has all paths")
+        warn("--n-best has no effect on a rescored lattice")
+    options = options.for_n_best(arguments.n_best)
     inputs = Inputs(arguments, arguments.lattices, arguments.lattice_list)
     inputs.paths = share_of_job(inputs.paths, arguments.job, arguments.num_jobs)
     references, lattices = recognition.references(arguments), inputs.lattices()

@@ -6,13 +6,14 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
 
 from seqlm.commands.options import add_output_argument, logarithm_base, size
 from seqlm.commands.recognition import Inputs, add_reference_arguments, decoding_options
+from seqlm.core.errors import InputError
 from seqlm.core.messages import warn
 from seqlm.lattice import DecodingOptions, Hypothesis, WordErrors
 from seqlm.lattice.accuracy import ErrorCounter
@@ -73,6 +74,7 @@ def add_weight_arguments(parser: argparse.ArgumentParser) -> None:
         type=float,
         help="the natural-log score of an unknown word (default: a rare word's share of <unk>)",
     )
+    option("--allow-unknown", action="store_true", help="go on where nearly all words are unknown")
 
 
 def add_interpolation_argument(group: argparse._ArgumentGroup) -> None:
@@ -100,12 +102,18 @@ class Report:
     ) -> None:
         self._arguments, self._inputs = arguments, inputs
         self._counter, self._errors = None, WordErrors()
+        self._awaits_input = rules.options.strict and bool(inputs.paths)  # a job may get no file
         if references is not None:
             partial = arguments.partial or getattr(arguments, "num_jobs", 1) > 1
             self._counter = ErrorCounter(references, rules, partial=partial)
 
-    def open(self) -> AbstractContextManager[TextIO]:
-        return _open_results(self._arguments.output_file, lambda: not self._inputs.failures)
+    @contextmanager
+    def open(self) -> Iterator[TextIO]:
+        inputs = self._inputs
+        with _open_results(self._arguments.output_file, lambda: not inputs.failures) as file:
+            yield file
+            if self._awaits_input and not inputs.failures:
+                raise InputError("the input has no utterances; did the program that made it fail?")
 
     def write(self, file: TextIO, utterance_id: str, ranked: Sequence[Hypothesis]) -> None:
         arguments = self._arguments
@@ -119,6 +127,7 @@ class Report:
             file.write(f"{line}\n")
 
     def compare(self, utterance_id: str, best: Hypothesis) -> None:
+        self._awaits_input = False
         if self._counter and self._counter.admit(utterance_id):
             self._errors += self._counter.compare(utterance_id, best.words)
 

@@ -54,11 +54,12 @@ def run(arguments: argparse.Namespace) -> int:
         print(*(f"{flag(name)} {value:g}" for name, value in found.settings.items()))
         return 0
 
+    options = recognition.decoding_options(arguments, without=DEFAULT_AXES)
+    arguments.allow_unknown = False  # the one flag for text that serves here too
     _refuse(arguments, add_stream_arguments, "needs --text")
     if (references := recognition.references(arguments)) is None:
         raise ArgumentError("give --reference with lattices or n-best lists, or else --text")
     figure = arguments.plot and new_figure(arguments.plot)
-    options = recognition.decoding_options(arguments, without=DEFAULT_AXES)
     if has_lists := bool(arguments.nbest or arguments.nbest_list):
         _refuse(arguments, recognition.add_lattice_arguments, "does not go with n-best lists")
         inputs = recognition.Inputs(arguments, arguments.nbest, arguments.nbest_list)

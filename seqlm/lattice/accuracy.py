@@ -21,6 +21,8 @@ MAX_WORDS = 300_000
 REFERENCE_FORMATS = ("ref", "trn")
 _EXACT_SPLIT_CELLS = 2 * 10**8
 _TRN_LINE = re.compile(r"(?P<words>.*)\((?P<id>[^()]+)\)")
+_ENDS_IN_MARK = re.compile(r"\S\(\d\)$")  # word(2) is no id
+_ALTERNATIVES = re.compile(r"(?<!\S)\{\s[^{}/]*/")
 
 
 @dataclass(frozen=True)
@@ -57,12 +59,13 @@ class WordErrors:
 def word_errors(reference: Sequence[str], hypothesis: Sequence[str]) -> WordErrors:
     """Align two lists of words with the fewest edits and, among those, the fewest substitutions.
 
-    Past 14,000 words, the edits are still the fewest, but may hold more substitutions. A list may
-    have 300,000 words at most.
+    A string is split into its words, and sentence tags do not count. Past 14,000 words, the edits
+    are still the fewest, but may hold more substitutions. A list may have 300,000 words at most.
 
     >>> print(word_errors(["the", "red", "sky"], ["a", "sky"]))
     %WER 66.67 [ 2 / 3, 0 ins, 1 del, 1 sub ]
     """
+    reference, hypothesis = _words_of(reference), _words_of(hypothesis)
     if max(len(reference), len(hypothesis)) > MAX_WORDS:
         raise InputError(f"the error rate takes utterances of {MAX_WORDS} words at most")
     if len(reference) * len(hypothesis) <= _EXACT_SPLIT_CELLS:
@@ -91,7 +94,7 @@ def read_references(
         lines = [line for line in map(str.strip, file) if line and not line.startswith(";;")]
     matches = [match for line in lines if (match := _TRN_LINE.fullmatch(line))]
     if style is None:
-        is_trn = len(matches) > len(lines) / 2
+        is_trn = sum(not _ENDS_IN_MARK.search(match[0]) for match in matches) >= len(lines) / 2
     else:
         is_trn = choose("style", style, {"ref": False, "trn": True})
     if is_trn and len(matches) < len(lines):
@@ -101,6 +104,11 @@ def read_references(
             "give --reference-format ref"
         )
     if is_trn:
+        if choice := next(filter(_ALTERNATIVES.search, lines), None):
+            raise InputError(
+                f"{file.name}: {choice!r:.60} has sclite's {{ A / B }}, which is not supported; "
+                "keep one of the alternatives"
+            )
         lines = [f"{one_word_id(match['id'])} {match['words']}" for match in matches]
     references: dict[str, tuple[str, ...]] = {}
     for utterance_id, *words in map(split_words, lines):
@@ -119,7 +127,8 @@ class ErrorCounter:
     def __init__(
         self, references: Mapping[str, Sequence[str]], rules: WordRules, *, partial: bool = False
     ) -> None:
-        self._references, self._rules, self._partial = references, rules, partial
+        self._references = {key: _words_of(said) for key, said in references.items()}
+        self._rules, self._partial = rules, partial
         self._admitted: set[str] = set()
 
     def admit(self, utterance_id: str) -> bool:
@@ -185,6 +194,10 @@ class ErrorCounter:
 
     def _key(self, utterance_id: str) -> str:
         return utterance_id if utterance_id in self._references else one_word_id(utterance_id)
+
+
+def _words_of(sentence: Sequence[str]) -> tuple[str, ...]:
+    return without_tags(split_words(sentence) if isinstance(sentence, str) else sentence)
 
 
 def _composed(word: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from seqlm.core.checks import check_integer
@@ -54,8 +55,14 @@ class LatticeDecoder:
         check_integer("ahead", ahead)
         rules = WordRules(self._model, self.options)
         survey = Survey(rules)
-        yield from search_all(rules, map(survey.add_lattice, lattices), ahead)
+        for decoding in search_all(rules, map(survey.add_lattice, lattices), ahead):
+            decoding._search_again = self._search
+            yield decoding
         survey.report()
+
+    def _search(self, lattice: Lattice, options: DecodingOptions) -> Decoding:
+        rules = WordRules(self._model, replace(options, keep_recombined=False))
+        return next(search_all(rules, [lattice]))
 
 
 def search_all(

@@ -1,5 +1,6 @@
 """What a search found: the best paths, and the lattice that they make."""
 
+from collections.abc import Callable
 from itertools import chain
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from seqlm.core.checks import check_integer
 from seqlm.core.errors import ArgumentError
 from seqlm.lattice.graph import Lattice, Link
-from seqlm.lattice.options import Weights
+from seqlm.lattice.options import DecodingOptions, Weights
 from seqlm.lattice.rescoring import Paths, with_path_scores, with_word_scores
 from seqlm.lattice.tokens import Tokens, Trace, flattened, nested, unseen_steps
 from seqlm.lattice.transcripts import Hypothesis
@@ -25,14 +26,27 @@ class Decoding:
         weights: Weights,
         final: Tokens,
         recombined: list[tuple[Trace, Trace]] | None,
+        crowded_under: DecodingOptions | None,  # if a node had more than their `default_tokens`
     ) -> None:
         self.lattice = lattice
         self._links, self._weights, self._final = links, weights, final
         self._labels, self._recombined = labels, recombined
+        self._crowded_under = crowded_under
+        self._search_again: Callable[[Lattice, DecodingOptions], Decoding] | None = None
 
     def best(self, n: int | None = None) -> list[Hypothesis]:
-        """The `n` best of the paths that were not pruned or recombined, or all of them."""
+        """The `n` best paths, or else all that were not pruned or recombined.
+
+        If the default pruning left no room for so many, the lattice is searched again.
+        """
         count = self._final.size if n is None else min(check_integer("n", n), self._final.size)
+        if n and (used := self._crowded_under) and (wider := used.for_n_best(n)) is not used:
+            if self._search_again is None:
+                raise ArgumentError(
+                    f"the search kept too few paths for the {n} best, and a copy has no model to "
+                    f"search again with; decode with default_tokens={wider.default_tokens}"
+                )
+            return self._search_again(self.lattice, wider).best(n)
         return [self._hypothesis(row) for row in range(count)]
 
     def rescored(self, *, word_scores: bool = True) -> Lattice:
@@ -49,7 +63,8 @@ class Decoding:
     def __getstate__(self) -> dict[str, object]:
         traces = flattened(chain(self._final.trace, *self._recombined or ()))
         final, recombined = self._final._replace(trace=np.empty(0)), self._recombined and []
-        return vars(self) | {"_final": final, "_recombined": recombined, "traces": traces}
+        flat = {"_final": final, "_recombined": recombined, "traces": traces}
+        return vars(self) | flat | {"_search_again": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         traces, count = nested(*state.pop("traces")), state["_final"].size

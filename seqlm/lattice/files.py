@@ -7,7 +7,7 @@ from pathlib import Path
 
 from seqlm.core.atomic import StrPath
 from seqlm.core.checks import check_integer, choose
-from seqlm.core.errors import ArgumentError
+from seqlm.core.errors import ArgumentError, InputError
 from seqlm.core.messages import warn
 from seqlm.core.spelling import spelled
 from seqlm.lattice.graph import Lattice
@@ -43,6 +43,7 @@ def read_lattices(
         paths = [paths]
     choose("missing_ids", missing_ids, dict.fromkeys(MISSING_IDS))
     count, seen = 0, set()
+    namesakes: dict[str, StrPath] = {}
 
     def skip(error: Exception) -> None:
         nonlocal count
@@ -59,6 +60,11 @@ def read_lattices(
             else read_kaldi(path, word_to_id, encoding=encoding, on_error=skip)
         ):
             if not lattice.utterance_id and name:
+                if not Path(first := namesakes.setdefault(name, path)).samefile(path):
+                    raise InputError(
+                        f"{first} and {path} have no ids, and both would be called {name}; "
+                        "rename one, or give --missing-ids number"
+                    )
                 lattice.utterance_id, name = name, None
             elif not lattice.utterance_id:
                 lattice.utterance_id = str(count)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -15,6 +15,7 @@ Scores: TypeAlias = float | np.ndarray
 """The score of one path, or those of many."""
 
 _PRUNING = ("max_tokens_per_node", "beam", "recombination_order", "prune_relative")
+_TOKENS_PER_HYPOTHESIS = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,8 +48,9 @@ class DecodingOptions:
         drop_pronunciation_marks: Read `word(2)` as `word`.
         fold_case: Look an unknown word up in other cases. If true, the error rate ignores all case.
         default_tokens: A node keeps so many of its best tokens, and as many more that differ in
-            their last words. Give four for each hypothesis that you want. 0 keeps all.
+            their last words. It grows with the number of hypotheses asked for. 0 keeps all.
         default_lm_scale: For input that has no scale of its own.
+        allow_unknown: Go on where the model knows hardly any of the words.
         strict: Refuse to mix with LM scores that are absent, and a positive `unk_penalty`.
     """
 
@@ -75,6 +77,7 @@ class DecodingOptions:
     fold_case: bool | None = None
     default_tokens: int = 32
     default_lm_scale: float | None = None
+    allow_unknown: bool = False
     strict: bool = True
 
     def __post_init__(self) -> None:
@@ -104,6 +107,18 @@ class DecodingOptions:
             raise ArgumentError(f"beam must be at least 0, not {self.beam!r}")
         if isinstance(self.fillers, str):
             raise ArgumentError(f"fillers must be a list of labels, not {self.fillers!r}")
+
+    @property
+    def prunes_by_default(self) -> bool:
+        """Whether `default_tokens` applies."""
+        return bool(self.default_tokens) and self.max_tokens_per_node is None and not self.exact
+
+    def for_n_best(self, n: int) -> "DecodingOptions":
+        """These options, with a default pruning that leaves room for the `n` best paths."""
+        tokens = _TOKENS_PER_HYPOTHESIS * n
+        if n == 1 or not self.prunes_by_default or tokens <= self.default_tokens:
+            return self
+        return replace(self, default_tokens=tokens)
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ class _Pruning(NamedTuple):
     @classmethod
     def of(cls, options: DecodingOptions) -> "_Pruning":
         limit, order, spared = options.max_tokens_per_node, options.recombination_order, 0
-        if limit is None and options.default_tokens and not options.exact:
+        if options.prunes_by_default:
             limit = 2 * options.default_tokens
             if order is None:
                 order, spared = _DEFAULT_ORDER, options.default_tokens
@@ -101,7 +101,10 @@ class Search:
         self._record(self._prune(self.sink))
         final = self.waiting[self.sink][0]
         recombined = self.recombined if self.options.keep_recombined else None
-        return Decoding(self.lattice, self.links, self.labels, self.weights, final, recombined)
+        crowded = self.options if max(self.arrivals) > self.options.default_tokens else None
+        return Decoding(
+            self.lattice, self.links, self.labels, self.weights, final, recombined, crowded
+        )
 
     def live_tokens(self) -> Iterator[Tokens]:
         return (tokens for groups in self.waiting.values() for tokens in groups)

@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 
-from seqlm.core.errors import ArgumentError
+from seqlm.core.errors import ArgumentError, InputError
 from seqlm.core.messages import warn
 from seqlm.lattice.graph import Lattice
 from seqlm.lattice.nbest import NBestLists
@@ -11,6 +11,9 @@ from seqlm.lattice.words import WordRules
 
 # A lattice is full of wrong and rare words, so a small model that fits it may lack half of them.
 _SUSPECT_SHARE = 0.8
+_USELESS_SHARE = 0.95
+_ENOUGH_WORDS = 50  # fewer may all be rare by chance
+_QUESTION = "is it a model of the recognizer's language and spelling?"
 
 log = logging.getLogger(__name__)
 
@@ -20,51 +23,59 @@ class Survey:
 
     def __init__(self, rules: WordRules) -> None:
         self._rules, self._options = rules, rules.options
-        self._words: Counter[str] = Counter()
+        self._total = 0
+        self.unknown: Counter[str] = Counter()
 
     def add_lattice(self, lattice: Lattice) -> Lattice:
         links = lattice.links
         words = self._rules.plain_words(link.word for link in links if link.word)
-        self._words.update(words)
+        self._count(words)
         if words and not any(link.lm_logprob for link in links):
             # A single lattice's scores may be zero by right.
             absent = all(link.lm_logprob is None for link in links)
             self._lacks_lm_scores("a lattice has no LM scores (l=, or Kaldi's graph costs)", absent)
         if words and all(link.ac_logprob is None for link in links):
             warn("a lattice has no acoustic scores (a=), so the LMs alone choose its words")
+        self._refuse_foreign()
         return lattice
 
     def add_lists(self, lists: NBestLists) -> None:
         hypotheses = [entry for entries in lists.values() for entry in entries.values()]
         for entry in hypotheses:
-            self._words.update(self._rules.plain_words(entry.words))
+            self._count(self._rules.plain_words(entry.words))
         if hypotheses and not any(entry.lat_lm_logprob for entry in hypotheses):
             self._lacks_lm_scores("the lists have no LM scores", absent=True)
-        are_numbers = self._words and all(map(str.isdigit, self._words))
-        if are_numbers and self._is_foreign():
+        are_numbers = all(word.isdigit() for entry in hypotheses for word in entry.words)
+        if are_numbers and self._lacks(_SUSPECT_SHARE) and not self._options.allow_unknown:
             raise ArgumentError(
                 "the words are numbers that the model lacks; for ids, give --kaldi-vocabulary"
             )
-
-    def unknown(self) -> Counter[str]:
-        return Counter({w: n for w, n in self._words.items() if not self._rules(w).known})
+        self._refuse_foreign()
 
     def report(self) -> None:
-        if not (total := self._words.total()):
-            return
-        unknown = self.unknown()
-        count = unknown.total()
-        message = f"{count} of {total} words ({count / total:.1%}) are unknown to the model"
-        if unknown:
-            message += f", such as {', '.join(repr(word) for word, _ in unknown.most_common(3))}"
-        if self._is_foreign():
-            warn(f"{message}; is it a model of the recognizer's language and spelling?")
-        else:
-            log.info("%s", message)
+        if self._lacks(_SUSPECT_SHARE):
+            warn(f"{self._summary()}; {_QUESTION}")
+        elif self._total:
+            log.info("%s", self._summary())
 
-    def _is_foreign(self) -> bool:
-        is_high = self.unknown().total() > _SUSPECT_SHARE * self._words.total()
-        return is_high and bool(self._options.nnlm_weight)
+    def _count(self, words: tuple[str, ...]) -> None:
+        self._total += len(words)
+        self.unknown.update(word for word in words if not self._rules(word).known)
+
+    def _summary(self) -> str:
+        count, total = self.unknown.total(), self._total
+        message = f"{count} of {total} words ({count / total:.1%}) are unknown to the model"
+        examples = ", ".join(repr(word) for word, _ in self.unknown.most_common(3))
+        return f"{message}, such as {examples}" if examples else message
+
+    def _lacks(self, share: float) -> bool:
+        return bool(self._options.nnlm_weight) and self.unknown.total() > share * self._total
+
+    def _refuse_foreign(self) -> None:
+        """Such a model would replace the recognizer's LM with little more than a count of words."""
+        may_refuse = self._total >= _ENOUGH_WORDS and not self._options.allow_unknown
+        if may_refuse and self._lacks(_USELESS_SHARE):
+            raise InputError(f"{self._summary()}; {_QUESTION} To go on, give --allow-unknown")
 
     def _lacks_lm_scores(self, problem: str, absent: bool) -> None:
         options = self._options

@@ -26,11 +26,11 @@ def edits(reference, hypothesis):
 @given(st.text("abc", max_size=7), st.text("abc", max_size=7))
 def test_word_errors_are_the_fewest_of_any_alignment(reference, hypothesis):
     fewest = min(edits(reference, hypothesis), key=lambda counts: (sum(counts), counts[0]))
-    assert word_errors(reference, hypothesis) == WordErrors(len(reference), *fewest)
+    assert word_errors([*reference], [*hypothesis]) == WordErrors(len(reference), *fewest)
 
 
 def test_counts_add_up():
-    total = word_errors("abcd", "axcde") + word_errors("abcd", "abc")
+    total = word_errors([*"abcd"], [*"axcde"]) + word_errors([*"abcd"], [*"abc"])
     assert str(total) == "%WER 37.50 [ 3 / 8, 1 ins, 1 del, 1 sub ]"
     assert WordErrors().rate == 0
 
@@ -52,8 +52,25 @@ def test_references(lines):
 def test_references_of_mixed_forms_need_their_style():
     lines = ["a red (laughs)", "b blue (sighs)", "c sky"]
     with pytest.raises(InputError, match="'c sky' does not end with .* --reference-format"):
-        read_references(lines)
+        read_references(lines[1:])
     assert list(read_references(lines, style="ref")) == ["a", "b", "c"]
+
+
+def test_a_pronunciation_mark_is_no_id():
+    assert read_references(["a the red(2)"]) == {"a": ("the", "red(2)")}
+    assert read_references(["the red (2)"]) == {"2": ("the", "red")}
+    assert read_references(["the red(2)"], style="trn") == {"2": ("the", "red")}
+
+
+def test_sclite_s_alternatives_are_not_counted_as_words():
+    with pytest.raises(InputError, match="keep one of the alternatives"):
+        read_references(["the { red / read } sky (a)"])
+
+
+def test_a_sentence_may_be_a_string_and_have_tags(network):
+    assert word_errors("the red sky", ["<s>", "the", "sky", "</s>"]) == WordErrors(3, 0, 1, 0)
+    counter = ErrorCounter({"a": "the cat"}, WordRules(network, DecodingOptions()))
+    assert counter.compare("a", ["the", "cat"]) == WordErrors(2)
 
 
 def test_long_utterances(monkeypatch):

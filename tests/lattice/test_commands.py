@@ -163,6 +163,7 @@ def test_a_pipe_gets_each_result_before_it_sends_the_next_lattice(model):
         ("decode --word-scores", "--output slf"),
         ("decode --num-jobs=2 --job=2", "--job must be from 0 to 1"),
         ("decode --n-best=0", "--n-best"),
+        ("decode --n-best=2 --output=slf", "--n-best does not go with"),
         ("decode --log-base=1", "--log-base"),
         ("decode --partial", "--partial needs --reference"),
         ("decode --exact --beam=9", "give --exact or --beam"),
@@ -288,6 +289,53 @@ def test_what_the_input_lacks_is_reported(command, model, arguments, status, mes
     name, *flags = arguments.split()
     result = command(name, model, *flags, "--lm-scale=1")
     assert result.status == status and message in result.err
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "decode --lattices=one.slf",
+        "rerank one.score",
+        "tune --lattices=one.slf --reference=reference",
+        "tune --nbest=one.score --reference=reference",
+    ],
+)
+def test_a_model_of_another_language_is_refused(command, model, arguments):
+    words = ["le", "chat"] * 25
+    Path("one.slf").write_text(written(write_slf, chain(*words)))
+    Path("one.score").write_text(f"-1 -1 50 {' '.join(words)}\n")
+    Path("reference").write_text("one le chat\n")
+    name, *flags = *arguments.split(), "--lm-scale=1"
+    result = command(name, model, *flags)
+    assert (result.status, result.out) == (1, "") and "--allow-unknown" in result.err
+    assert command(name, model, *flags, "--allow-unknown").status == 0
+    if name == "decode":
+        assert command("--theanolm", name, model, *flags).status == 0
+
+
+def test_an_input_without_utterances_is_an_error(command, model):
+    Path("empty").write_text("")
+    Path("out.txt").write_text("old\n")
+    flags = model, "--lm-scale=1", "--output-file=out.txt"
+    decode = "decode", *flags, *KALDI, "--lattices", "empty"
+    rerank = "rerank", model, "empty", *flags[1:], "--nbest-format=kaldi", "--ac-costs=empty"
+    for arguments in (decode, rerank):
+        result = command(*arguments)
+        assert result.status == 1 and "no utterances" in result.err
+        assert Path("out.txt").read_text() == "old\n"
+    assert command(*decode, "lat.1.gz").status == 0
+    assert command(*decode, "--num-jobs=2", "--job=1").status == 0
+    assert command("--theanolm", *decode).status == 0
+
+
+def test_two_files_never_lend_one_name_to_their_lattices(command, model):
+    for speaker in "ab":
+        Path(speaker).mkdir()
+        Path(speaker, "1.lat").write_text(written(write_slf, chain("cat")))
+    flags = "decode", model, "--lm-scale=1", "--lattices", "a/1.lat", "b/1.lat"
+    result = command(*flags)
+    assert result.status == 1 and "both would be called 1" in result.err
+    assert ids(command(*flags, "--missing-ids=number")) == ["0", "1"]
 
 
 def test_tune_prints_flags_that_give_its_error_rate(command, model, folder):

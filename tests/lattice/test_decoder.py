@@ -185,6 +185,16 @@ def test_the_default_pruning_spares_the_best_from_recombination(decode):
     assert len(decode(lattice, default_tokens=2).best()) == 2
 
 
+def test_the_default_pruning_widens_for_many_hypotheses(decode):
+    lattice = sausage(WORDS[:3], 7)
+    exact, decoding = decode(lattice, exact=True).best(150), decode(lattice)
+    assert len(decoding.best()) < 150
+    assert [each.words for each in decoding.best(150)] == [each.words for each in exact]
+    with pytest.raises(ArgumentError, match="default_tokens=600"):
+        pickle.loads(pickle.dumps(decoding)).best(150)
+    assert len(pickle.loads(pickle.dumps(decode(chain("cat")))).best(150)) == 1
+
+
 def test_a_scale_is_needed(decode):
     with pytest.raises(ArgumentError, match="lattice sausage.* --lm-scale.* tune"):
         decode(sausage(WORDS, 1), default_lm_scale=None)

@@ -170,7 +170,7 @@ def _grid(model: Model, source: Lattices | Lists, given: Axes, options: Decoding
     survey.report()
     if options.unk_from_lattice and "unk_penalty" in given:
         warn("--unk-penalty has no effect with --unk-from-lattice")
-    if options.unk_from_lattice or not (survey.unknown() or "unk_penalty" in given):
+    if options.unk_from_lattice or not (survey.unknown or "unk_penalty" in given):
         return Grid({**axes, "unk_penalty": [None]}, options)
     return grid
 
