@@ -1,4 +1,4 @@
-// NumPy arrays as native.py passes them.
+// NumPy arrays as plan_calls.py passes them.
 #pragma once
 
 #include "runtime.h"

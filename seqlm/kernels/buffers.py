@@ -9,16 +9,39 @@ import math
 import os
 import sys
 import threading
+import weakref
 from bisect import bisect_left
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 _SMALLEST, _LARGEST = 1 << 16, 1 << 28
 _MOST_BLOCKS = 96
 _ALIGNMENT = 64
 
-_blocks: list[np.ndarray] = []  # by size
+
+class _Block:
+    """Memory that is lent to one array at a time."""
+
+    lease: weakref.ref[object]
+    """To that array's base, which lives for as long as the array or any view of it."""
+
+    def __init__(self, size: int) -> None:
+        memory = np.empty(size + _ALIGNMENT, "uint8")
+        self.size, self._memory = size, memory[-memory.ctypes.data % _ALIGNMENT :].data
+        # NumPy would look through an array or a memoryview, and take their owner for the base.
+        self._borrow = (ctypes.c_char * size).from_buffer
+
+    def lend(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+        base: Any = self._borrow(self._memory)
+        self.lease = weakref.ref(base)
+        return np.ndarray(shape, dtype, base)
+
+
+_size = attrgetter("size")
+_blocks: list[_Block] = []  # by size
 _lock = threading.Lock()
 # A child would wait for ever on a lock that another thread held at the fork.
 os.register_at_fork(
@@ -26,58 +49,54 @@ os.register_at_fork(
 )
 
 
-def _references(blocks: list[np.ndarray], index: int) -> int:
-    return sys.getrefcount(blocks[index])
-
-
-_IDLE = _references([np.empty(0)], 0)  # every view of a block refers to it
-
-
-def empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+def empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """Like `np.empty`, and aligned to a cache line if it is large."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
+    dtype = np.dtype(dtype)
+    size = math.prod(shape) * dtype.itemsize
     if size < _SMALLEST:
         return np.empty(shape, dtype)
-    needed = size + _ALIGNMENT
+    if size > _LARGEST:
+        return _Block(size).lend(shape, dtype)
     with _lock:
-        block = _take(needed) if size <= _LARGEST else np.empty(needed, "uint8")
-        return np.ndarray(shape, dtype, block, -_address(block) % _ALIGNMENT)
+        first = bisect_left(_blocks, size, key=_size)
+        for block in _blocks[first : bisect_left(_blocks, 3 * size, key=_size)]:
+            if block.lease() is None:
+                return block.lend(shape, dtype)
+        # The new block replaces the nearest free one below it, so varying sizes do not pile up.
+        array = (block := _Block(size)).lend(shape, dtype)
+        _blocks.insert(first, block)
+        free = [index for index in range(first) if _blocks[index].lease() is None]
+        if free or len(_blocks) > _MOST_BLOCKS:
+            del _blocks[free[-1] if free else 0]
+        return array
 
 
-def zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+def zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     array = empty(shape, dtype)
     array.fill(0)
     return array
 
 
-def _address(block: np.ndarray) -> int:
-    return ctypes.addressof(ctypes.c_char.from_buffer(block))  # `block.ctypes` is much slower
+def _references(cell: list[Any]) -> int:
+    return sys.getrefcount(cell[0])
+
+
+_ONLY_THE_CELL = _references([np.empty(0)])
+
+
+def _is_lent(base: object) -> bool:
+    return base is not None and any(block.lease() is base for block in _blocks.copy())
 
 
 def is_unshared(cell: list[Any]) -> bool:
     """Whether only `cell` leads to the memory of the large array in it."""
     is_large = type(cell[0]) is np.ndarray and cell[0].nbytes >= _SMALLEST
-    if not is_large or _references(cell, 0) > _IDLE:
+    if not is_large or _references(cell) > _ONLY_THE_CELL:
         return False
     flags, owner = cell[0].flags, [cell[0].base]
     if not (flags.c_contiguous and flags.writeable and flags.aligned):
         return False
-    if type(owner[0]) is not np.ndarray or not owner[0].flags.owndata:
-        return flags.owndata
-    with _lock:
-        is_pooled = any(block is owner[0] for block in _blocks)
-        return _references(owner, 0) == _IDLE + 1 + is_pooled
-
-
-def _take(size: int) -> np.ndarray:
-    first = bisect_left(_blocks, size, key=len)
-    for index in range(first, bisect_left(_blocks, 3 * size, key=len)):
-        if _references(_blocks, index) == _IDLE:
-            return _blocks[index]
-    # The new block replaces the nearest idle one below it, so varying sizes do not pile up.
-    block = np.empty(size, "uint8")
-    _blocks.insert(first, block)
-    idle = [index for index in range(first) if _references(_blocks, index) == _IDLE]
-    if idle or len(_blocks) > _MOST_BLOCKS:
-        del _blocks[idle[-1] if idle else 0]
-    return block
+    if type(owner[0]) is not np.ndarray:
+        return flags.owndata or _is_lent(owner[0])
+    owns = owner[0].flags.owndata or _is_lent(owner[0].base)
+    return owns and _references(owner) == _ONLY_THE_CELL + 1

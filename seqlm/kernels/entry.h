@@ -1,4 +1,4 @@
-// What a library needs to define the functions that native.py calls.
+// What a library needs to define the functions that plan_calls.py calls.
 #pragma once
 
 #include "arguments.h"

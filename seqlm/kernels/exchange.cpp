@@ -1,8 +1,8 @@
-// One pass of the exchange algorithm over the words. exchange.py is its twin, and explains it.
+// One pass of the exchange algorithm over the words. exchange.py does the same, and explains it.
 #include <cmath>
 #include <vector>
 
-#include "entry.h"
+#include "binding.h"
 
 namespace {
 
@@ -79,11 +79,8 @@ void exchange(const Neighbours& following, const Neighbours& preceding, Matrix<I
 
 }  // namespace
 
-EXPORT seqlm_exchange(int threads, const Array* following, const Array* preceding, Array words,
-                      Array classes, Array pairs, Array transposed, Array totals,
-                      std::intptr_t choices) {
-  return guarded(threads, [&] {
-    exchange(unpack<Neighbours>(following), unpack<Neighbours>(preceding), words,
-             Matrix<Index>(classes).data, pairs, transposed, Matrix<Index>(totals).data, choices);
-  });
+KERNEL(exchange, Neighbours following, Neighbours preceding, Matrix<Index> words,
+       Matrix<Index> classes, Matrix<Index> pairs, Matrix<Index> transposed, Matrix<Index> totals,
+       Index choices) {
+  exchange(following, preceding, words, classes.data, pairs, transposed, totals.data, choices);
 }

@@ -1,4 +1,4 @@
-"""The twin of exchange.cpp: move each word to the class that suits a class bigram model best.
+"""exchange.cpp in NumPy: move each word to the class that suits a class bigram model best.
 
 Up to a constant, the model's log-likelihood is the sum of x log x over the counts of the pairs of
 classes, less twice that over the counts of the classes (Martin, Liermann and Ney, 1998).

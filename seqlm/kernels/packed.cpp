@@ -2,51 +2,49 @@
 
 #include <atomic>
 
-#include "entry.h"
+#include "binding.h"
 #include "packed_layers.h"
 
 namespace {
 
 using Reals = Matrix<REAL>;
+using Indices = Matrix<Index>;
+using Weights = Packed<REAL>;
 
-std::atomic<int> callers;
+// Threads that call at the same time share the cores, as a team that lacks a core for each member
+// mostly waits.
+class ShareCores {
+  static inline std::atomic<int> callers;
 
-// Calls `body` with the weights' format and the weights. Threads that call at the same time share
-// the cores, as a team that lacks a core for each member mostly waits.
+ public:
+  ShareCores() { thread_limit = std::max(1, thread_limit / ++callers); }
+  ~ShareCores() { --callers; }
+};
+
+// Calls `body` with the format of the weights.
 template <class Body>
-int with_weights(int threads, const Array* arrays, Body body) {
-  const auto weights = unpack<Packed<REAL>>(arrays);
-  const int status = guarded(std::max(1, threads / ++callers), [&] {
-    if (!weights.scales) return body(Floats<REAL>{}, weights);
-    if constexpr (std::is_same_v<REAL, Bytes::T>) body(Bytes{}, unpack<Packed<Bytes::T>>(arrays));
-  });
-  --callers;
-  return status;
+void with_format(const Weights& w, Body body) {
+  const ShareCores sharing;
+  if (!w.scales) return body(Floats<REAL>{});
+  if constexpr (std::is_same_v<REAL, Bytes::T>) body(Bytes{});
 }
 
 }  // namespace
 
-EXPORT seqlm_affine(int threads, const Array* weights, Array x, std::intptr_t function, Array out) {
-  return with_weights(threads, weights, [&](auto format, auto w) {
-    affine<decltype(format)>(w, Reals(x), Function(function), Reals(out));
-  });
+KERNEL(affine, Weights w, Reals x, Index function, Reals out) {
+  with_format(w, [&](auto format) { affine<decltype(format)>(w, x, Function(function), out); });
 }
 
-EXPORT seqlm_normalize(int threads, const Array* weights, Array x, Array out) {
-  return with_weights(threads, weights, [&](auto format, auto w) {
-    normalize<decltype(format)>(w, Reals(x), Reals(out));
-  });
+KERNEL(normalize, Weights w, Reals x, Reals out) {
+  with_format(w, [&](auto format) { normalize<decltype(format)>(w, x, out); });
 }
 
-EXPORT seqlm_pick(int threads, const Array* weights, Array x, Array rows, Array cols, Array out) {
-  return with_weights(threads, weights, [&](auto format, auto w) {
-    pick<decltype(format)>(w, Reals(x), rows, cols, Reals(out));
-  });
+KERNEL(pick, Weights w, Reals x, Indices rows, Indices cols, Reals out) {
+  with_format(w, [&](auto format) { pick<decltype(format)>(w, x, rows, cols, out); });
 }
 
-EXPORT seqlm_recur(int threads, const Array* weights, Array code, const Array* arrays) {
-  const auto steps = unpack<Steps<REAL>>(arrays);
-  return with_weights(threads, weights, [&](auto format, auto w) {
+KERNEL(recur, Weights w, CellCode code, Steps<REAL> steps) {
+  with_format(w, [&](auto format) {
     with_cell(code, [&](auto cell) { recur<decltype(format)>(cell, w, steps); });
   });
 }

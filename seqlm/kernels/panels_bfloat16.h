@@ -1,4 +1,4 @@
-// What panels.h offers, for float factors that are rounded to bfloat16 as they are packed.
+// The functions of panels.h, for float factors that are rounded to bfloat16 as they are packed.
 //
 // A word holds two neighbours along the depth, and a square is 16 by 16 words, as AMX takes them.
 // In a left factor's square a line is a row, and in a right factor's it is a step of the depth.

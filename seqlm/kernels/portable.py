@@ -59,7 +59,7 @@ def hold_step(xp: Any, adjoint: bool, carried: Any, now: tuple[Any, Any, Any]) -
 def draw_mask(
     words: np.ndarray, batch: int, positions: np.ndarray, scale: np.ndarray, out: np.ndarray
 ) -> None:
-    """Give `out` zero or `scale` for each row and position. See `draws.h`."""
+    """Give `out` zero or `scale` for each row and position. See `dropout.h`."""
     by_step = positions.reshape(len(out) // batch, -1, out.shape[1])
     out[:] = (random_bits(np, words, batch, by_step) >= words[5]).reshape(out.shape) * scale
 

@@ -1,4 +1,4 @@
-"""Random bits that are a pure function of where they are used. draws.h gives the same."""
+"""Random bits that are a pure function of where they are used. dropout.h gives the same."""
 
 from collections.abc import Sequence
 from typing import Any
