@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -11,12 +10,13 @@ from pathlib import Path
 _FORKED_WITHOUT_EXEC = 0x40  # among the flags of /proc/self/stat
 
 
-def _runtimes() -> set[str]:
-    """The files of those that are loaded. Many wheels bring a copy of their own."""
-    with suppress(OSError):
-        maps = os.fsdecode(Path("/proc/self/maps").read_bytes())
-        return set(re.findall(r" (/.*/lib[gi]?omp[^/\n]*\.so[.\d]*)$", maps, re.MULTILINE))
-    return set()
+def _runtimes() -> list[ctypes.CDLL]:
+    """Those that are loaded. Many wheels bring a copy of their own."""
+    from threadpoolctl import ThreadpoolController  # importing it sets a variable for OpenMP
+
+    return [
+        found.dynlib for found in ThreadpoolController().select(user_api="openmp").lib_controllers
+    ]
 
 
 def inherited_threads() -> bool:
@@ -41,9 +41,8 @@ def usable_cores() -> set[int]:
 def _cores_in_places() -> set[int]:
     cores: set[int] = set()
     if {"OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY"} & os.environ.keys():
-        for path in _runtimes():
-            with suppress(OSError, AttributeError):  # before OpenMP 4.5
-                runtime = ctypes.CDLL(path)
+        for runtime in _runtimes():
+            with suppress(AttributeError):  # before OpenMP 4.5
                 for place in range(runtime.omp_get_num_places()):
                     ids = (ctypes.c_int * runtime.omp_get_place_num_procs(place))()
                     runtime.omp_get_place_proc_ids(place, ids)
@@ -54,7 +53,7 @@ def _cores_in_places() -> set[int]:
 @contextmanager
 def starting_runtime() -> Iterator[None]:
     """Surround the loading of a library, which is when the runtime reads its settings."""
-    # By default GNU OpenMP's idle threads spin for milliseconds, which starves other jobs.
+    # By default GNU OpenMP's waiting threads spin for milliseconds, which starves other jobs.
     tune = not {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & os.environ.keys()
     if tune:
         os.environ["GOMP_SPINCOUNT"] = "20000"

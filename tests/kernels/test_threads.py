@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from seqlm.kernels import allowances, openmp, threads
+from seqlm.kernels import openmp, threads
 from tests.processes import run_python
 
 
@@ -20,15 +20,15 @@ def machine(monkeypatch):
         monkeypatch.setattr(os, "environ", {name: str(text) for name, text in variables.items()})
         monkeypatch.setattr(os, "cpu_count", lambda: 32)
         monkeypatch.setattr(openmp, "usable_cores", lambda: set(range(cores)))
-        monkeypatch.setattr(allowances, "cpu_quotas", lambda: quota)
-        threads._allowance.cache_clear()
+        monkeypatch.setattr(threads, "cpu_quotas", lambda: quota)
+        threads._tightest_limit.cache_clear()
         line = threads.describe_threads()
         assert line.startswith(f"Threads: {threads.allowed_threads()} (")
         monkeypatch.undo()
         return line
 
     yield describe
-    threads._allowance.cache_clear()
+    threads._tightest_limit.cache_clear()
 
 
 STEP = {"SLURM_CPUS_ON_NODE": 12, "SLURM_STEP_TASKS_PER_NODE": "4(x2),3"}
@@ -93,8 +93,8 @@ def test_quotas_of_both_versions_of_control_groups(group, mount, files, expected
     for name, text in {"cgroup": group, "mountinfo": f"9 1 0:3 {mount}", **files}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text.format(tmp_path) + "\n")
-    assert list(allowances.cpu_quotas(tmp_path)) == expected
-    assert list(allowances.cpu_quotas(tmp_path / "absent")) == []
+    assert list(threads.cpu_quotas(tmp_path)) == expected
+    assert list(threads.cpu_quotas(tmp_path / "absent")) == []
 
 
 two_cores = pytest.mark.skipif(
