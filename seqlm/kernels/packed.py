@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from seqlm.kernels import buffers, kernels_for, packed_twin, strips
+from seqlm.kernels import buffers, kernels_for, strips
 from seqlm.kernels.activations import ACTIVATIONS
 from seqlm.kernels.cells import Recurrence
 
@@ -67,7 +67,7 @@ class PackedAffine:
         outputs = buffers.empty((len(direct), self.depth), self.dtype)
         memory = state[1] if len(state) > 1 else None
         mask = np.ascontiguousarray(mask, bool)
-        steps = packed_twin.Steps(mask, direct, peepholes, state[0], memory, outputs)
+        steps = strips.Steps(mask, direct, peepholes, state[0], memory, outputs)
         self._kernels.recur(self._strips, cell, steps)
         return outputs.reshape(*mask.shape, self.depth)
 
@@ -80,7 +80,7 @@ class PackedAffine:
 
     @property
     def _kernels(self) -> Any:
-        return kernels_for(self.dtype, "packed", packed_twin)
+        return kernels_for(self.dtype, "packed", strips)
 
     def _apply(self, x: np.ndarray, activation: str, size: int) -> np.ndarray:
         rows = self._rows(x)

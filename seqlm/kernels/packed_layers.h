@@ -1,4 +1,4 @@
-// The forward pass of each kind of layer, over packed weights. packed_twin.py says what each gives.
+// The forward pass of each kind of layer, over packed weights. strips.py says what each gives.
 #pragma once
 
 #include <cmath>

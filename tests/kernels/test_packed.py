@@ -1,9 +1,9 @@
-"""The kernels on packed weights, against plain NumPy and against their twins."""
+"""The kernels on packed weights, against plain NumPy and against their fallback."""
 
 import numpy as np
 import pytest
 
-from seqlm.kernels import packed, packed_twin
+from seqlm.kernels import packed, strips
 from seqlm.kernels.cells import GRU, LSTM, RNN, Inputs
 from seqlm.kernels.native import NativeKernels
 from seqlm.kernels.packed import PackedAffine
@@ -24,7 +24,7 @@ CELLS = [
 @pytest.fixture(params=["compiled", "numpy"])
 def kernels(request, monkeypatch):
     if request.param == "numpy":
-        monkeypatch.setattr(packed, "kernels_for", lambda *_: packed_twin)
+        monkeypatch.setattr(packed, "kernels_for", lambda *_: strips)
     else:
         assert isinstance(PackedAffine(np.ones((1, 1), "float32"))._kernels, NativeKernels)
 
