@@ -1,4 +1,4 @@
-"""Load NumPy with a BLAS whose idle threads sleep.
+"""Load NumPy with a BLAS whose waiting threads sleep.
 
 An old graph goes back and forth between NumPy's products and the kernels. OpenBLAS's threads would
 spin for a tenth of a second after each product, on the cores that the kernels need.

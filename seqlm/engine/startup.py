@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from seqlm.engine import patches
-from seqlm.engine.patches.loading import STAND_INS, scan_compiles, silence_notices, standing_in
+from seqlm.engine.patches.loading import STAND_INS, scan_compiles, silence_notices, substituted
 from seqlm.engine.patches.numpy2 import USE_OLD_NAMES, give_old_names
 from seqlm.engine.patches.patching import AWAITING_MODULE, when_loaded
 
@@ -31,7 +31,7 @@ class _PatchingFinder:
             def execute_and_patch(module: ModuleType) -> None:
                 if USE_OLD_NAMES.fullmatch(name):
                     give_old_names(module)
-                with standing_in(*STAND_INS[name]) if name in STAND_INS else nullcontext():
+                with substituted(*STAND_INS[name]) if name in STAND_INS else nullcontext():
                     execute(module)
                 for patch in AWAITING_MODULE.get(name, ()):
                     patch(module)

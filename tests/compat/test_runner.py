@@ -52,7 +52,7 @@ print(os.getenv("OPENBLAS_THREAD_TIMEOUT"))"""
     assert (printed[0], printed[-1]) == ("16", "None")
 
 
-def test_nothing_is_offered_before_install(python):
+def test_nothing_is_provided_before_install(python):
     run = python(
         "-c",
         "import sys, seqlm.compat; from importlib.util import find_spec as find\n"

@@ -8,8 +8,7 @@ from types import ModuleType
 
 from seqlm.compat.facades import FacadeFinder
 from seqlm.compat.theano import flags
-from seqlm.compat.theano.absent import advice
-from seqlm.compat.theano.modules import MODULES
+from seqlm.compat.theano.modules import MODULES, advice
 
 
 def _prepare() -> None:
@@ -19,7 +18,7 @@ def _prepare() -> None:
     logging.getLogger("filelock").setLevel(logging.INFO)  # or a script's own debug log fills up
     settings.configure()
     compiling.choose_default_mode()
-    for name in ("shapes", "gradients", "classes", "debugging"):  # they patch as they load
+    for name in ("meanings", "classes", "debugging"):  # they patch as they load
         import_module(f"{__name__}.{name}")
     convolution.patch_convolutions()
 

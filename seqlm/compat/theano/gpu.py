@@ -12,8 +12,9 @@ from typing import Any
 import aesara.tensor as at
 from aesara.tensor.sharedvar import TensorSharedVariable
 
-from seqlm.compat.theano.absent import advice
 from seqlm.compat.theano.classes import TensorType
+from seqlm.compat.theano.flags import warn_of_gpu
+from seqlm.compat.theano.modules import advice
 from seqlm.compat.theano.pickles import Remnant
 from seqlm.core.errors import DeviceError
 
@@ -30,6 +31,19 @@ _OF_THE_BACK_ENDS = """
     *Gpu* CURAND* CudaNdarray* Dnn* HideC Kernel NVCC* active_device_* dnn_* get_context gpu_*
     gpuarray_* infer_context_name load_w local_* mem_info work_dtype write_w
 """
+
+cuda_available = cuda_enabled = pygpu_activated = False
+pygpu = None
+
+
+def use(device: str, *args: Any, **kwargs: Any) -> None:
+    """Scripts call this to move to a GPU."""
+    if device != "cpu":
+        warn_of_gpu()
+
+
+def dnn_available(*context: Any) -> bool:
+    return False
 
 
 class _Absent(Remnant):

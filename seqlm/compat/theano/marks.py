@@ -23,8 +23,8 @@ Value = TypeVar("Value")
 # Where the functions that build graphs are at home.
 _BUILDERS = re.compile(
     r"aesara\.(gradient|ifelse|sandbox|scan|sparse|tensor)\."
-    r"|seqlm\.compat\.theano\.(compiling\.(clone|shared)|testing\.verify_grad"
-    r"|convolution|distributions|gpu|linalg|loops|nnet|tensor)"
+    r"|seqlm\.compat\.theano\.(compiling\.(clone|shared)|utilities\.verify_grad"
+    r"|convolution|distributions|gpu\.(dnn_conv|dnn_pool|stay_on_the_cpu)|loops|nnet|tensor)"
 )
 
 _in_old_call = ContextVar("in_old_call", default=False)

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import aesara.tensor as at
-from aesara.tensor import io
+from aesara.tensor import io, slinalg
 from aesara.tensor.shape import specify_broadcastable
 from aesara.tensor.shape import unbroadcast as forget_length_one
 
@@ -112,3 +112,26 @@ def load(path: Any, dtype: str, broadcastable: Sequence[Any], mmap_mode: str | N
 def hashtype(self: object) -> int:
     """The hash of an Op that has no parameters."""
     return hash(type(self))
+
+
+# `nlinalg` and `slinalg`
+
+alloc_diag = at.basic.AllocDiag()
+extract_diag = at.basic.ExtractDiag()
+
+
+def diag(x: Any) -> Any:
+    """A diagonal matrix from a vector, or the diagonal of a matrix."""
+    return at.diag(x)
+
+
+def Solve(
+    A_structure: str = "general",
+    lower: bool = False,
+    overwrite_A: bool = False,
+    overwrite_b: bool = False,
+) -> Callable[[Any, Any], Any]:
+    """A function that solves `A x = b`. Leave to overwrite is never needed."""
+    if A_structure in ("lower_triangular", "upper_triangular"):
+        return partial(slinalg.solve_triangular, lower=A_structure == "lower_triangular")
+    return partial(slinalg.solve, lower=lower)

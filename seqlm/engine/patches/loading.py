@@ -42,7 +42,7 @@ STAND_INS: dict[str, tuple[str, ModuleType | None]] = {
 
 @FAULTS.declare(*STAND_INS, test="test_importing_is_silent_and_light")
 @contextmanager
-def standing_in(name: str, stand_in: ModuleType | None) -> Iterator[None]:
+def substituted(name: str, stand_in: ModuleType | None) -> Iterator[None]:
     """`scipy.stats` is a fifth of the start-up, and merely importing `mpi4py` joins an MPI job."""
     sys.modules.setdefault(name, stand_in)  # type: ignore[arg-type]
     try:

@@ -1,8 +1,9 @@
-"""Let the types of old code's variables say only which axes broadcast, as Theano's did.
+"""Theano's types, indexing and gradients, for the variables that `marks` knows as old code's.
 
-Aesara also records any length that it can work out. Old code then cannot reuse such a type, or put
-a variable of another length in its place. Here a length stays only where it is certain or promised:
-on constants, on shared variables that were given one, and after `specify_shape`.
+Theano's types said only which axes broadcast. Aesara also records any length that it can work out.
+Old code then cannot reuse such a type, or put a variable of another length in its place. Here a
+length stays only where it is certain or promised: on constants, on shared variables that were given
+one, and after `specify_shape`.
 """
 
 from collections.abc import Sequence
@@ -11,14 +12,17 @@ from typing import Any
 
 import aesara.tensor as at
 from aesara.compile import SharedVariable
+from aesara.gradient import DisconnectedType
 from aesara.graph import Apply, Constant, Op, Variable
 from aesara.graph.basic import NominalVariable
 from aesara.tensor import TensorType
 from aesara.tensor.elemwise import Elemwise
+from aesara.tensor.math import MaxAndArgmax, makeKeepDims
 from aesara.tensor.shape import SpecifyShape
 from aesara.tensor.var import _tensor_py_operators
 
 from seqlm.compat.theano.marks import is_old, marked, old_call
+from seqlm.engine.patches.gradients import is_largest
 from seqlm.engine.patches.patching import MEANINGS, Original
 
 _TEST = "test_types_say_only_what_broadcasts"
@@ -111,3 +115,25 @@ def _drop_unmentioned_axes(getitem: Original, x: Any, index: object) -> Variable
 
 def _is_basic(part: object) -> bool:
     return part is None or isinstance(part, int | slice) or getattr(part, "ndim", None) == 0
+
+
+@MEANINGS.around(MaxAndArgmax, "grad", test="test_only_old_code_gets_theanos_meanings")
+def _give_each_tie_the_whole(
+    gradient: Original, op: MaxAndArgmax, inputs: list[Variable], incoming: list[Variable]
+) -> list[Variable]:
+    """Each of several largest elements gets the whole gradient."""
+    (x,), (passed, _) = inputs, incoming
+    if not is_old(x.type) or isinstance(passed.type, DisconnectedType):
+        return gradient(op, inputs, incoming)
+    return [is_largest(x, op.axis) * makeKeepDims(x, passed, op.axis)]
+
+
+@MEANINGS.on_load(
+    "aesara.sandbox.rng_mrg",
+    "MRG_RandomStreams",
+    test="test_a_draw_has_the_gradients_that_it_had_before_theano_1",
+)
+def _pass_gradients_through_draws(rng_mrg: Any) -> None:
+    """A gradient goes through a draw's parameters, as it did before Theano 1.0."""
+    refuse = rng_mrg.undefined_grad
+    rng_mrg.undefined_grad = lambda x: at.as_tensor_variable(x) if is_old() else refuse(x)
