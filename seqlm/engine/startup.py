@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from contextlib import nullcontext
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
@@ -31,7 +30,7 @@ class _PatchingFinder:
             def execute_and_patch(module: ModuleType) -> None:
                 if USE_OLD_NAMES.fullmatch(name):
                     give_old_names(module)
-                with substituted(*STAND_INS[name]) if name in STAND_INS else nullcontext():
+                with substituted(STAND_INS.get(name, {})):
                     execute(module)
                 for patch in AWAITING_MODULE.get(name, ()):
                     patch(module)

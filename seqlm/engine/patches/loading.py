@@ -32,24 +32,45 @@ class Postponed(ModuleType):
         return getattr(pkgutil.resolve_name(self.__name__), attribute)
 
 
-# What such a module of Aesara's gets for an import while it loads. For None, the import fails.
-STAND_INS: dict[str, tuple[str, ModuleType | None]] = {
-    "aesara.scalar.math": ("scipy.stats", Postponed("scipy.stats")),
-    "aesara.tensor.random.basic": ("scipy.stats", Postponed("scipy.stats")),
-    "aesara.tensor.io": ("mpi4py", None),
+class PostponedFunctions(ModuleType):
+    """For `from module import function`: the module loads at the first call."""
+
+    def __getattr__(self, attribute: str) -> object:
+        if attribute.startswith("__"):
+            raise AttributeError(attribute)
+        name = f"{self.__name__}:{attribute}"
+        return lambda *arguments, **options: pkgutil.resolve_name(name)(*arguments, **options)
+
+
+StandIns = dict[str, ModuleType | None]
+
+_STATS: StandIns = {"scipy.stats": Postponed("scipy.stats")}
+_SIGNAL: StandIns = {
+    f"scipy.signal.{name}": PostponedFunctions(f"scipy.signal._{name}")
+    for name in ("signaltools", "sigtools")
+}
+# What such a module of Aesara's gets for its imports while it loads. For None, the import fails.
+STAND_INS: dict[str, StandIns] = {
+    "aesara.scalar.math": _STATS,
+    "aesara.tensor.random.basic": _STATS,
+    "aesara.tensor.nnet.abstract_conv": _SIGNAL,
+    "aesara.tensor.nnet.conv": _SIGNAL,
+    "aesara.tensor.io": {"mpi4py": None},
 }
 
 
 @FAULTS.declare(*STAND_INS, test="test_importing_is_silent_and_light")
 @contextmanager
-def substituted(name: str, stand_in: ModuleType | None) -> Iterator[None]:
-    """`scipy.stats` is a fifth of the start-up, and merely importing `mpi4py` joins an MPI job."""
-    sys.modules.setdefault(name, stand_in)  # type: ignore[arg-type]
+def substituted(stand_ins: StandIns) -> Iterator[None]:
+    """`scipy.stats` and `scipy.signal` double the start-up, and importing `mpi4py` joins a job."""
+    for name, stand_in in stand_ins.items():
+        sys.modules.setdefault(name, stand_in)  # type: ignore[arg-type]
     try:
         yield
     finally:
-        if sys.modules.get(name, False) is stand_in:
-            del sys.modules[name]
+        for name, stand_in in stand_ins.items():
+            if sys.modules.get(name, False) is stand_in:
+                del sys.modules[name]
 
 
 @FAULTS.on_load("aesara.tensor.io", test="test_importing_is_silent_and_light")

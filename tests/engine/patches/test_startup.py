@@ -13,7 +13,11 @@ def test_importing_is_silent_and_light():
         assert "aesara" not in sys.modules and "numpy" not in sys.modules
         import aesara
         assert aesara.config.floatX == "float64"
-        assert "scipy.stats" not in sys.modules and "mpi4py" not in sys.modules
+        from seqlm.compat.facades import import_quietly
+        convolutions = import_quietly("aesara.tensor.nnet.abstract_conv")
+        import_quietly("aesara.tensor.nnet.conv")
+        assert not [m for m in sys.modules if m.startswith(("scipy.stats", "scipy.signal", "mpi4"))]
+        assert convolutions.convolve([1, 2], [1, 1], mode="full").tolist() == [1, 3, 2]
         assert aesara.tensor.random.basic.stats.norm.cdf(0) == 0.5
     """)
     assert done.stdout + done.stderr == ""
