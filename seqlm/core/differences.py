@@ -45,7 +45,7 @@ THEANOLM_DEFAULTS: dict[str, dict[str, Any]] = {
         "fold_case": False,
         "normalize_unicode": False,
         "allow_unknown": True,  # the model may know hardly any of the words
-        "strict": False,  # LM scores or all lattices may be absent, and a penalty may be positive
+        "strict": False,  # absent LM scores, lmscale=0, no lattices and a positive penalty pass
         "slf_dialect": "theanolm",  # no acscale=, r= or word on the first node; ! and # are null
         "missing_ids": "number",  # a lattice without an id gets its number, not its file's name
         "sentence_tags": True,  # transcripts have <s> and </s>

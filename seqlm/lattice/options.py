@@ -51,7 +51,8 @@ class DecodingOptions:
             their last words. It grows with the number of hypotheses asked for. 0 keeps all.
         default_lm_scale: For input that has no scale of its own.
         allow_unknown: Go on where the model knows hardly any of the words.
-        strict: Refuse to mix with LM scores that are absent, and a positive `unk_penalty`.
+        strict: Refuse to mix with LM scores that are absent, and a positive `unk_penalty`. Take a
+            lattice's LM scale of 0 for none.
     """
 
     nnlm_weight: float = 1.0
@@ -139,6 +140,8 @@ class Weights:
         wi_penalty: float | None = None,
     ) -> "Weights":
         """The options' weights, with those of `source` for the ones that they leave open."""
+        if options.strict and lm_scale == 0:  # from a pass without an LM; it would mute the model
+            lm_scale = None
         scales = options.lm_scale, lm_scale, options.default_lm_scale
         if (scale := next((scale for scale in scales if scale is not None), None)) is None:
             raise ArgumentError(

@@ -4,6 +4,7 @@ import random
 import tracemalloc
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -198,6 +199,10 @@ def test_the_default_pruning_widens_for_many_hypotheses(decode):
 def test_a_scale_is_needed(decode):
     with pytest.raises(ArgumentError, match="lattice sausage.* --lm-scale.* tune"):
         decode(sausage(WORDS, 1), default_lm_scale=None)
+    muted = replace(chain("cat"), lm_scale=0.0)
+    with pytest.raises(ArgumentError, match="--lm-scale"):
+        decode(muted, default_lm_scale=None)
+    assert decode(muted, strict=False).best()[0].graph_logprob == 0
 
 
 def test_each_history_is_computed_once_and_in_few_batches(decoder, monkeypatch):

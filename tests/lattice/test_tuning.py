@@ -163,3 +163,9 @@ def test_bad_input_is_named(network):
         tune(network, LATTICES, REFERENCES, lm_scale=[math.nan])
     with pytest.raises(ArgumentError, match="settings, not 0"):
         tune(network, LATTICES, REFERENCES, wi_penalty=[])
+
+
+def test_a_penalty_that_only_ties_does_not_replace_the_share_of_unk(network):
+    lists = {"a": {"a-1": Hypothesis(("the", "zebra"), -1, -1, 0, -1)}}
+    tuning = tune(network, lists, {"a": "the zebra"})
+    assert len(tuning.axes["unk_penalty"]) > 1 and tuning.options.unk_penalty is None

@@ -80,22 +80,27 @@ class Grid:
         return Grid(axes, self._options) if _size(axes) <= MAX_SETTINGS else self
 
     def typical(self) -> int:
-        """The setting that is most like those that usually work."""
+        """The setting that is most like those that usually work, with no penalty if it may."""
         places = [
-            np.nan_to_num(abs(np.array(values, float) - _TYPICAL[name]), nan=np.inf).argmin()
+            np.nan_to_num(abs(np.array(values, float) - _TYPICAL[name]), nan=-1).argmin()
             for name, values in self.axes.items()
         ]
         return int(np.ravel_multi_index(places, self.shape))
 
     def best(self, errors: np.ndarray) -> int:
-        """Of the settings with the fewest errors, the one whose neighbours have the fewest."""
+        """Of the settings with the fewest errors, the one whose neighbours have the fewest.
+
+        A penalty for unknown words must do better than their share of `<unk>`.
+        """
         smoothed = errors.reshape(self.shape)
         for axis, count in enumerate(self.shape):
             places = np.arange(count)
             around = [smoothed.take(places + step, axis, mode="clip") for step in (-1, 0, 1)]
             smoothed = np.sum(around, axis=0)
         distances = abs(np.indices(self.shape).T - np.unravel_index(self.typical(), self.shape)).T
-        return int(np.lexsort((distances.sum(0).ravel(), np.ravel(smoothed), errors))[0])
+        has_penalty = self._model[AS_UNK] == 0
+        keys = distances.sum(0).ravel(), np.ravel(smoothed), has_penalty, errors
+        return int(np.lexsort(keys)[0])
 
 
 def _size(axes: Axes) -> int:
