@@ -13,7 +13,7 @@ def python(tmp_path):
     def run(*arguments, flags="cxx=", **variables):
         environment = {"THEANO_FLAGS": flags, "THEANORC": str(tmp_path / "theanorc"), **variables}
         return subprocess.run(
-            [sys.executable, "-B", *map(str, arguments)],
+            [sys.executable, *map(str, arguments)],
             cwd=tmp_path,
             env={**os.environ, **environment},
             capture_output=True,

@@ -15,7 +15,8 @@ def inputs_for(*arrays):
 def computed(build, *arrays, mode=ALL_REWRITES):
     """The value of the graph that `build` makes of inputs like these."""
     inputs = inputs_for(*arrays)
-    return aesara.function(inputs, build(*inputs), mode, on_unused_input="ignore")(*arrays)
+    with aesara.config.change_flags(cxx=""):  # or the step of a loop would be compiled
+        return aesara.function(inputs, build(*inputs), mode, on_unused_input="ignore")(*arrays)
 
 
 def assert_as_numpy(build, *arrays):
