@@ -118,5 +118,7 @@ def _broadcast_shapes_briefly(
 def _joint_size(size: Any, other: Any) -> Any:
     """`switch(eq(size, 1), other, size)`. Checking the types would take most of the time."""
     size, other = (at.cast(x, "int64") for x in (size, other))
+    if config.compute_test_value != "off":  # only a call of an Op computes them
+        return at.switch(at.eq(size, 1), other, size)
     is_one = Apply(at.eq, [size, _ONE], [_TRUTH()]).out
     return Apply(at.switch, [is_one, other, size], [at.lscalar()]).out

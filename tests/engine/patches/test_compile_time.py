@@ -59,3 +59,11 @@ def test_inferred_shapes_broadcast_as_numpy_does(rows, other_rows):
     x, y = at.matrix(), at.col()
     found = seqlm.function([x, y], (x + y).shape)(np.ones((rows, 4)), np.ones((other_rows, 1)))
     assert tuple(found) == np.broadcast_shapes((rows, 4), (other_rows, 1))
+
+
+def test_a_broadcast_shape_has_a_test_value():
+    with aesara.config.change_flags(compute_test_value="raise", cxx=""):
+        x, y = at.dmatrices(2)
+        x.tag.test_value, y.tag.test_value = np.ones((2, 3)), np.ones((2, 3))
+        assert at.zeros((x + y).shape).tag.test_value.shape == (2, 3)
+        assert at.zeros((x * y).flatten().shape).tag.test_value.shape == (6,)
