@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         for option in options_of(group):
             flags = flag(option.name), *_OTHER_FLAGS.get(option.name, ())
             section.add_argument(*flags, help=option.help, **_form(option))
+    parser.set_defaults(theanolm_totals=False)
 
 
 def _form(option: Option) -> dict[str, Any]:
@@ -55,5 +56,8 @@ def run(arguments: argparse.Namespace) -> int:
 
     ending = run_training(options)
     if ending.best_cost is not None and ranks.rank() == 0:
-        print("Best validation set perplexity:", ending.best_cost)
+        kind = (
+            "perplexity" if ending.is_causal or arguments.theanolm_totals else "pseudo-perplexity"
+        )
+        print(f"Best validation set {kind}:", ending.best_cost)
     return 128 + ending.signal if ending.signal else 0

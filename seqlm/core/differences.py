@@ -17,6 +17,7 @@ THEANOLM_DEFAULTS: dict[str, dict[str, Any]] = {
         "clip_adam": True,  # --gradient-normalization is 5 for Adam too, whatever the rate
         "allow_unknown": True,  # a text may be mostly unknown words
         "normalize_unicode": False,  # words match only as they are written
+        "theanolm_totals": True,  # a bidirectional model's figure is called a perplexity
     },
     # `theanolm score`, and `theanolm.TextScorer`
     "score": {

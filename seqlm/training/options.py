@@ -43,6 +43,8 @@ _EXCLUSIVE = (
     ("characters", "vocabulary"),
     ("grow_vocabulary", "num_classes"),
 )
+# Unlike --patience, these ask for no annealing and no early stop.
+_ONLY_ABOUT_VALIDATING = ("validation_frequency", "validation_samples", "min_epochs")
 
 
 class Kind(NamedTuple):
@@ -291,9 +293,7 @@ class _Running:
     reset_options: Annotated[
         bool, "on resuming, take only the learning rate from the file, and not the other options"
     ] = False
-    allow_unused_options: Annotated[
-        bool, "only warn if --momentum or an option for classes can have no effect"
-    ] = False
+    allow_unused_options: Annotated[bool, "only warn of an option that has no effect"] = False
     checkpoint_interval: Annotated[float, POSITIVE, "seconds between saves to resume from"] = 600
     keep_epochs: Annotated[bool, "also keep each epoch's model, as NAME.epoch1.h5 and so on"] = (
         False
@@ -379,9 +379,9 @@ def described() -> str:
 
 
 def check_combination(options: Options) -> None:
-    """Refuse an option that asks for what the model would lack, and warn of other unused ones.
+    """Stop at an option without effect, if the run may then not be the one that was meant.
 
-    Those only tune a part that is not in use, and TheanoLM's recipes pass them all in any case.
+    Where the caller has chosen the part that leaves it unused, nothing is in doubt, and it warns.
     """
     if options.sequence_length < 2 and not options.stream:
         raise ArgumentError("--sequence-length counts <s> too, so it must be at least 2")
@@ -389,60 +389,60 @@ def check_combination(options: Options) -> None:
     if "momentum" in options.given and options.optimization_method == "sgd":
         changed.add("momentum")  # in other libraries, SGD has one
     for names, cause in _unused(options):
+        value = getattr(options, cause)
+        setting = f"without {flag(cause)}" if value is None else f"with {flag(cause)} {value}"
         for name in (name for name in names.split() if name in changed):
             changed.remove(name)
-            message = f"{flag(name)} has no effect {cause}"
-            if (remedy := _remedy(name, options)) and not options.allow_unused_options:
-                raise ArgumentError(f"{message}; {remedy}, or give --allow-unused-options")
-            warn(message)
+            message = f"{flag(name)} has no effect {setting}"
+            report_unused(options, message, _remedy(name, cause, options))
 
 
-def _remedy(name: str, options: Options) -> str | None:
-    """How to get what an unused option asks for, if the model would lack that."""
-    if name == "momentum" and options.momentum:
-        return "choose the method nesterov or rmsprop-nesterov"
+def report_unused(options: Options, message: str, remedy: str | None) -> None:
+    if remedy and not options.allow_unused_options:
+        raise ArgumentError(f"{message}; {remedy}, or give --allow-unused-options")
+    warn(message)
+
+
+def _remedy(name: str, cause: str, options: Options) -> str | None:
+    """How to get what an unused option asks for, or None if the run lacks nothing."""
+    if name == "momentum":
+        return "choose the method nesterov or rmsprop-nesterov" if options.momentum else None
     if name == "num_classes" and options.vocabulary_format == "words":
         return "make classes of those words with `seqlm cluster --vocabulary`"
-    if name == "vocabulary_format" and not (options.stored or options.initial_model):
-        return "name the file"
-    return None
+    if name == "vocabulary_format":
+        return None if options.stored or options.initial_model else "name the file"
+    if cause == "validation_file" and name in _ONLY_ABOUT_VALIDATING:
+        return None
+    return None if cause in options.given | options.stored else f"set {flag(cause)}"
 
 
 def _unused(options: Options) -> Iterator[tuple[str, str]]:
-    """The names of options, and why they are of no use."""
-
-    def cause(name: str) -> str:
-        value = getattr(options, name)
-        return f"without {flag(name)}" if value is None else f"with {flag(name)} {value}"
-
+    """The names of options, and that of the option whose value leaves them unused."""
     method, is_sampled = options.optimization_method, options.cost != "cross-entropy"
-    if options.vocabulary is None:
-        yield "vocabulary_format", cause("vocabulary")
-    else:
-        yield "num_classes", "as --vocabulary decides the classes"
+    yield "vocabulary_format" if options.vocabulary is None else "num_classes", "vocabulary"
     if not method.endswith("nesterov"):
-        yield "momentum", cause("optimization_method")
+        yield "momentum", "optimization_method"
     if method in ("sgd", "nesterov", "adagrad"):
-        yield "gradient_decay_rate", cause("optimization_method")
+        yield "gradient_decay_rate", "optimization_method"
     if method != "adam":
-        yield "sqr_gradient_decay_rate", cause("optimization_method")
+        yield "sqr_gradient_decay_rate", "optimization_method"
     if method in ("sgd", "nesterov") and not is_sampled:
-        yield "numerical_stability_term", cause("optimization_method")
+        yield "numerical_stability_term", "optimization_method"
     if not is_sampled:
-        yield "num_noise_samples noise_distribution noise_sharing noise_dampening", cause("cost")
+        yield "num_noise_samples noise_distribution noise_sharing noise_dampening", "cost"
     if options.noise_distribution != "unigram":
-        yield "noise_dampening", cause("noise_distribution")
+        yield "noise_dampening", "noise_distribution"
     if options.stopping_criterion == "epoch-count":
-        yield "min_epochs", cause("stopping_criterion")
+        yield "min_epochs", "stopping_criterion"
     if options.stopping_criterion != "annealing-count":
-        yield "max_annealing_count", cause("stopping_criterion")
+        yield "max_annealing_count", "stopping_criterion"
     if options.min_epochs > options.max_epochs:
-        yield "min_epochs", f"beyond --max-epochs {options.max_epochs}"
+        yield "min_epochs", "max_epochs"
     # Both of the other criteria count annealings. To ask for none of those always has its effect.
     on_annealing = "min_epochs max_annealing_count"
     on_annealing += " stopping_criterion" * (options.stopping_criterion != "epoch-count")
     if options.patience < 0:
-        yield on_annealing, cause("patience")
+        yield on_annealing, "patience"
     if options.validation_file is None:
         on_annealing += " patience" * (options.patience >= 0)
-        yield f"validation_frequency validation_samples {on_annealing}", cause("validation_file")
+        yield f"validation_frequency validation_samples {on_annealing}", "validation_file"

@@ -20,7 +20,6 @@ from aesara.compile.profiling import ProfileStats
 from seqlm.core import contexts
 from seqlm.core.atomic import StrPath, atomic_write
 from seqlm.core.errors import ArgumentError, IncompatibleStateError
-from seqlm.core.messages import warn
 from seqlm.core.state import open_state
 from seqlm.engine import ranks
 from seqlm.engine.devices import check_present
@@ -42,6 +41,7 @@ from seqlm.training.options import (
     Schedule,
     check_combination,
     described,
+    report_unused,
 )
 from seqlm.training.recipes import recommended_options
 from seqlm.training.resuming import StoredRun, learning_rate
@@ -53,6 +53,7 @@ log = logging.getLogger(__name__)
 class Ending(NamedTuple):
     path: Path  # with any link resolved
     best_cost: float | None
+    is_causal: bool  # or else that is a pseudo-perplexity
     signal: int  # that paused training, or 0
 
 
@@ -156,18 +157,18 @@ def run_training(options: Options) -> Ending:
     profile = ProfileStats(atexit_print=False, message="updates") if options.profile else None
     storage = SharedStateFile(options.path)
     with storage.locked():
-        loop = _prepare(options, storage, profile)
+        loop, network = _prepare(options, storage, profile)
         received = loop.run(options.max_updates, save_seconds=options.checkpoint_interval)
         path = ranks.broadcast(storage.path)
     if profile is not None and ranks.rank() == 0:
         profile.summary(file=sys.stderr)
     _log_end(loop.record, received)
-    return Ending(path, loop.record.best_cost, received)
+    return Ending(path, loop.record.best_cost, network.causal, received)
 
 
 def _prepare(
     options: Options, storage: SharedStateFile, profile: ProfileStats | None
-) -> TrainingLoop:
+) -> tuple[TrainingLoop, Network]:
     """Set the loop up. Each check comes as early as it can, and nothing is written yet."""
     with ExitStack() as stack:
         stored = stack.enter_context(storage.reading()) if storage.exists() else None
@@ -206,9 +207,10 @@ def _prepare(
         if stored is not None and source.has_weights:
             with _advising_a_new_file():
                 loop.resume(stored)
+            if run.settings and given not in (None, seed := network.params.random.seed):
+                message = f"--random-seed has no effect on {options.path}, which has seed {seed}"
+                report_unused(options, message, "leave it out to resume, name a new file")
             run.apply_changes(options, settings, loop)
-            if run.settings and given not in (None, network.params.random.seed):
-                warn("--random-seed has no effect on a resumed run, which keeps its random state")
             if held_out is None and not run.has_begun:
                 loop.start_training = partial(_keep_original, storage.path)
     loop.record.settings = settings
@@ -218,7 +220,7 @@ def _prepare(
         loop.end_epoch = partial(_keep_epoch, network, storage)
     log.info(describe_threads())
     log.info(f"An epoch has {len(loop.batches):,} updates.")
-    return loop
+    return loop, network
 
 
 def _keep_original(path: Path) -> None:

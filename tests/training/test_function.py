@@ -121,10 +121,34 @@ def test_an_option_that_the_others_leave_unused_is_named(option, unused, used):
     assert warned(**option, **used) == []
 
 
+@pytest.mark.parametrize(
+    ("option", "cause", "value"),
+    [
+        ({"num_noise_samples": 100}, "cost", "cross-entropy"),
+        ({"sqr_gradient_decay_rate": 0.9}, "optimization_method", "adagrad"),
+        ({"cost": "nce", "noise_dampening": 0.75}, "noise_distribution", "uniform"),
+        ({"min_epochs": 200}, "max_epochs", 100),
+    ],
+)
+def test_an_option_that_a_default_leaves_unused_is_an_error(option, cause, value):
+    options = Options("m", training_set="t", validation_file="v", **option)
+    with pytest.raises(seqlm.ArgumentError, match=f"set --{cause.replace('_', '-')}"):
+        check_combination(options)
+    chosen = Options("m", training_set="t", validation_file="v", **option, **{cause: value})
+    for settled in (chosen, options.with_stored({cause: value})):
+        with pytest.warns(seqlm.SeqlmWarning, match="has no effect"):
+            check_combination(settled)
+
+
+@pytest.mark.parametrize("option", [{"patience": 0}, {"stopping_criterion": "no-improvement"}])
+def test_annealing_and_early_stopping_need_a_validation_text(option):
+    with pytest.raises(seqlm.ArgumentError, match="set --validation-file"):
+        check_combination(Options("m", training_set="t", **option))
+
+
 def test_the_command_names_an_unused_option_unless_it_has_its_default(project):
-    log = project.train(
-        "--gradient-decay-rate", 0.5, "--noise-dampening", 0.5, "--max-updates", 0
-    ).err
+    options = "--optimization-method=adagrad", "--gradient-decay-rate=0.5", "--noise-dampening=0.5"
+    log = project.train(*options, "--max-updates", 0).err
     assert "--gradient-decay-rate has no effect with --optimization-method adagrad" in log
     assert "dampening" not in log
     assert "Threads: " in log

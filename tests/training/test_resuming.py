@@ -146,7 +146,9 @@ def test_a_flag_changes_a_stored_option_even_to_its_default(project, command):
     assert expected.items() <= record(project.model).settings.items()
     assert "warning: --global-clipnorm was 1.0" in resume("--reset-options", "--max-updates=4")
     assert record(project.model).settings["global_clipnorm"] is None
-    assert "--random-seed has no effect" in resume("--random-seed=2", "--max-updates=4")
+    assert "which has seed 1; leave it out" in resume("--random-seed=2", "--max-updates=5")
+    assert record(project.model).updates == 4
+    assert "warning: --random-seed" in resume("--random-seed=2", "--allow-unused", "--max-upd=4")
     assert "without --recipe" in resume("--recipe=recommended")
 
 

@@ -271,3 +271,10 @@ def test_the_encoding_is_that_of_the_architecture_and_its_vectors_too(project):
     (project.folder / "glove").write_text("caf\u00e9 1 2\ncat 3 4\n", "latin-1")
     assert "--encoding" in project.attempt().err
     project.train("--encoding", "latin-1", "--max-updates", 0)
+
+
+def test_a_bidirectional_model_s_result_is_called_a_pseudo_perplexity(project, command):
+    write(project.architecture, [describe("bgru size=4")])
+    assert project.train("--max-epochs=1").out.startswith("Best validation set pseudo-perplexity:")
+    again = command("--theanolm", *project.arguments("--max-epochs=1"))
+    assert again.out.startswith("Best validation set perplexity:")
