@@ -38,6 +38,13 @@ def _world() -> Any:
     expected = launched or _first_number(_SLURM_SIZES)
     if expected == 1 and not told_rank:
         return None
+    if _lacks_pmix_server():
+        if expected is None and not told_rank:
+            return None
+        raise DeviceError(
+            f"PMIX_RANK makes this process rank {told_rank} of a job, but no launcher has set "
+            "PMIX_NAMESPACE to connect it; start it with mpiexec or srun, or unset PMIX_RANK"
+        )
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
@@ -62,6 +69,12 @@ def _world() -> Any:
     _share_cores(world)
     _end_job_with_this_rank()
     return world
+
+
+def _lacks_pmix_server() -> bool:
+    """MPI would then end the process with a message of its own."""
+    given = {name for name in (*_SIZES, *_RANKS, "PMIX_NAMESPACE") if os.environ.get(name)}
+    return given == {"PMIX_RANK"}
 
 
 def _first_number(variables: Sequence[str]) -> int | None:

@@ -58,6 +58,7 @@ def world_of(monkeypatch, variables, mpi_size):
 @pytest.mark.parametrize(
     "variables",
     [
+        "PMIX_RANK=0",
         "PMIX_RANK=0 SLURM_NTASKS=1",
         "PMI_RANK=0 SLURM_STEP_NUM_TASKS=1 SLURM_NTASKS=8",
         "PMI_RANK=0 PMI_SIZE=1 SLURM_NTASKS=8",
@@ -75,6 +76,8 @@ def test_a_lone_task_needs_no_mpi(monkeypatch, variables):
     [
         "PMI_SIZE=2",
         "PMIX_RANK=3",
+        "PMIX_RANK=3 PMIX_NAMESPACE=job",
+        "PMIX_RANK=0 PMIX_NAMESPACE=job SLURM_NTASKS=4",
         "OMPI_COMM_WORLD_RANK=3",
         "PMI_RANK=3 PMI_SIZE=1",
         "PMIX_RANK=3 SLURM_NTASKS=1",
@@ -84,3 +87,8 @@ def test_a_lone_task_needs_no_mpi(monkeypatch, variables):
 def test_one_of_several_tasks_never_runs_alone(monkeypatch, variables, mpi_size):
     with pytest.raises(DeviceError, match="launcher"):
         world_of(monkeypatch, variables, mpi_size)
+
+
+def test_a_rank_without_its_launcher_is_refused_before_mpi_starts(monkeypatch):
+    with pytest.raises(DeviceError, match="rank 3 .* unset PMIX_RANK"):
+        world_of(monkeypatch, "PMIX_RANK=3", 4)
