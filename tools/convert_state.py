@@ -9,13 +9,13 @@ import os
 import sys
 from pathlib import Path
 
-_OPENERS = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ\0": lzma.open}
+_CODECS = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ\0": lzma}
 
 
 def xopen(file: io.BufferedReader, mode: str, threads: int) -> object:
     """Stands in for the library of that name, with Python's own decompressors."""
     start = file.peek()
-    return next((open_(file, mode) for m, open_ in _OPENERS.items() if start.startswith(m)), file)
+    return next((m.open(file, mode) for mark, m in _CODECS.items() if start.startswith(mark)), file)
 
 
 if __name__ == "__main__":

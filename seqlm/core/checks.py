@@ -1,13 +1,14 @@
-"""Checks of arguments, worded alike everywhere."""
+"""Checks of arguments and of optional packages, worded alike everywhere."""
 
 import math
 from collections.abc import Mapping
+from importlib import import_module
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
 import numpy as np
 
-from seqlm.core.errors import ArgumentError
+from seqlm.core.errors import ArgumentError, SeqlmError
 
 Choice = TypeVar("Choice")
 
@@ -57,3 +58,12 @@ def choose(name: str, value: Any, choices: Mapping[str, Choice]) -> Choice:
     if not isinstance(value, str) or value not in choices:
         raise ArgumentError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
     return choices[value]
+
+
+def import_extra(module: str) -> Any:
+    """Import a module of an optional package, or say what to install."""
+    extra = module.partition(".")[0]
+    try:
+        return import_module(module)
+    except ImportError:
+        raise SeqlmError(f"this needs the {extra} package: pip install {extra}") from None

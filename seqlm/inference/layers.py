@@ -9,7 +9,7 @@ import numpy as np
 from seqlm.kernels.activations import ACTIVATIONS
 from seqlm.kernels.cells import CELLS
 from seqlm.kernels.packed import PackedAffine
-from seqlm.kernels.packed_twin import log_normalizers
+from seqlm.kernels.strips import log_normalizers
 from seqlm.model import convolution, paths
 from seqlm.model.cells import cell_arguments
 from seqlm.model.file import Model

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from seqlm.core.atomic import StrPath
-from seqlm.core.errors import ArgumentError
+from seqlm.core.errors import ArgumentError, InputError
 from seqlm.core.messages import warn
 from seqlm.migrate import edits, saving
 from seqlm.migrate.checkpoint import Checkpoint
 from seqlm.migrate.language_model import to_language_model
 from seqlm.migrate.language_model.draft import Choices
 from seqlm.migrate.readers import read_checkpoint
-from seqlm.migrate.writers.hdf5 import encode_hdf5
+from seqlm.migrate.writers.containers import encode_hdf5
 
 if TYPE_CHECKING:
     from seqlm.scoring import LanguageModel
@@ -96,6 +96,9 @@ def perplexities(model: Checkpoint, text: StrPath, encoding: str | None) -> tupl
         scores = [pair for sentence in loaded.token_scores(lines) for pair in sentence]
     logprobs = [score for token, score in scores if token in loaded.vocabulary and score == score]
     if len(logprobs) < len(scores) / 2 or not logprobs:
-        warn(f"the vocabulary has only {len(logprobs):,} of the {len(scores):,} tokens of {text}")
-    mean = sum(logprobs) / len(logprobs) if logprobs else math.nan
+        raise InputError(
+            f"the vocabulary has only {len(logprobs):,} of the {len(scores):,} tokens of {text}, "
+            "so its perplexity would check nothing; give a text like the one that the model learned"
+        )
+    mean = sum(logprobs) / len(logprobs)
     return math.exp(min(-mean, 700)), loaded.vocabulary.num_shortlist_words()

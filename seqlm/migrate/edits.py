@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from seqlm.core.errors import ArgumentError, NumberError
-from seqlm.migrate.checkpoint import Checkpoint, ancestors
-from seqlm.migrate.foreign_state import is_foreign_training_state
+from seqlm.migrate.checkpoint import Checkpoint, ancestors, is_foreign_training_state
 from seqlm.model import groups
 from seqlm.model.sections import rename_paths
 from seqlm.model.training_state import STREAM_MARK, slot_suffixes, trained_on_stream, training_state

@@ -10,10 +10,8 @@ from seqlm.core.atomic import atomic_write
 from seqlm.core.errors import ArgumentError, SeqlmError
 from seqlm.migrate.checkpoint import Checkpoint
 from seqlm.migrate.readers import read_stream
-from seqlm.migrate.writers.hdf5 import encode_hdf5
-from seqlm.migrate.writers.npz import encode_npz
+from seqlm.migrate.writers.containers import encode_hdf5, encode_npz, encode_safetensors
 from seqlm.migrate.writers.onnx import encode_onnx
-from seqlm.migrate.writers.safetensors import encode_safetensors
 
 FORMATS = {
     **dict.fromkeys([".h5", ".hdf5", ".hdf"], "hdf5"),

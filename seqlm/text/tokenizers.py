@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from seqlm.core.atomic import StrPath
-from seqlm.core.checks import check_integer
+from seqlm.core.checks import check_integer, import_extra
 from seqlm.core.errors import ArgumentError, InputError
-from seqlm.core.extras import import_extra
 from seqlm.text.sentences import (
     END,
     SPECIAL_WORDS,

@@ -206,3 +206,11 @@ def test_the_command_prints_the_network_and_shows_a_wrong_order(capsys):
     assert main([*command[:2], "wrong.h5", *command[2:], "sorted.txt"]) == 1
     assert not Path("wrong.h5").exists()
     assert "no better than guessing" in capsys.readouterr().err
+
+
+def test_a_check_on_mostly_unknown_tokens_fails(command):
+    Path("other.txt").write_text("\n".join(TEXT).upper())
+    options = "--language-model", "--eos=<eos>", "--vocabulary", MODELS / "words.txt"
+    result = command("convert", MODELS / "torch-lstm.pt", "new.h5", *options, "--check=other.txt")
+    assert "would check nothing" in result.err and "Perplexity" not in result.out
+    assert result.status == 1 and not Path("new.h5").exists()

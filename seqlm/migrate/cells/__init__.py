@@ -19,8 +19,7 @@ from seqlm.migrate.cells.layer import Layer
 from seqlm.migrate.cells.named import find_blocks, find_dl4mt, find_transposed
 from seqlm.migrate.cells.native import find_native
 from seqlm.migrate.cells.tensorflow import find_tensorflow
-from seqlm.migrate.checkpoint import Checkpoint
-from seqlm.migrate.foreign_state import is_foreign_training_state
+from seqlm.migrate.checkpoint import Checkpoint, is_foreign_training_state
 from seqlm.migrate.readers import read_checkpoint
 from seqlm.migrate.theanolm import with_current_parameters
 from seqlm.migrate.theanolm.devices import join_devices

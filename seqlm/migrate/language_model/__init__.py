@@ -8,8 +8,7 @@ import numpy as np
 
 from seqlm.core.errors import ArgumentError, InputError
 from seqlm.migrate.cells import find_layers, resolve
-from seqlm.migrate.checkpoint import Checkpoint
-from seqlm.migrate.foreign_state import is_foreign_training_state
+from seqlm.migrate.checkpoint import Checkpoint, is_foreign_training_state
 from seqlm.migrate.keras_files import model_config
 from seqlm.migrate.language_model.draft import Choices, Draft, Part
 from seqlm.migrate.language_model.from_keras import follow_config

@@ -5,7 +5,7 @@ import lzma
 from functools import partial
 from typing import BinaryIO
 
-from seqlm.core.extras import import_extra
+from seqlm.core.checks import import_extra
 from seqlm.core.state import as_text
 from seqlm.migrate.checkpoint import Checkpoint
 from seqlm.migrate.limits import Allowance

@@ -5,7 +5,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from seqlm.core.extras import import_extra
+from seqlm.core.checks import import_extra
 from seqlm.migrate import metadata
 from seqlm.migrate.checkpoint import Checkpoint, array_from_bytes
 from seqlm.migrate.limits import Allowance

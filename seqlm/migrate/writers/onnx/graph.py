@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from seqlm.core.extras import import_extra
+from seqlm.core.checks import import_extra
 from seqlm.kernels.activations import HARD_SLOPES, LEAK
 
 _OPSET, _IR_VERSION = 17, 8
