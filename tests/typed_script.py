@@ -13,9 +13,13 @@ assert_type(model.advance(model.start(), "the"), tuple[seqlm.scoring.State, floa
 params = seqlm.Parameters(seed=1)
 cell = nn.LSTMCell(params, "lstm", 3, 5, peepholes=True)
 optimizer = optim.Adam(optim.schedules.CosineDecay(0.01, 100), global_clipnorm=1)
+assert_type(optim.serialize(optimizer)["class_name"], str)
+estimator = seqlm.estimator.single_value_rnn_classifier(2, num_units=4)
 
+estimator.predict([[0, 1]])["prediction"]  # type: ignore[typeddict-item]
+nn.Dense(params, "dense", 3, 5, initializer=lambda: 0)  # type: ignore[arg-type]
 seqlm.lode("model.h5")  # type: ignore[attr-defined]
 seqlm.load("model.h5", precision="int4")  # type: ignore[arg-type]
 seqlm.train("model.h5", training_set="train.txt", batchsize=32)  # type: ignore[call-arg]
 nn.LSTMCell(params, "lstm", 3, 5, peephole=True)  # type: ignore[call-arg]
-optim.Adam(global_clipnorm="1")  # type: ignore[arg-type]
+optim.Adam(use_ema="yes")  # type: ignore[arg-type]

@@ -1,16 +1,16 @@
 """Fill an array block by block from an initializer."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from seqlm.core.errors import ArgumentError
 
-Initializer = Callable[..., Any]
-"""Called as `(shape, dtype=None, partition_info=None)`, once for each block."""
+Given = TypeVar("Given")
 
 
 class PartitionInfo(NamedTuple):
@@ -25,6 +25,18 @@ class PartitionInfo(NamedTuple):
         return tuple(slice(o, o + n) for o, n in zip(self.var_offset, shape, strict=True))
 
 
+class Initializer(Protocol):
+    """Gives a variable's first values. It is called once for each block."""
+
+    def __call__(
+        self,
+        shape: Sequence[int],
+        /,
+        dtype: DTypeLike | None = None,
+        partition_info: PartitionInfo | None = None,
+    ) -> ArrayLike: ...
+
+
 class Deferred:
     """The base of initializers whose values arrive later, through `Parameters.initialize`."""
 
@@ -32,12 +44,12 @@ class Deferred:
         """Refuse a variable that the values will not fit."""
         raise NotImplementedError
 
-    def fed_with(self, value: Any) -> Initializer:
+    def fed_with(self, value: ArrayLike) -> Initializer:
         """An initializer that gives blocks of `value`."""
         raise NotImplementedError
 
 
-def or_default(given: Any, default: Initializer) -> Any:
+def or_default(given: Given | None, default: Initializer) -> Given | Initializer:
     """Only None asks for the default, so that a mistaken 0 or array is reported."""
     return default if given is None else given
 

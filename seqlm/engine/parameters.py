@@ -144,10 +144,10 @@ class Parameters(Mapping[str, Shared]):
 
     def initialize(self, feed_dict: Mapping[Placeholder, ArrayLike]) -> None:
         """Fill the variables that come from placeholders. Each must have been fed by now."""
-        values = {}
+        values, feeds = {}, dict[Deferred, ArrayLike](feed_dict.items())
         for path, (placeholder, layout) in self._deferred.items():
-            if placeholder in feed_dict:
-                values[path] = layout.fill(placeholder.fed_with(feed_dict[placeholder]), self.dtype)
+            if placeholder in feeds:
+                values[path] = layout.fill(placeholder.fed_with(feeds[placeholder]), self.dtype)
             elif isinstance(unfed := self[path].container.data, Unfed):
                 unfed.refuse()
         assign({self[path]: value for path, value in values.items()})

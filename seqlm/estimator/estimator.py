@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
-from typing import Any, TypeAlias
+from typing import TypeAlias, Union
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
+from typing_extensions import NotRequired, TypedDict
 
 from seqlm import nn, optim
 from seqlm.core.atomic import StrPath
@@ -24,7 +25,17 @@ from seqlm.nn.states import unflatten
 from seqlm.training.checkpoints import evaluation_weights
 
 Data: TypeAlias = ArrayLike | Sequence[ArrayLike] | Mapping[str, object]
+ArrayState: TypeAlias = tuple[Union[np.ndarray, "ArrayState"], ...]
 InputFunction: TypeAlias = Callable[[], Data | tuple[Data, Data] | Iterator[object]]
+
+
+class Prediction(TypedDict):
+    """Results for each step come as the inputs did: in a list, or padded with zeros."""
+
+    predictions: np.ndarray | list[np.ndarray]
+    probabilities: NotRequired[np.ndarray | list[np.ndarray]]  # of a classifier
+    state: ArrayState
+
 
 _PREDICTION_TYPES = {"single_value": False, "multi_value": True}
 _EVALUATION_ROWS = 512  # where no batch size is given; the results do not depend on it
@@ -171,7 +182,7 @@ class DynamicRNNEstimator:
         x: Data | None = None,
         input_fn: InputFunction | None = None,
         batch_size: int | None = None,
-    ) -> dict[str, Any]:
+    ) -> Prediction:
         """The `predictions`, the final `state` and, for a classifier, the `probabilities`.
 
         Predictions for every step come as the inputs did: in a list, or padded (with zeros).
@@ -184,12 +195,14 @@ class DynamicRNNEstimator:
                 results.append(activations)
                 states.append(state)
         activations = np.concatenate(results)
-        found = {"predictions": self._column.predictions(activations)}
-        if isinstance(self._column, ClassColumn):
-            found["probabilities"] = self._column.probabilities(activations)
         leaves = map(np.concatenate, zip(*states, strict=True))
-        arranged = {name: arranged_as(sets, values) for name, values in found.items()}
-        return arranged | {"state": unflatten(model.cell.state_sizes, leaves)}
+        found = Prediction(
+            predictions=arranged_as(sets, self._column.predictions(activations)),
+            state=unflatten(model.cell.state_sizes, leaves),
+        )
+        if isinstance(self._column, ClassColumn):
+            found["probabilities"] = arranged_as(sets, self._column.probabilities(activations))
+        return found
 
     def predict_proba(
         self,

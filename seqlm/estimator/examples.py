@@ -122,7 +122,7 @@ class Examples:
         return matrix
 
 
-def arranged_as(sets: Sequence[Examples], values: np.ndarray) -> Any:
+def arranged_as(sets: Sequence[Examples], values: np.ndarray) -> np.ndarray | list[np.ndarray]:
     """From a row for each prediction, in order, to the form that the inputs had."""
     if not sets[0].multi_value:
         return values

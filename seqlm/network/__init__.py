@@ -1,7 +1,7 @@
 """Architecture descriptions, and the language model that is built from one."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from seqlm.model.architecture import Architecture
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 __all__ = ["Architecture", "Network", "RecurrentState", "Stepper"]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     """An `Architecture` can be read without waiting for Aesara."""
     if name in __all__:
         return getattr(import_module(f"{__name__}.{name.lower()}"), name)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import islice
-from typing import Any
+from typing import cast
 
 import aesara.tensor as at
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from seqlm.core.atomic import StrPath
 from seqlm.core.errors import ArgumentError, InputError
-from seqlm.core.state import open_state
+from seqlm.core.state import open_state, opened
 from seqlm.core.store import State
 from seqlm.engine.devices import Device
 from seqlm.engine.parameters import Parameters
@@ -18,18 +18,18 @@ from seqlm.engine.variables import Shared, Tensor, as_ids, as_tensor
 from seqlm.model.architecture import Architecture, resolve
 from seqlm.model.fields import DROPOUT_RATES
 from seqlm.model.file import stored_precision, write_description
-from seqlm.model.layers import INPUT_TYPES
+from seqlm.model.layers import INPUT_TYPES, Layer
 from seqlm.model.legacy import upgraded
 from seqlm.network import layers
 from seqlm.network.convolution import GatedConvolution
-from seqlm.network.layers import LayerContext
-from seqlm.network.outputs import HierarchicalSoftmax, softmax_layer
+from seqlm.network.layers import GraphLayer, LayerContext
+from seqlm.network.outputs import HierarchicalSoftmax, OutputLayer, softmax_layer
 from seqlm.network.recurrent import Bidirectional, Recurrent
 from seqlm.network.symbolic import Mode, SymbolicInterface
 from seqlm.nn.states import as_state
 from seqlm.text import Vocabulary
 
-_BUILDERS: dict[str, Callable[[LayerContext], object]] = {
+_BUILDERS: dict[str, Callable[[LayerContext], GraphLayer]] = {
     "projection": layers.Projection,
     "onehot": layers.OneHot,
     "fc": layers.FullyConnected,
@@ -39,7 +39,6 @@ _BUILDERS: dict[str, Callable[[LayerContext], object]] = {
     **dict.fromkeys(["lstm", "gru", "rnn"], Recurrent),
     **dict.fromkeys(["blstm", "bgru"], Bidirectional),
     "glu": GatedConvolution,
-    "hsoftmax": HierarchicalSoftmax,
 }
 
 
@@ -73,16 +72,16 @@ class Network(SymbolicInterface):
         self.params = Parameters(seed=seed, dtype=dtype or "float32", default_device=default_device)
         self.params.saves_cell_setups = False  # the architecture has them
         self._table = resolve(architecture, vocabulary)
-        self.layers: dict[str, Any] = {}
+        self.layers: dict[str, Layer | GraphLayer | OutputLayer] = {}
+        self._hidden: dict[str, GraphLayer] = {}
         common = vocabulary, architecture.folder, architecture.encoding, self.class_prior_probs
         for name, layer in self._table.items():
             try:
-                self.layers[name] = self._build(
-                    LayerContext(layer, self.params, *common, initialize)
-                )
+                context = LayerContext(layer, self.params, *common, initialize)
+                self.layers[name] = self._build(context)
             except (ArgumentError, InputError) as error:
                 raise InputError(f"layer {name}: {error}") from None
-        self.output_layer = self.layers[architecture.output_layer]
+        self.output_layer = cast(OutputLayer, self.layers[architecture.output_layer])
         table = self._table.values()
         self.frozen = {
             p for layer in table if layer.options.get("frozen") for p in layer.parameters
@@ -129,10 +128,11 @@ class Network(SymbolicInterface):
         self.params.get_state(state)
         write_description(state, self.architecture, self.vocabulary, self._value)
 
-    def set_state(self, state: State) -> None:
-        """Read the weights from a file with the same architecture."""
-        self.architecture.check_state(state)
-        self.params.set_state(upgraded(state))
+    def set_state(self, state: State | StrPath) -> None:
+        """Read the weights from a file with the same architecture, open or by its path."""
+        with opened(state) as source:
+            self.architecture.check_state(source)
+            self.params.set_state(upgraded(source))
 
     def reseed(self, seed: int) -> None:
         """Start the dropout masks afresh from `seed`."""
@@ -161,7 +161,7 @@ class Network(SymbolicInterface):
         sizes, dtype = tuple(self.recurrent_state_size), self.params.dtype
         if state is None:
             state = [at.zeros((word_ids.shape[1], size), dtype) for size in sizes]
-        remaining, final = iter(as_state("state", state, sizes, dtype)), []
+        remaining, final = iter(as_state("state", state, sizes, dtype)), list[Tensor]()
         ids = {"word": word_ids, "class": class_ids}
         outputs: dict[str, Tensor] = {}
         for name, layer in self._table.items():
@@ -172,7 +172,7 @@ class Network(SymbolicInterface):
                 features = layers.joined(inputs)
             else:
                 own_state = tuple(islice(remaining, len(layer.state)))
-                outputs[name], own_state = self.layers[name].run(inputs, mask, own_state, training)
+                outputs[name], own_state = self._hidden[name].run(inputs, mask, own_state, training)
                 final += own_state
         return features, tuple(final)
 
@@ -180,12 +180,16 @@ class Network(SymbolicInterface):
         """The state before the first word, as arrays."""
         return [np.zeros((batch, size), self.params.dtype) for size in self.recurrent_state_size]
 
-    def _build(self, context: LayerContext) -> object:
-        if context.layer.kind in INPUT_TYPES:
+    def _build(self, context: LayerContext) -> Layer | GraphLayer | OutputLayer:
+        name, kind = context.layer.name, context.layer.kind
+        if kind in INPUT_TYPES:
             return context.layer
-        if context.layer.kind == "softmax":
-            return softmax_layer(context, self.layers)
-        return _BUILDERS[context.layer.kind](context)
+        if kind in _BUILDERS:
+            self._hidden[name] = _BUILDERS[kind](context)
+            return self._hidden[name]
+        if kind == "softmax":
+            return softmax_layer(context, self._hidden)
+        return HierarchicalSoftmax(context)
 
     def _value(self, path: str) -> np.ndarray:
         return self.params[path].get_value(borrow=True)

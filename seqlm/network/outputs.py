@@ -1,7 +1,7 @@
 """The output layers. Both have the methods of `nn.Softmax`, and `pair_logprobs`."""
 
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import TypeAlias, cast
 
 import aesara.tensor as at
 import numpy as np
@@ -12,7 +12,7 @@ from seqlm.engine import ops
 from seqlm.engine.ops.grouped import GroupedProduct
 from seqlm.engine.variables import Tensor, as_ids, as_tensor, divisor
 from seqlm.model import paths
-from seqlm.network.layers import LayerContext
+from seqlm.network.layers import GraphLayer, LayerContext, Projection
 
 
 class Softmax(nn.Softmax):
@@ -126,7 +126,8 @@ class HierarchicalSoftmax:
 OutputLayer: TypeAlias = Softmax | HierarchicalSoftmax
 
 
-def softmax_layer(context: LayerContext, built: Mapping[str, Any]) -> Softmax:
+def softmax_layer(context: LayerContext, built: Mapping[str, GraphLayer]) -> Softmax:
     prior, tied_to = context.class_prior_probs, context.options["tied_to"]
     bias = 0.0 if prior is None else np.log(prior + 1e-10)
-    return Softmax(context, context.layer.size, bias, built[tied_to].embedding if tied_to else None)
+    embedding = cast(Projection, built[tied_to]).embedding if tied_to else None
+    return Softmax(context, context.layer.size, bias, embedding)

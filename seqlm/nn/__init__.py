@@ -4,10 +4,9 @@ from seqlm.nn import initializers
 from seqlm.nn.cell import Cell
 from seqlm.nn.composite import BidirectionalCell, ResidualCell, StackedCell
 from seqlm.nn.layers import Dense, Dropout, Embedding
-from seqlm.nn.montecarlo import monte_carlo_logprobs
 from seqlm.nn.penalties import activation_penalty
 from seqlm.nn.recurrent import GRUCell, LSTMCell, RNNCell
-from seqlm.nn.softmax import Softmax
+from seqlm.nn.softmax import Softmax, monte_carlo_logprobs
 from seqlm.nn.unrolling import unroll
 from seqlm.nn.variational import VariationalDropoutCell
 from seqlm.nn.zoneout import ZoneoutCell

@@ -15,15 +15,14 @@ def activation_penalty(
     A token costs `size` times the mean square of its outputs, and `change` times that of their
     difference from the step before. `weights` is (time, batch), and zero on padding.
     """
-    outputs = as_tensor("outputs", outputs, ndim=3)
-    dtype = outputs.dtype
-    weights = at.ones(outputs.shape[:2]) if weights is None else weights
-    weights = as_tensor("weights", weights, dtype, ndim=2)
+    x = as_tensor("outputs", outputs, ndim=3)
+    dtype = x.dtype
+    counts = as_tensor("weights", at.ones(x.shape[:2]) if weights is None else weights, dtype, 2)
     total = at.zeros((), dtype)
     for name, factor, values, counted in (
-        ("size", size, outputs, weights),
-        ("change", change, outputs[1:] - outputs[:-1], weights[1:]),
+        ("size", size, x, counts),
+        ("change", change, x[1:] - x[:-1], counts[1:]),
     ):
         if check_number(name, factor, 0):
             total += np.array(factor, dtype) * (at.square(values) * counted[:, :, None]).sum()
-    return total / (divisor(weights) * outputs.shape[2].astype(dtype))
+    return total / (divisor(counts) * x.shape[2].astype(dtype))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, cast
 
 import aesara.tensor as at
 import numpy as np
@@ -121,7 +121,8 @@ class Runner:
         """The mask for a layer's inputs, and one for each of its states."""
         rates = self.rates.get(cell) or Rates(0, (0,) * len(cell.state_sizes))
         gates = cell.gates if rates.per_gate else 1
-        states = enumerate(zip(cell.state_sizes, rates.states, strict=True))
+        sizes = cast("tuple[int, ...]", cell.state_sizes)  # only a composite's are nested
+        states = enumerate(zip(sizes, rates.states, strict=True))
         draw = partial(self.draw, cell, shared=rates.shared)
         return draw("inputs", cell.input_size, rates.inputs, gates), tuple(
             draw(f"state_{index}", size, rate, 1 if index else gates)

@@ -1,11 +1,14 @@
-"""The output layer of a language model."""
+"""The output layer of a language model, and its mean over dropout masks."""
 
 import copy
+from collections.abc import Callable
+from functools import reduce
 
 import aesara.tensor as at
 import numpy as np
 from numpy.typing import ArrayLike
 
+from seqlm.core.checks import check_integer
 from seqlm.core.errors import ArgumentError
 from seqlm.engine import ops
 from seqlm.engine.blocks import Initializer, or_default
@@ -122,3 +125,18 @@ class Softmax:
 def _matched(outputs: Tensor | ArrayLike, targets: Tensor | ArrayLike) -> tuple[Tensor, Tensor]:
     ids = as_ids("targets", targets)
     return as_tensor("outputs", outputs, ndim=ids.ndim + 1), ids
+
+
+def monte_carlo_logprobs(
+    function: Callable[..., ArrayLike], *inputs: ArrayLike, samples: int
+) -> np.ndarray:
+    """The log of the mean probability over several dropout masks.
+
+    Args:
+        function: Gives log-probabilities, from a graph that was built with `training=True`.
+        inputs: Its arguments.
+        samples: How many times to call it.
+    """
+    check_integer("samples", samples)
+    draws = (np.array(function(*inputs), "float64") for _ in range(samples))
+    return reduce(np.logaddexp, draws) - np.log(samples)

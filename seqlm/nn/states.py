@@ -1,15 +1,15 @@
 """States, which are tuples that nest as the cells do."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, TypeAlias, Union
 
 from seqlm.core.errors import ArgumentError
-from seqlm.engine.variables import as_tensor
+from seqlm.engine.variables import Tensor, as_tensor
 
-State = tuple[Any, ...]
+State: TypeAlias = tuple[Union[Tensor, "State"], ...]
 """A (batch, size) tensor for each state of a cell, or such a tuple for each cell within it."""
 
-Sizes = tuple[Any, ...]
+Sizes: TypeAlias = tuple[Union[int, "Sizes"], ...]
 """The widths of a state's tensors, nested as they are."""
 
 

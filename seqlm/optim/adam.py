@@ -1,18 +1,17 @@
 """Adam and its variants."""
 
-from typing import Any
-
 import aesara.tensor as at
 import h5py
 import numpy as np
 from typing_extensions import Unpack
 
-from seqlm.core.checks import check_flag, check_rate
+from seqlm.core.checks import check_rate
 from seqlm.core.signatures import passes_on
 from seqlm.engine.variables import Tensor
 from seqlm.optim import storage
-from seqlm.optim.hyperparameters import Hyperparameter, Value
+from seqlm.optim.hyperparameters import Flag, Hyperparameter, Value
 from seqlm.optim.optimizer import CommonOptions, Optimizer, Options, Values, register
+from seqlm.optim.registry import Config
 from seqlm.optim.rules import average
 from seqlm.optim.slots import Slot
 
@@ -45,6 +44,8 @@ class Adam(_WithMoments):
     0.9
     """
 
+    amsgrad = Flag()
+
     @passes_on(Optimizer.__init__)
     def __init__(
         self,
@@ -58,7 +59,7 @@ class Adam(_WithMoments):
     ) -> None:
         super().__init__(learning_rate, name, **options)
         self.beta_1, self.beta_2, self.epsilon = beta_1, beta_2, epsilon
-        self.amsgrad = check_flag("amsgrad", amsgrad)
+        self.amsgrad = amsgrad
 
     def slots(self) -> dict[str, Slot]:
         return super().slots() | ({"vhat": Slot("_max_sqr_gradient")} if self.amsgrad else {})
@@ -75,7 +76,7 @@ class Adam(_WithMoments):
         unbiasing = at.sqrt(1 - hyper.beta_2**count) / (1 - hyper.beta_1**count)
         return direction * (-hyper.learning_rate * unbiasing)
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         return super().get_config() | {"amsgrad": self.amsgrad}
 
     def _write(self, section: h5py.Group) -> None:
@@ -105,8 +106,8 @@ class AdamW(Adam):
         super().__init__(learning_rate, beta_1, beta_2, epsilon, amsgrad, name, **options)
         self.weight_decay = weight_decay
 
-    def get_config(self) -> dict[str, Any]:
-        return {"weight_decay": 0.0} | super().get_config()  # left out, it would be on again
+    def get_config(self) -> Config:
+        return {"weight_decay": 0.0, **super().get_config()}  # left out, it would be on again
 
 
 @register

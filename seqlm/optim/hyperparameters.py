@@ -4,14 +4,14 @@ import contextlib
 from collections.abc import Callable, Collection
 from functools import partial
 from types import SimpleNamespace
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from aesara.compile import SharedVariable
 from aesara.graph import Variable
 from aesara.graph.utils import MissingInputError
 
-from seqlm.core.checks import check_number
+from seqlm.core.checks import check_flag, check_number
 from seqlm.core.errors import ArgumentError
 from seqlm.engine.ops.current import CurrentValues
 from seqlm.engine.variables import Tensor, as_tensor
@@ -19,10 +19,14 @@ from seqlm.optim import schedules
 from seqlm.optim.schedules import LearningRateSchedule
 from seqlm.optim.schedules.base import evaluate
 
-Value: TypeAlias = float | Variable | Callable[..., Any] | None
+Value: TypeAlias = float | Variable | LearningRateSchedule | Callable[[], float] | None
 
 
-def check_nonnegative(name: str, value: Any) -> float:
+class _Owner(Protocol):
+    hyperparameters: "Hyperparameters"
+
+
+def check_nonnegative(name: str, value: object) -> float:
     return check_number(name, value, 0)
 
 
@@ -32,21 +36,40 @@ class Hyperparameter:
     name: str
 
     def __init__(
-        self, check: Callable[[str, Any], float] = check_nonnegative, off: float | None = None
+        self, check: Callable[[str, object], float] = check_nonnegative, off: float | None = None
     ) -> None:
         self.check, self.off = check, off
 
     def __set_name__(self, owner: type, name: str) -> None:
         vars(self).setdefault("name", name)  # any later name is another spelling
 
-    def __get__(self, optimizer: Any, owner: type) -> Any:
+    def __get__(self, optimizer: _Owner, owner: type) -> Any:
+        """Whatever was set. As a `Value`, `learning_rate *= 0.5` would not pass a type check."""
         return self if optimizer is None else optimizer.hyperparameters.values[self.name]
 
-    def __set__(self, optimizer: Any, value: Value) -> None:
+    def __set__(self, optimizer: _Owner, value: Value) -> None:
         optimizer.hyperparameters.assign(self, value)
 
-    def number(self, value: Any) -> float:
+    def number(self, value: object) -> float:
         return self.check(self.name, value.item() if isinstance(value, np.ndarray) else value)
+
+
+class Flag:
+    """An attribute of an optimizer that chooses its graph, and so is fixed once that is built."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, optimizer: _Owner, owner: type) -> bool:
+        return self if optimizer is None else vars(optimizer)[self._name]
+
+    def __set__(self, optimizer: _Owner, value: bool) -> None:
+        value = check_flag(self._name, value)
+        if optimizer.hyperparameters.is_compiled and value != vars(optimizer)[self._name]:
+            raise ArgumentError(
+                f"{self._name} cannot change once the updates are built; give it to the constructor"
+            )
+        vars(optimizer)[self._name] = value
 
 
 class Hyperparameters:
@@ -58,7 +81,11 @@ class Hyperparameters:
         self._kinds: dict[str, Hyperparameter] = {}
         self._compiled: Collection[str] | None = None
 
-    def assign(self, kind: Hyperparameter, value: Any) -> None:
+    @property
+    def is_compiled(self) -> bool:
+        return self._compiled is not None
+
+    def assign(self, kind: Hyperparameter, value: Value) -> None:
         if isinstance(value, Variable):
             as_tensor(kind.name, value, ndim=0)
         elif not callable(value) and (value is not None or kind.off is None):
@@ -94,7 +121,7 @@ class Hyperparameters:
             return kind.number(value())
         return (kind.off or 0.0) if value is None else value
 
-    def serialized(self, name: str) -> Any:
+    def serialized(self, name: str) -> object:
         value = self.values[name]
         if isinstance(value, LearningRateSchedule):
             return schedules.serialize(value)
@@ -140,5 +167,5 @@ class Hyperparameters:
         return list(self.latest.values())
 
 
-def _is_off(kind: Hyperparameter, value: Any) -> bool:
+def _is_off(kind: Hyperparameter, value: Value) -> bool:
     return value is None or (isinstance(value, float) and value == kind.off)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from types import SimpleNamespace
-from typing import Any, TypeAlias, TypedDict
+from typing import TypeAlias, TypedDict
 
 import aesara
 import aesara.tensor as at
@@ -16,7 +16,7 @@ from aesara.graph.basic import io_toposort
 from aesara.graph.op import compute_test_value
 
 from seqlm.core.atomic import StrPath
-from seqlm.core.checks import check_flag, check_positive, check_rate
+from seqlm.core.checks import check_positive, check_rate
 from seqlm.core.errors import ArgumentError, IncompatibleStateError
 from seqlm.core.state import opened
 from seqlm.engine import ranks
@@ -26,8 +26,8 @@ from seqlm.model import groups
 from seqlm.model.sections import Label
 from seqlm.optim import keras, parallel, schedules, storage
 from seqlm.optim.clipping import Gradient
-from seqlm.optim.hyperparameters import Hyperparameter, Hyperparameters, Value
-from seqlm.optim.registry import CustomObjects, Registry
+from seqlm.optim.hyperparameters import Flag, Hyperparameter, Hyperparameters, Value
+from seqlm.optim.registry import Config, CustomObjects, Registry
 from seqlm.optim.skipping import SkipReporter
 from seqlm.optim.slots import Slot, SlotStore
 from seqlm.optim.step import Step
@@ -112,6 +112,9 @@ class Optimizer:
     weight_decay = Hyperparameter(off=0)
     ema_momentum = Hyperparameter(check_rate)
     average_from = Hyperparameter(off=math.inf)
+    clipvalue_last = Flag()
+    use_ema = Flag()
+    data_parallel = Flag()
 
     def __init__(
         self,
@@ -132,7 +135,7 @@ class Optimizer:
         average_from: Value = None,
         data_parallel: bool = False,
     ) -> None:
-        if check_flag("use_ema", use_ema) and average_from is not None:
+        if use_ema and average_from is not None:
             raise ArgumentError("give use_ema or average_from, not both")
         self.hyperparameters = Hyperparameters()
         self.name = name or type(self).__name__
@@ -140,9 +143,9 @@ class Optimizer:
         self.decay, self.weight_decay = decay, weight_decay
         self.clipvalue, self.clipnorm = clipvalue, clipnorm
         self.global_clipnorm, self.update_clipnorm = global_clipnorm, update_clipnorm
-        self.clipvalue_last = check_flag("clipvalue_last", clipvalue_last)
+        self.clipvalue_last = clipvalue_last
         self.use_ema, self.ema_momentum, self.average_from = use_ema, ema_momentum, average_from
-        self.data_parallel = check_flag("data_parallel", data_parallel)
+        self.data_parallel = data_parallel
         self.iterations = aesara.shared(np.array(0), "iterations")
         self.skipped_steps = aesara.shared(np.array(0), "skipped_steps")
         self.skip_reporter = SkipReporter()
@@ -271,7 +274,7 @@ class Optimizer:
             return nullcontext()
         return self._store.swapped_in("average", spared=self._frozen_variables())
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         """The constructor's arguments. Those that Keras 2 lacks appear only if they are in use."""
         hyper = self.hyperparameters
         config = {"name": self.name} | {
@@ -287,7 +290,7 @@ class Optimizer:
 
     @classmethod
     def from_config(
-        cls, config: Mapping[str, Any], custom_objects: CustomObjects = None
+        cls, config: Mapping[str, object], custom_objects: CustomObjects = None
     ) -> "Optimizer":
         """Build from `get_config`'s result or Keras's, with its meaning in that release.
 

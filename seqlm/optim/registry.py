@@ -2,15 +2,23 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any, Generic, Protocol, TypeAlias, TypeVar
+from typing import Any, Generic, Protocol, TypeAlias, TypedDict, TypeVar
 
 import numpy as np
 
 from seqlm.core.errors import ArgumentError, SeqlmError
 
+Config: TypeAlias = dict[str, object]
+"""A constructor's arguments, by name."""
+
+
+class Serialized(TypedDict):
+    class_name: str
+    config: Config
+
 
 class Configurable(Protocol):
-    def get_config(self) -> dict[str, Any]: ...
+    def get_config(self) -> Config: ...
 
 
 Member = TypeVar("Member", bound=Configurable)
@@ -32,14 +40,14 @@ class Registry(Generic[Member]):
         self.classes[cls.__name__] = cls
         return cls
 
-    def serialize(self, instance: Configurable) -> dict[str, Any]:
+    def serialize(self, instance: Configurable) -> Serialized:
         """The class's name and its configuration, as plain JSON values."""
         if isinstance(instance, type) or not hasattr(instance, "get_config"):
             raise ArgumentError(f"expected a {self.kind}, found {instance!r}")
         return {"class_name": type(instance).__name__, "config": _plain(instance.get_config())}
 
     def deserialize(
-        self, config: Mapping[str, Any] | str, custom_objects: CustomObjects = None
+        self, config: Mapping[str, object] | str, custom_objects: CustomObjects = None
     ) -> Member:
         """Build an object from `serialize`'s or Keras's result, from its JSON text, or from a name.
 

@@ -1,18 +1,17 @@
 """The update rules other than Adam's."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import aesara.tensor as at
 from typing_extensions import Unpack
 
-from seqlm.core.checks import check_flag, check_number
+from seqlm.core.checks import check_number
 from seqlm.core.signatures import passes_on
 from seqlm.engine.variables import Tensor
-from seqlm.optim.hyperparameters import Hyperparameter, Value
+from seqlm.optim.hyperparameters import Flag, Hyperparameter, Value
 from seqlm.optim.keras import with_epsilon_placed
 from seqlm.optim.optimizer import Optimizer, Options, Values, in_use, register
-from seqlm.optim.registry import CustomObjects
+from seqlm.optim.registry import Config, CustomObjects
 from seqlm.optim.slots import Slot
 
 
@@ -26,7 +25,7 @@ def average(old: Tensor, new: Tensor, keep: Tensor) -> Tensor:
 
 class _WithMomentum(Optimizer):
     momentum = Hyperparameter(_check_fraction, off=0)
-    nesterov: bool
+    nesterov = Flag()
 
     def slots(self) -> dict[str, Slot]:
         return {"momentum": Slot("_velocity")} if self.hyperparameters.is_on("momentum") else {}
@@ -60,22 +59,22 @@ class SGD(_WithMomentum):
         **options: Unpack[Options],
     ) -> None:
         super().__init__(learning_rate, name, **options)
-        self.momentum, self.nesterov = momentum, check_flag("nesterov", nesterov)
+        self.momentum, self.nesterov = momentum, nesterov
 
     def ignores_zero_gradients(self) -> bool:
         return not self.slots()
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         return super().get_config() | {"nesterov": self.nesterov}
 
 
 class _WithRoot(Optimizer):
     epsilon = Hyperparameter()
-    epsilon_inside_root: bool
+    epsilon_inside_root = Flag()
 
     @classmethod
     def from_config(
-        cls, config: Mapping[str, Any], custom_objects: CustomObjects = None
+        cls, config: Mapping[str, object], custom_objects: CustomObjects = None
     ) -> Optimizer:
         return super().from_config(with_epsilon_placed(config), custom_objects)
 
@@ -112,7 +111,7 @@ class Adagrad(_WithRoot):
             "initial_accumulator_value", initial_accumulator_value, 0
         )
         self.epsilon = epsilon
-        self.epsilon_inside_root = check_flag("epsilon_inside_root", epsilon_inside_root)
+        self.epsilon_inside_root = epsilon_inside_root
 
     def slots(self) -> dict[str, Slot]:
         return {"accumulator": Slot("_sum_sqr_gradient", self.initial_accumulator_value)}
@@ -124,7 +123,7 @@ class Adagrad(_WithRoot):
     def ignores_zero_gradients(self) -> bool:
         return True
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         own = {"initial_accumulator_value": self.initial_accumulator_value}
         return super().get_config() | own | in_use(epsilon_inside_root=self.epsilon_inside_root)
 
@@ -185,6 +184,7 @@ class RMSprop(_WithMomentum, _WithRoot):
     """
 
     rho = Hyperparameter(_check_fraction)
+    centered = Flag()
 
     @passes_on(Optimizer.__init__)
     def __init__(
@@ -203,12 +203,12 @@ class RMSprop(_WithMomentum, _WithRoot):
     ) -> None:
         super().__init__(learning_rate, name, **options)
         self.rho, self.momentum, self.epsilon = rho, momentum, epsilon
-        self.centered = check_flag("centered", centered)
-        self.nesterov = check_flag("nesterov", nesterov)
+        self.centered = centered
+        self.nesterov = nesterov
         self.initial_accumulator_value = check_number(
             "initial_accumulator_value", initial_accumulator_value, 0
         )
-        self.epsilon_inside_root = check_flag("epsilon_inside_root", epsilon_inside_root)
+        self.epsilon_inside_root = epsilon_inside_root
 
     def slots(self) -> dict[str, Slot]:
         squares = {"rms": Slot("_mean_sqr_gradient", self.initial_accumulator_value)}
@@ -222,7 +222,7 @@ class RMSprop(_WithMomentum, _WithRoot):
         inside = self.epsilon_inside_root or hyper.momentum is not None
         return gradient / self._root(spread, hyper.epsilon, inside)
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         own = in_use(
             nesterov=self.nesterov,
             initial_accumulator_value=self.initial_accumulator_value,

@@ -219,7 +219,7 @@ def _show(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
-def _read_schedule(given: Any, encoding: str | None) -> dict[str, Any]:
+def _read_schedule(given: Any, encoding: str | None) -> Mapping[str, object]:
     where = "--learning-rate-schedule"
     if isinstance(given, str | os.PathLike) and not str(given).lstrip().startswith(("{", "[")):
         with open_text(given, encoding) as file:

@@ -99,3 +99,10 @@ def test_theanolm_scores_a_model_that_seqlm_saved(name, tmp_path):
     command += ["--output", "utterance-scores", "--output-file", output, "--log-level", "warn"]
     subprocess.run(command, env={**os.environ, "THEANO_FLAGS": flags}, check=True)
     assert np.loadtxt(output) == pytest.approx(scores(network), rel=1e-5)
+
+
+def test_set_state_takes_a_path(tmp_path):
+    network = build()
+    fresh = Network(network.architecture, network.vocabulary, initialize=False)
+    fresh.set_state(save(network, tmp_path / "model.h5"))
+    assert scores(fresh) == scores(network)

@@ -20,7 +20,7 @@ ARCHITECTURE = """\
 input type=word name=w
 defaults init=uniform:0.1
 layer type=projection name=e input=w size=4 drop_words=0.1
-layer type=lstm name=h input=e input=e size=4 per_gate=true # a remark
+layer type=lstm name=h input=e input=e size=4 drop_states=0.2 per_gate=true # a remark
 layer type=softmax name=o input=h tied_to=e
 """
 VOCABULARIES = {

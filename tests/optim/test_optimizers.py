@@ -172,6 +172,25 @@ def test_frozen_can_be_set_after_compiling():
         late.optimizer.frozen = "typo"
 
 
+@pytest.mark.parametrize(
+    ("rule", "name"),
+    [
+        *((optim.SGD, name) for name in ("nesterov", "use_ema", "clipvalue_last", "data_parallel")),
+        (optim.RMSprop, "centered"),
+        (optim.Adagrad, "epsilon_inside_root"),
+        (optim.AdamW, "amsgrad"),
+    ],
+)
+def test_a_flag_that_shapes_the_graph_is_fixed_once_that_is_built(rule, name):
+    params, optimizer = seqlm.Parameters(), rule()
+    setattr(optimizer, name, True)
+    optimizer.updates(params.add("w", 1.0) ** 2, params)
+    setattr(optimizer, name, True)
+    with pytest.raises(seqlm.ArgumentError, match=f"{name} cannot change"):
+        setattr(optimizer, name, False)
+    assert getattr(optimizer, name) is True
+
+
 @pytest.mark.parametrize("is_built_again", [False, True])
 def test_the_average_of_a_thawed_variable_starts_from_its_value(is_built_again):
     params, optimizer = seqlm.Parameters(), optim.SGD(1, use_ema=True, ema_momentum=0.5)

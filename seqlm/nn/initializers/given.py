@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from seqlm.core.checks import check_integer
 from seqlm.core.errors import ArgumentError, InputError
-from seqlm.engine.blocks import Deferred, Initializer, PartitionInfo
+from seqlm.engine.blocks import Deferred, PartitionInfo
 
-_feeds: dict["PlaceholderInitializer", Any] = {}
+_feeds: dict["PlaceholderInitializer", ArrayLike] = {}
 
 
 class Constant:
@@ -116,8 +116,8 @@ class PlaceholderInitializer(Deferred):
         if shape != self.shape:
             raise ArgumentError(f"the placeholder has shape {self.shape}, not {shape}")
 
-    def fed_with(self, value: Any) -> Initializer:
-        if not hasattr(value, "dtype"):
+    def fed_with(self, value: ArrayLike) -> PartitionConstant:
+        if not (hasattr(value, "dtype") and hasattr(value, "shape")):
             raise ArgumentError(f"a placeholder takes an array, not {type(value).__name__}")
         self.check(value.shape, value.dtype)
         return PartitionConstant(value)

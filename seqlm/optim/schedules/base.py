@@ -4,7 +4,7 @@ import inspect
 import json
 from collections.abc import Mapping, Sequence
 from types import ModuleType
-from typing import Any, TypeAlias, overload
+from typing import TypeAlias, overload
 
 import aesara
 import aesara.tensor as at
@@ -20,14 +20,14 @@ from seqlm.engine.compilation import function
 from seqlm.engine.variables import Shared, Tensor, as_tensor, assign, read_variables, save_variables
 from seqlm.model import groups
 from seqlm.model.sections import Label, Sections
-from seqlm.optim.registry import Registry
+from seqlm.optim.registry import Config, Registry
 
 _registry: "Registry[LearningRateSchedule]" = Registry("schedule")
 register, serialize, deserialize = _registry.register, _registry.serialize, _registry.deserialize
 
 _REMEDY = "give each schedule a name= of its own"
 
-Number: TypeAlias = Any  # a NumPy float or an Aesara scalar, which the same formula serves
+Number: TypeAlias = np.float64 | Tensor  # one formula serves both
 
 
 class LearningRateSchedule:
@@ -51,14 +51,16 @@ class LearningRateSchedule:
     @overload
     def __call__(self, step: Tensor) -> Tensor: ...
 
-    def __call__(self, step: Any) -> Any:
+    def __call__(
+        self, step: float | Sequence[float] | np.ndarray | Tensor
+    ) -> float | np.ndarray | Tensor:
         """A float for a number, an array for several, and a graph for a symbolic step."""
         if isinstance(step, Variable):
             step = as_tensor("step", step, "float64", ndim=0)
             with aesara.config.change_flags(floatX="float64"):  # the type of Python's constants
                 return at.cast(at.as_tensor(self.rate(step, at)), "float64")
         if np.ndim(step):
-            return np.array([self(one) for one in step], "float64")
+            return np.array([self(one) for one in np.asarray(step)], "float64")
         step = step.item() if isinstance(step, np.ndarray) else step
         with np.errstate(all="ignore"):
             return float(self.rate(np.float64(check_number("step", step, 0)), np))
@@ -87,7 +89,7 @@ class LearningRateSchedule:
                 assign(read_variables(source, self._by_path(prefix)))
                 sections.hand_over(prefix, self)
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         """The constructor's arguments."""
         names = list(inspect.signature(type(self)).parameters)
         if missing := [name for name in names if not hasattr(self, name)]:
@@ -97,7 +99,7 @@ class LearningRateSchedule:
         return {name: getattr(self, name) for name in names}
 
     @classmethod
-    def from_config(cls, config: Mapping[str, Any]) -> "LearningRateSchedule":
+    def from_config(cls, config: Mapping[str, object]) -> "LearningRateSchedule":
         """Build from `get_config`'s result."""
         return cls(**config)
 

@@ -10,7 +10,7 @@ import numpy as np
 from seqlm.core.checks import check_number, check_positive
 from seqlm.engine.streams import Draw, RandomStreams, name_hash
 from seqlm.engine.variables import Shared
-from seqlm.optim.schedules.base import LearningRateSchedule, Number, check_steps, current, register
+from seqlm.optim.schedules.base import LearningRateSchedule, Number, check_steps, register
 from seqlm.optim.schedules.decay import whole_periods
 
 
@@ -169,9 +169,9 @@ class NoisyLinearCosineDecay(LinearCosineDecay):
 
     def _noise(self, step: Number, xp: ModuleType) -> Number:
         draw = Draw(name_hash("schedule"), "float64", None, by_row=False)
-        positions = 2 * step.astype("int64") + np.arange(2)
+        positions = np.arange(2) + 2 * step.astype("int64")
         if xp is np:
-            uniform = draw.compute(current(self._key, xp), 1, positions)[0]
+            uniform = draw.compute(self._key.get_value(), 1, positions)[0]
         else:
             uniform = draw(self._key, at.constant(1), positions)[0]
         normal = xp.sqrt(-2 * xp.log1p(-uniform[0])) * xp.cos(2 * math.pi * uniform[1])

@@ -10,7 +10,7 @@ import numpy as np
 from seqlm.core.checks import check_number
 from seqlm.core.errors import ArgumentError
 from seqlm.engine.variables import Shared
-from seqlm.optim.registry import CustomObjects
+from seqlm.optim.registry import Config, CustomObjects
 from seqlm.optim.schedules.base import (
     LearningRateSchedule,
     Number,
@@ -92,19 +92,20 @@ class JoinSchedules(LearningRateSchedule):
             for name, variable in piece.get_variables().items()
         }
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> Config:
         pieces = [p if isinstance(p, float) else serialize(p) for p in self.schedules]
         return {**super().get_config(), "schedules": pieces}
 
     @classmethod
     def from_config(
-        cls, config: Mapping[str, Any], custom_objects: CustomObjects = None
+        cls, config: Mapping[str, object], custom_objects: CustomObjects = None
     ) -> "JoinSchedules":
+        arguments: dict[str, Any] = dict(config)  # the constructor checks them
         pieces = [
             deserialize(piece, custom_objects) if isinstance(piece, Mapping) else piece
-            for piece in config.get("schedules", ())
+            for piece in arguments.pop("schedules", ())
         ]
-        return cls(**{**config, "schedules": pieces})
+        return cls(pieces, **arguments)
 
     def _pieces(self) -> dict[int, LearningRateSchedule]:
         return {i: piece for i, piece in enumerate(self.schedules) if not isinstance(piece, float)}
