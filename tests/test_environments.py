@@ -38,6 +38,9 @@ TRAINING = """
     print(loss, hashlib.sha256(b"".join(v.get_value().data for v in params.values())).hexdigest())
 """
 
+# For the tests that compile the kernels afresh, and are not about their speed.
+QUICK_BUILD = {"SEQLM_CXXFLAGS": "-O0"}
+
 
 def loss(done):
     return float(done.stdout.split()[0])
@@ -74,9 +77,8 @@ def test_without_openmp_and_without_writable_caches(usual, tmp_path):
     compiler.write_text('#!/bin/sh\ncase "$*" in *-fopenmp*) exit 1;; esac\nexec g++ "$@"\n')
     compiler.chmod(0o755)
     nowhere = compiler / "cache"
-    done = run_python(
-        TRAINING, 5, CXX=compiler, SEQLM_CACHE=nowhere, AESARA_FLAGS=f"base_compiledir={nowhere}"
-    )
+    caches = {"SEQLM_CACHE": nowhere, "AESARA_FLAGS": f"base_compiledir={nowhere}"}
+    done = run_python(TRAINING, 5, CXX=compiler, **caches, **QUICK_BUILD)
     assert loss(done) == usual
     assert (
         done.stderr.count("Warning: the C++ compiler has no OpenMP")
@@ -85,13 +87,13 @@ def test_without_openmp_and_without_writable_caches(usual, tmp_path):
     )
 
 
-def test_jobs_share_an_empty_cache_and_mend_a_damaged_one(usual, tmp_path):
+def test_jobs_share_an_empty_cache_and_rebuild_a_damaged_one(usual, tmp_path):
     caches = {"SEQLM_CACHE": tmp_path, "AESARA_FLAGS": f"base_compiledir={tmp_path / 'aesara'}"}
-    jobs = [start_python(TRAINING, 5, **caches) for _ in range(2)]
+    jobs = [start_python(TRAINING, 5, **caches, **QUICK_BUILD) for _ in range(2)]
     assert [loss(finish(job)) for job in jobs] == [usual, usual]
     (library,) = tmp_path.glob("*.so")
     library.write_bytes(library.read_bytes()[:5000])
-    assert loss(run_python(TRAINING, 5, **caches)) == usual
+    assert loss(run_python(TRAINING, 5, **caches, **QUICK_BUILD)) == usual
 
 
 def test_recomputing_10000_steps_takes_under_a_quarter_of_the_memory():

@@ -3,6 +3,7 @@
 import doctest
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -25,6 +26,8 @@ WITH_DOCTESTS = [
 ]
 # The commands of the other pages need a recognizer, a cluster, a corpus or a checkout.
 WITH_COMMANDS = {"README.md", "migration.md", "scoring.md", "training.md", "tutorial.md"}
+# A newcomer's first page, and one that changes the whole process, get a shell and a new Python.
+IN_NEW_PROCESSES = {"tutorial.md", "compat.md"}
 NOT_RUN = re.compile(r"bootstrap\.sh|early\.npz|import safetensors\.torch|ranks\.share")
 
 
@@ -36,7 +39,7 @@ def examples(page):
 
 def provide_files(folder, with_model):
     for seed, name in enumerate(["train", "valid", "test"]):
-        write(folder / f"{name}.txt", [*sentences(30, seed), *models.SENTENCES])
+        write(folder / f"{name}.txt", [*sentences(10, seed), *models.SENTENCES * 2])
     write(folder / "glove.txt", ["the 0.1 0.2", "cat 0.3 0.4"])
     write(folder / "utterance.slf", ["J=0 S=0 E=1 W=the a=-1 l=-1", "J=1 S=1 E=2 W=cat a=-2 l=-4"])
     shutil.copy(MIGRATED / "python2-instance.pkl", folder / "best_model.pkl")
@@ -47,17 +50,30 @@ def provide_files(folder, with_model):
 
 
 @pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
-def test_examples_run(page, tmp_path):
+def test_examples_run(page, tmp_path, monkeypatch, command):
     commands, program = (
         "".join(t for k, t in examples(page) if k == kind) for kind in ("sh", "python")
     )
     provide_files(tmp_path, with_model="seqlm train model.h5" not in commands)
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    for command in (["bash", "-ec", commands], [sys.executable, "-c", program]):
-        done = subprocess.run(
-            command, cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stderr
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("seqlm.training.recipes._LEAST_UPDATES", 1)  # the tutorial has them all
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    if page.name in IN_NEW_PROCESSES or "$(" in commands:
+        run("bash", "-ec", commands)
+    else:
+        for line in commands.replace("\\\n", "").splitlines():
+            name, *arguments = shlex.split(line, comments=True)
+            done = command(*arguments)
+            assert (name, done.status) == ("seqlm", 0), done.err
+    if page.name in IN_NEW_PROCESSES:
+        run(sys.executable, "-c", program)
+    else:
+        exec(compile(program, page.name, "exec"), {"__name__": "__main__"})
+
+
+def run(*arguments):
+    done = subprocess.run(arguments, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize("path", WITH_DOCTESTS, ids=lambda path: str(path.relative_to(PACKAGE)))
