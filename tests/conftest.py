@@ -1,9 +1,13 @@
+import gc
 from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
 
 from seqlm.commands import main  # seqlm must be imported before Aesara on Python 3.12
+
+# As the commands do: Aesara makes many lasting objects, and collecting took a tenth of the time.
+gc.set_threshold(100_000)
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
