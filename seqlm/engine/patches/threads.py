@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 
 from aesara.compile.function import types
 from aesara.compile.function.types import Function
+from aesara.graph.op import HasInnerGraph
 
 from seqlm.engine.patches.patching import FAULTS, Original
 
@@ -47,8 +48,9 @@ def _call_alone(original: Original, function: Function, /, *inputs: Any, **named
 def _share_lock_with_cells(
     original: Original, function: Function, share_memory: bool = False, *rest: Any, **options: Any
 ) -> Function:
-    """A copy that shares the original's memory takes turns with it."""
+    """A copy takes turns with the original if they share memory, as they do that of any loop."""
     copied = original(function, share_memory, *rest, **options)
-    if share_memory:
+    nodes = function.maker.fgraph.apply_nodes
+    if share_memory or any(isinstance(node.op, HasInnerGraph) for node in nodes):
         _calling[copied] = _lock_of(function)
     return copied

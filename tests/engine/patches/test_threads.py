@@ -49,3 +49,14 @@ def test_threads_can_compile_at_once_and_leave_the_settings_alone(pool):
     compiler = aesara.config.cxx
     assert list(pool.map(compile_and_call, range(2, 10))) == list(range(4, 20, 2))
     assert aesara.config.cxx == compiler
+
+
+def test_copies_take_turns_in_a_loop_that_they_share():
+    x = at.dvector()
+    with aesara.config.change_flags(cxx=""):
+        sums = aesara.function([x], aesara.scan(at.add, x, at.zeros((), "float64"))[0])
+        functions = [sums, sums.copy(), sums.copy()]
+    rows = np.arange(3.0)[:, None] + np.arange(10_000)
+    with ThreadPoolExecutor(3) as pool:
+        found = list(pool.map(lambda function, row: function(row), functions, rows))
+    np.testing.assert_array_equal(found, rows.cumsum(1))
