@@ -15,7 +15,8 @@ from pathlib import Path
 from tools.benchmark.commands import start_up_row, theanolm_rows, train_model
 from tools.benchmark.contenders import SHAPES, Shape
 from tools.benchmark.growth import growth_rows
-from tools.benchmark.old_scripts import theano_rows
+from tools.benchmark.libraries import GRAPHS, graph_rows, old_script_rows, start_rows
+from tools.benchmark.own_cells import own_cell_rows
 from tools.benchmark.scoring import scoring_rows
 from tools.benchmark.steps import COMPARISONS, step_rows
 from tools.benchmark.table import HEADER, Row
@@ -38,7 +39,7 @@ def parse_arguments() -> argparse.Namespace:
     add(
         "--only",
         nargs="+",
-        choices=[*COMPARISONS, "growth", "theano", *_ON_A_CORPUS],
+        choices=[*COMPARISONS, "own-cells", "growth", "graphs", "starts", "theano", *_ON_A_CORPUS],
         default=["steps", "scoring"],
         help="the parts to run (default: steps scoring)",
     )
@@ -57,10 +58,12 @@ def parse_arguments() -> argparse.Namespace:
         help="Penn Treebank (default: from the package treebank, if it is installed)",
     )
     add("--model", type=Path, help="to score with (default: lstm256, from a tenth of the corpus)")
-    add("--baseline", type=Path, metavar="CHECKOUT", help="another seqlm, for the whole `score`")
+    add("--baseline", type=Path, metavar="CHECKOUT", help="another seqlm, as the peer in starts")
     add("--baseline-python", default=sys.executable, metavar="PYTHON", help="to run both checkouts")
     add("--theanolm", metavar="PYTHON", help="the interpreter of an environment with TheanoLM")
-    add("--theano", metavar="PYTHON", help="that of one with Theano and Lasagne, for old scripts")
+    add("--theano", metavar="PYTHON", help="that of one with Theano, and Lasagne for old scripts")
+    add("--pytensor", metavar="PYTHON", help="that of one with PyTensor and Numba")
+    add("--graphs", nargs="+", choices=GRAPHS, default=GRAPHS, help="(default: all)")
     add("--rounds", type=int, default=5, help="turns for each contender (default: 5)")
     add("--runs", type=int, default=1, help="timed runs of each long command (default: 1)")
     return parser.parse_args()
@@ -82,10 +85,17 @@ def describe_machine() -> str:
 def measure(arguments: argparse.Namespace) -> Iterator[Row]:
     if comparisons := [row for part in arguments.only for row in COMPARISONS.get(part, ())]:
         yield from step_rows(comparisons, dict(arguments.shapes), arguments.rounds)
+    if "own-cells" in arguments.only:
+        yield from own_cell_rows(arguments.rounds)
+    if "graphs" in arguments.only:
+        peers = {"theano": arguments.theano, "pytensor": arguments.pytensor}
+        yield from graph_rows(arguments.graphs, peers, arguments.rounds)
+    if "starts" in arguments.only:
+        yield from start_rows(arguments.graphs, arguments.baseline_python, arguments.baseline)
     if "growth" in arguments.only:
         yield from growth_rows(arguments.rounds)
     if "theano" in arguments.only:
-        yield from theano_rows(arguments.theano, arguments.rounds)
+        yield from old_script_rows(arguments.theano, arguments.rounds)
     if set(arguments.only) & set(_ON_A_CORPUS):
         with tempfile.TemporaryDirectory() as scratch:
             yield from measure_on_a_corpus(arguments, Path(scratch))

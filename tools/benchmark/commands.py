@@ -11,7 +11,7 @@ from tools.benchmark.racing import Result
 from tools.benchmark.table import Row, duration
 from tools.benchmark.workloads import ARCHITECTURE, LATTICES
 
-_CHECKOUT = Path(__file__).parents[2]
+CHECKOUT = Path(__file__).parents[2]
 # TheanoLM's decoder uses theano.gpuarray without importing it.
 _THEANOLM_MAIN = (
     "import runpy, sys, theano.gpuarray;"
@@ -38,7 +38,7 @@ _JOBS = {
 _ONE_SENTENCE = "score model.h5 sentence.txt --output utterance-scores"
 
 
-def seqlm_program(python: str = sys.executable, checkout: Path = _CHECKOUT) -> list[str]:
+def seqlm_program(python: str = sys.executable, checkout: Path = CHECKOUT) -> list[str]:
     return ["env", f"PYTHONPATH={checkout.resolve()}", python, "-m", "seqlm"]
 
 
@@ -62,7 +62,7 @@ def start_up_row(folder: Path, python: str, baseline: Path | None, rounds: int) 
 
 def theanolm_rows(folder: Path, python: str | None, rounds: int) -> Iterator[Row]:
     """`python` is that of an environment with TheanoLM."""
-    programs = {"seqlm": SEQLM}
+    programs = {"seqlm": [*SEQLM, "--theanolm"]}  # the same defaults, so the same work
     if python:
         flags = f"floatX=float32,{os.environ.get('THEANO_FLAGS', '')}".rstrip(",")
         programs["peer"] = ["env", f"THEANO_FLAGS={flags}", python, "-c", _THEANOLM_MAIN]

@@ -1,28 +1,10 @@
-"""Three training steps as people wrote them for Theano, which runs this file too (on Python 3.6).
+"""Three training steps with the structure and the sizes of well-known scripts."""
 
-`theano_models.py MODEL BATCH` prints the costs of two steps. Then it answers each line of its
-input, a number of seconds, with the median time of the steps that it takes in so long.
-"""
-
-import statistics
-import sys
-import time
 from typing import Any
 
 import numpy as np
-import theano
-import theano.tensor as T
+from library import REAL, Step, T, Tensor, random, theano, weights
 from theano.sandbox.rng_mrg import MRG_RandomStreams
-
-Tensor = Any
-Step = Any  # a function that takes a step and gives its cost
-
-REAL = theano.config.floatX
-random = np.random.RandomState(0)
-
-
-def weights(*shape: int) -> Tensor:
-    return theano.shared(random.uniform(-0.05, 0.05, shape).astype(REAL))
 
 
 def padded_words(vocabulary: int, length: int, batch: int) -> "tuple[Any, Any]":
@@ -124,19 +106,3 @@ def language_model(
     losses = -T.log(T.nnet.softmax(rows).flatten()[places]).reshape(words.shape)
     cost = (losses * mask).sum(0).mean()
     return adadelta_step([words, mask], cost, parameters, padded_words(vocabulary, length, batch))
-
-
-def serve(step: Step) -> None:
-    print(float(step()), float(step()), flush=True)
-    for seconds in map(float, sys.stdin):
-        marks = [time.perf_counter()]
-        while marks[-1] - marks[0] < seconds:
-            step()
-            marks.append(time.perf_counter())
-        turn = np.diff(marks).tolist()
-        # The first step finds the caches full of the other contender's data.
-        print(statistics.median(turn[1:] or turn), flush=True)
-
-
-if __name__ == "__main__":
-    serve(globals()[sys.argv[1]](int(sys.argv[2])))
