@@ -202,3 +202,14 @@ def test_theanolm_s_trainer_keeps_the_better_model_too(project, command, trained
     with pytest.raises(seqlm.IncompatibleStateError, match="set_validation"):
         train(validate=False)
     assert perplexity(project) == perplexity(project, trained)
+
+
+@pytest.mark.parametrize("option", ["--strip-training-state", "--theanolm"])
+def test_a_stream_that_only_the_stored_options_show_outlasts_them(project, command, option):
+    project.train("--stream", "--sequence-length=5", "--max-updates=1", validate=False)
+    with h5py.File(project.model, "a") as state:  # as release 0.1 wrote it
+        del state["architecture"].attrs["trained_on_stream"]
+    bare = project.folder / "bare.h5"
+    assert command("convert", project.model, bare, option).status == 0
+    with seqlm.open_state(bare) as state:
+        assert "seqlm/training" not in state and trained_on_stream(state)

@@ -78,8 +78,8 @@ def _draft(source: Checkpoint, choices: Choices) -> Draft:
     kinds = [part.kind for part in draft.parts]
     if kinds.count("softmax") != 1 or kinds[-1] != "softmax" or draft.parts[0].inputs:
         raise InputError("the network does not end in one softmax, so it is no language model")
-    for idle in draft.unheeded():
-        raise ArgumentError(f"{idle} applies to none of the model's layers")
+    for option in draft.unheeded():
+        raise ArgumentError(f"{option} applies to none of the model's layers")
     return draft
 
 
