@@ -126,7 +126,7 @@ def test_a_variable_from_the_gpu_trains_in_one_graph_with_a_cell(script, tmp_pat
 def test_install_changes_only_theanos_pickles(python, tmp_path):
     (tmp_path / "gpu.pkl").write_bytes(CUDA_PICKLE)
     (tmp_path / "new.py").write_text(r"""
-import pickle, pytest, seqlm.compat
+import io, pickle, pytest, seqlm.compat
 seqlm.compat.install(replace=True)
 print(pickle.load(open("gpu.pkl", "rb")).get_value())
 word = b"S'caf\\xe9'\n"
@@ -135,6 +135,8 @@ assert pickle.loads(word + b".", encoding="bytes") == b"caf\xe9"
 assert pickle.loads(pickle.dumps(pickle.loads)) is pickle.loads
 with pytest.raises(UnicodeDecodeError):
     pickle.loads(word + b".")
+with pytest.raises(UnicodeDecodeError):
+    pickle.load(io.BytesIO(word + b"."))
 """)
     run = python("new.py")
     assert (run.returncode, run.stdout) == (0, "[1. 2.]\n"), run.stderr
