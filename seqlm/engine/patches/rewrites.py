@@ -1,6 +1,7 @@
 """Rewrites that change a result, or fail. Those of `scan` are in `loops`."""
 
 import sys
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,13 +16,13 @@ from aesara.tensor.math import Prod, Sum
 from aesara.tensor.rewriting import basic, elemwise, math, subtensor, uncanonicalize
 from aesara.tensor.rewriting.math import local_mul_canonizer
 from aesara.tensor.rewriting.shape import ShapeFeature, local_shape_to_shape_i
-from aesara.tensor.rewriting.special import local_logsoftmax_grad, softmax_simplifier
+from aesara.tensor.rewriting.special import local_logsoftmax_grad
 from aesara.tensor.special import Softmax
 from aesara.tensor.subtensor import AdvancedIncSubtensor
 from aesara.tensor.type import discrete_dtypes, values_eq_approx_remove_nan
 
 from seqlm.engine.patches.guards import decline, source, switch_off
-from seqlm.engine.patches.patching import FAULTS, Original
+from seqlm.engine.patches.patching import FAULTS, Original, when_loaded
 
 _POWERS = math.local_pow_specialize, math.local_pow_specialize_device
 
@@ -203,7 +204,9 @@ def _is_left_to_nnet(node: Apply, factors: list[Any]) -> bool:
 
 
 @FAULTS.declare("softmax_simplifier", test="test_a_quotient_that_is_no_softmax")
-def _find_softmax(factors: list[Any], divisors: list[Any]) -> tuple[list[Any], list[Any]]:
+def _find_softmax(
+    simplify: Original, factors: list[Any], divisors: list[Any]
+) -> tuple[list[Any], list[Any]]:
     """It finds a softmax where a sum has lost an axis, and no longer lines up with its terms."""
 
     def is_shifted(divisor: Any) -> bool:
@@ -212,10 +215,15 @@ def _find_softmax(factors: list[Any], divisors: list[Any]) -> tuple[list[Any], l
 
     if any(map(is_shifted, divisors)):
         return factors, divisors
-    return softmax_simplifier(factors, divisors)
+    return simplify(factors, divisors)
 
 
-local_mul_canonizer.external_simplifiers = [
-    (name, _find_softmax if simplifier is softmax_simplifier else simplifier)
-    for name, simplifier in local_mul_canonizer.external_simplifiers
-]
+def _guard_softmax_simplifier(module: Any) -> None:
+    local_mul_canonizer.external_simplifiers = [
+        (name, partial(_find_softmax, found) if found is module.softmax_simplifier else found)
+        for name, found in local_mul_canonizer.external_simplifiers
+    ]
+
+
+when_loaded("aesara.tensor.rewriting.special", _guard_softmax_simplifier)
+when_loaded("aesara.tensor.nnet.basic", _guard_softmax_simplifier)  # which adds a copy of it

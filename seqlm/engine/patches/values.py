@@ -38,6 +38,14 @@ FAULTS.assign(
 )
 
 
+FAULTS.assign(
+    aes.Invert,
+    "Without C code, a fused Op is given Python's booleans, and `~True` is -2.",
+    test="test_a_fused_op_inverts_booleans_without_c",
+    impl=lambda _, x: np.invert(x),
+)
+
+
 @FAULTS.around(Elemwise, "prepare_node", test="test_powers_without_c")
 def _use_that_power(prepare: Original, op: Elemwise, *arguments: Any, **options: Any) -> None:
     """Without C code, integers go to NumPy's `power`, which refuses negative exponents."""

@@ -14,6 +14,7 @@ from aesara.tensor.rewriting.shape import ShapeFeature, local_shape_to_shape_i
 from aesara.tensor.shape import Shape_i
 
 import seqlm
+from seqlm.compat.facades import import_quietly
 from tests.engine.patches.support import ALL_REWRITES, assert_as_numpy, computed
 from tests.processes import run_python
 
@@ -201,6 +202,7 @@ def test_an_index_on_a_repeated_axis():
 
 
 def test_a_quotient_that_is_no_softmax():
+    import_quietly("aesara.tensor.nnet")  # it has the rewrite again
     assert_as_numpy(lambda xp, x: xp.exp(x) / xp.exp(x).sum(1), MATRIX)
 
 

@@ -97,3 +97,9 @@ def test_mrg_draws_from_all_streams_at_once(monkeypatch, dtype):
     monkeypatch.delattr(mrg, "mrg_next_value")
     node.op.perform(node, [states, size], found, None)
     np.testing.assert_equal(found, wanted)
+
+
+def test_a_fused_op_inverts_booleans_without_c():
+    flag, number = aesara.scalar.ScalarType("bool")(), aesara.scalar.float64()
+    fused = at.elemwise.Elemwise(aesara.scalar.Composite([flag, number], [~flag * number]))
+    assert computed(fused, np.array([True, False]), np.array([2.0, 3])).tolist() == [0, 3]
