@@ -21,7 +21,9 @@ def joint(*sizes: Value) -> Value:
         return parts.pop() if parts else ONE
     ordered = sorted(parts, key=attrgetter("serial"))
     known = [part for part in ordered if part.number is not None]
-    return known[0] if len(known) == 1 else emit("joint", ordered, ("int64", ()))[0]
+    if len(known) == 1 and not any(part.made_by("check") for part in ordered):
+        return known[0]
+    return emit("joint", ordered, ("int64", ()))[0]
 
 
 def joint_shape(*shapes: Shape) -> Shape:

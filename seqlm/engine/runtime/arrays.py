@@ -135,6 +135,16 @@ def entry(x: Value, position: int) -> Value:
     return part(x, [scalar(position)])
 
 
+def row_at(rows: Value, place: int) -> Value:
+    """`entry`, at a place that is known to exist."""
+    source = unbroadcast(rows)
+    if not source.ndim:
+        return broadcast(source, *rows.shape[1:])
+    if (node := source.made_by("transpose")) and node["order"] == (None, *range(rows.ndim - 1)):
+        return broadcast(node.inputs[0], *rows.shape[1:])
+    return entry(rows, place)
+
+
 @primitive
 def sliced(x: Value, *bounds: Value, pattern: Pattern) -> Value:
     if not pattern:

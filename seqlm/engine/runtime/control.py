@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
-from seqlm.engine.runtime.arithmetic import apply
+from seqlm.engine.runtime.arithmetic import apply, zeros
 from seqlm.engine.runtime.program import (
+    ZERO,
     Kind,
     Node,
     Shape,
@@ -56,6 +57,9 @@ class Results(NamedTuple):
     finals: Shape
     stacks: Shape
 
+    def flat(self) -> Shape:
+        return (self.taken, *self.finals, *self.stacks)
+
 
 @dataclass
 class Loop:
@@ -85,6 +89,10 @@ class Loop:
     def like(self, initial: Value) -> Value:
         """A new placeholder for a state that keeps its shape."""
         return new_placeholder(initial.dtype, initial.shape, self.scope)
+
+    def no_rows(self, row: Value) -> Value:
+        """An empty prefix for a stack."""
+        return zeros(row.dtype, [ZERO, *(ZERO if self.varies(n) else n for n in row.shape)])
 
     def varies(self, value: Value) -> bool:
         return self.scope in value.node.scopes
@@ -159,5 +167,4 @@ def _unpacked(
 
 @primitive
 def loop(*inputs: Value, **attributes: object) -> Shape:
-    taken, finals, stacks = _unpacked(inputs, **attributes).build()  # type: ignore[arg-type]
-    return (taken, *finals, *stacks)
+    return _unpacked(inputs, **attributes).build().flat()  # type: ignore[arg-type]

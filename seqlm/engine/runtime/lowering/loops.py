@@ -13,14 +13,13 @@ from seqlm.engine.runtime.arithmetic import (
     cast,
     difference,
     is_zero,
-    unbroadcast,
     zeros,
 )
-from seqlm.engine.runtime.arrays import concatenate, entry, joined, part, with_axes
+from seqlm.engine.runtime.arrays import concatenate, entry, joined, part, row_at, with_axes
 from seqlm.engine.runtime.control import Loop, Results, Stack, State
 from seqlm.engine.runtime.host import is_array
 from seqlm.engine.runtime.lowering.graph import inline, lowers
-from seqlm.engine.runtime.program import ONE, ZERO, Value, new_placeholder, scalar
+from seqlm.engine.runtime.program import ONE, Value, new_placeholder, scalar
 
 Finish = Callable[[Results], Value]
 
@@ -64,9 +63,7 @@ def _shift(loop: Loop, window: Sequence[Value], initial: Sequence[Value], new: S
 
 
 def _stack(loop: Loop, prefix: Value | None, row: Value) -> Finish:
-    if prefix is None:
-        prefix = zeros(row.dtype, [ZERO, *(ZERO if loop.varies(n) else n for n in row.shape)])
-    loop.stacks.append(Stack(prefix, row))
+    loop.stacks.append(Stack(prefix or loop.no_rows(row), row))
     place = len(loop.stacks) - 1
     return lambda results: results.stacks[place]
 
@@ -117,7 +114,7 @@ class _History:
     def __init__(self, loop: Loop, buffer: Value, taps: Sequence[int]) -> None:
         self.loop, self.length, depth = loop, buffer.shape[0], -min(taps)
         self.prefix = _first_rows(buffer, depth)
-        self.initial = [_row(self.prefix, place) for place in range(depth)]
+        self.initial = [row_at(self.prefix, place) for place in range(depth)]
         self.window = [*map(loop.like, self.initial)]
         self.read = [self.window[tap] for tap in taps]
         self.given = _given_rows(buffer) or scalar(depth)
@@ -142,15 +139,6 @@ def _first_rows(buffer: Value, depth: int) -> Value:
     """The buffer itself is then not needed."""
     rows = buffer.node.inputs[1] if _given_rows(buffer) else part(buffer, [slice(scalar(depth))])
     return broadcast(rows, scalar(depth), *buffer.shape[1:])
-
-
-def _row(rows: Value, place: int) -> Value:
-    source = unbroadcast(rows)
-    if not source.ndim:
-        return broadcast(source, *rows.shape[1:])
-    if (node := source.made_by("transpose")) and node["order"] == (None, *range(rows.ndim - 1)):
-        return broadcast(node.inputs[0], *rows.shape[1:])
-    return entry(rows, place)
 
 
 class _Window:
