@@ -1,32 +1,34 @@
 """`seqlm.function`."""
 
 import sys
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TypeAlias
 
 import aesara
+from aesara.compile import In, Out
+from aesara.compile import mode as modes
 from aesara.compile.function.types import Function
-from aesara.compile.mode import Mode, get_default_mode
+from aesara.compile.profiling import ProfileStats
 from aesara.graph.basic import Variable, graph_inputs
 
 from seqlm.engine.devices import devices_of
-from seqlm.engine.linker import NumpyLinker
+from seqlm.engine.runtime import Mode, ProgramLinker
 
-# These rewrites make Ops that are fast only as C code.
-_C_ONLY_REWRITES = ("BlasOpt", "c_blas", "inplace_elemwise_optimizer", "local_careduce_fusion")
-
-
-def fast_mode() -> Mode:
-    """Aesara's usual rewrites with `NumpyLinker`, unless the user has configured a mode."""
-    mode = get_default_mode()
-    return with_fast_linker(mode) if aesara.config.mode in ("Mode", "FAST_RUN") else mode
+Graph: TypeAlias = "Variable | Out | Sequence[Variable | Out] | Mapping[str, Variable | Out] | None"
+Pairs: TypeAlias = "Mapping[Variable, Variable] | Iterable[tuple[Variable, Variable]] | None"
 
 
-def with_fast_linker(mode: Mode) -> Mode:
-    return Mode(NumpyLinker(), mode.excluding(*_C_ONLY_REWRITES).provided_optimizer)
+def fast_mode() -> modes.Mode:
+    """seqlm's runtime, unless the user has configured a mode."""
+    mode = modes.get_default_mode()
+    return on_the_runtime(mode) if aesara.config.mode in ("Mode", "FAST_RUN") else mode
 
 
-def _variables(graph: Any) -> Iterator[Variable]:
+def on_the_runtime(mode: modes.Mode) -> Mode:
+    return Mode(ProgramLinker(), mode.provided_optimizer)
+
+
+def _variables(graph: object) -> Iterator[Variable]:
     """The variables in a nest of outputs, updates and replacements."""
     graph = getattr(graph, "variable", graph)  # of an `Out`
     if isinstance(graph, Variable):
@@ -36,7 +38,7 @@ def _variables(graph: Any) -> Iterator[Variable]:
             yield from _variables(part)
 
 
-def mode_for(*graph: Any) -> Mode:
+def mode_for(*graph: object) -> modes.Mode:
     """XLA if the graph holds a variable that lives on a device, and otherwise `fast_mode`."""
     if "jax" in sys.modules and any(map(devices_of, graph_inputs(list(_variables(graph))))):
         from seqlm.engine.xla.linker import xla_mode
@@ -45,29 +47,27 @@ def mode_for(*graph: Any) -> Mode:
     return fast_mode()
 
 
-def _callers_line() -> str:
-    """The name that errors and profiles give a function. Aesara would take a line of this file."""
+def callers_line() -> str:
+    """The name that errors and profiles give a function: the line that called this one's caller."""
     frame = sys._getframe(2)
-    if frame.f_globals.get("__name__") == "seqlm.compat.theano.compiling" and frame.f_back:
-        frame = frame.f_back
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 
 def function(
-    inputs: Any,
-    outputs: Any = None,
-    mode: Any = None,
-    updates: Any = None,
-    givens: Any = None,
-    no_default_updates: Any = False,
+    inputs: Sequence[Variable | In],
+    outputs: Graph = None,
+    mode: modes.Mode | str | None = None,
+    updates: Pairs = None,
+    givens: Pairs = None,
+    no_default_updates: bool | Sequence[Variable] = False,
     accept_inplace: bool = False,
     name: str | None = None,
     rebuild_strict: bool = True,
     allow_input_downcast: bool | None = None,
-    profile: Any = None,
+    profile: ProfileStats | bool | str | None = None,
     on_unused_input: str | None = None,
 ) -> Function:
-    """Compile a graph as `aesara.function` does, in a mode that seldom waits for the compiler.
+    """Compile a graph as `aesara.function` does, to run in one call and without the C compiler.
 
     A graph that holds a variable on a device is compiled for XLA, unless a `mode` is given.
     """
@@ -79,7 +79,7 @@ def function(
         givens,
         no_default_updates,
         accept_inplace,
-        _callers_line() if name is None else name,
+        callers_line() if name is None else name,
         rebuild_strict,
         allow_input_downcast,
         profile,

@@ -7,6 +7,8 @@ thread has its own scratch memory.
 
 import os
 import warnings
+from contextlib import suppress
+from ctypes import CDLL
 from functools import cache
 from types import ModuleType
 from typing import Any
@@ -17,7 +19,6 @@ from seqlm.core.errors import SeqlmWarning
 from seqlm.kernels import bfloat16, portable
 from seqlm.kernels.build import REALS, BuildError, load_library
 from seqlm.kernels.native import NativeKernels
-from seqlm.kernels.plan_calls import PlanKernels
 
 _said: set[str] = set()
 
@@ -33,20 +34,23 @@ def kernels_for(dtype: np.dtype, source: str = "library", fallback: ModuleType =
 
 @cache
 def _kernels(dtype: np.dtype, source: str, fallback: ModuleType) -> Any:
-    if os.environ.get("SEQLM_KERNELS") == "numpy" or dtype.name not in REALS:
-        return fallback
-    bind = PlanKernels if source == "plans" else NativeKernels
+    library = compiled_library(source, dtype.name) if dtype.name in REALS else None
+    return fallback if library is None else NativeKernels(library)
+
+
+def compiled_library(source: str, dtype: str) -> CDLL | None:
+    """The library of `source`.cpp, unless NumPy must do its work."""
+    if os.environ.get("SEQLM_KERNELS") == "numpy":
+        return None
+    with suppress(BuildError):
+        return load_library(source, dtype, openmp=True)
     try:
-        return bind(load_library(source, dtype.name, openmp=True))
-    except BuildError:
-        pass
-    try:
-        kernels = bind(load_library(source, dtype.name, openmp=False))
+        library = load_library(source, dtype, openmp=False)
     except BuildError as error:
         _say_once(f"{error}; seqlm uses NumPy instead, which is slower")
-        return fallback
+        return None
     _say_once("the C++ compiler has no OpenMP; seqlm uses one thread, which is slower")
-    return kernels
+    return library
 
 
 def _say_once(message: str) -> None:

@@ -16,12 +16,6 @@ def packed(array: Any) -> np.ndarray:
     return array if array.flags.aligned else array.copy()
 
 
-def writable(array: Any, in_place: bool) -> np.ndarray:
-    """The packed array itself if it may be overwritten, and otherwise a copy."""
-    array = packed(array)
-    return array if in_place and array.flags.writeable else array.copy()
-
-
 def packed_either_way(matrix: Any) -> np.ndarray:
     """The matrix in C order or, if it is a transposed view, as it is."""
     matrix = np.asarray(matrix)

@@ -7,7 +7,6 @@ cost a fifth of the step.
 import ctypes
 import math
 import os
-import sys
 import threading
 import weakref
 from bisect import bisect_left
@@ -75,28 +74,3 @@ def zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     array = empty(shape, dtype)
     array.fill(0)
     return array
-
-
-def _references(cell: list[Any]) -> int:
-    return sys.getrefcount(cell[0])
-
-
-_ONLY_THE_CELL = _references([np.empty(0)])
-
-
-def _is_lent(base: object) -> bool:
-    return base is not None and any(block.lease() is base for block in _blocks.copy())
-
-
-def is_unshared(cell: list[Any]) -> bool:
-    """Whether only `cell` leads to the memory of the large array in it."""
-    is_large = type(cell[0]) is np.ndarray and cell[0].nbytes >= _SMALLEST
-    if not is_large or _references(cell) > _ONLY_THE_CELL:
-        return False
-    flags, owner = cell[0].flags, [cell[0].base]
-    if not (flags.c_contiguous and flags.writeable and flags.aligned):
-        return False
-    if type(owner[0]) is not np.ndarray:
-        return flags.owndata or _is_lent(owner[0])
-    owns = owner[0].flags.owndata or _is_lent(owner[0].base)
-    return owns and _references(owner) == _ONLY_THE_CELL + 1

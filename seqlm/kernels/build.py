@@ -8,12 +8,9 @@ import re
 import shlex
 import shutil
 import subprocess
-import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-
-import numpy as np
 
 from seqlm.core.atomic import atomic_write
 from seqlm.core.cache import cache_folder, is_noexec, is_writable, temporary_folder
@@ -40,7 +37,7 @@ def load_library(source: str, dtype: str, *, openmp: bool) -> ctypes.CDLL:
     flags += _target_flags() + ["-fopenmp"] * openmp
     flags += shlex.split(os.environ.get("SEQLM_CXXFLAGS", ""))
     main, compiler = _SOURCES / f"{source}.cpp", _compiler()
-    stem = f"{source}-{dtype}-{_digest(flags, _platform(), _with_includes(main))}"
+    stem = f"{Path(source).parts[0]}-{dtype}-{_digest(flags, _platform(), _with_includes(main))}"
     # A cluster's nodes often have no compiler, and then any compiler's library will do.
     name = f"{stem}-{_digest(compiler, _identity(compiler[0])) if compiler else '*'}.so"
     for path in filter(_is_whole, cache_folder().glob(name)):
@@ -81,17 +78,14 @@ def _with_includes(source: Path) -> list[str]:
     paths, texts = [source], []
     for path in paths:
         texts.append(path.read_text("utf-8"))
-        headers = (_SOURCES / name for name in re.findall(r'#include "(.+)"', texts[-1]))
+        headers = ((path.parent / n).resolve() for n in re.findall(r'#include "(.+)"', texts[-1]))
         paths += [header for header in headers if header not in paths]
     return texts
 
 
 def _platform() -> list[object]:
-    """Machines and environments of several kinds may share one home directory.
-
-    Python and NumPy count because `arguments.h` reads the fields of an array object.
-    """
-    return [_cpu(), platform.libc_ver(), sys.implementation.cache_tag, sys.abiflags, np.__version__]
+    """Machines of several kinds may share one home directory."""
+    return [_cpu(), platform.libc_ver()]
 
 
 def cpu_features() -> set[str]:

@@ -4,7 +4,6 @@
 #include "binding.h"
 #include "dropout.h"
 #include "matmul.h"
-#include "program.h"
 #include "recurrent.h"
 #include "sampled.h"
 #include "softmax.h"
@@ -38,11 +37,6 @@ KERNEL(copy_columns, Reals wide, Indices chosen, Reals narrow, Index spread) {
 
 KERNEL(draw_mask, Matrix<Word> words, Index batch, Indices positions, Reals scale, Reals out) {
   draw_mask(words.data, batch, positions, *scale.data, out);
-}
-
-KERNEL(run_program, Indices code, Indices results, Reals scalars, Indices rows,
-       std::vector<Reals> arrays, Index array_count, Matrix<double> squares) {
-  Program<REAL>{code, results, scalars, rows, arrays.data(), array_count}.run(squares.data);
 }
 
 KERNEL(add_rows, Reals values, Indices rows, Reals out) {

@@ -16,9 +16,6 @@ from seqlm.kernels.problems import (
 )
 from seqlm.kernels.splitmix import random_bits
 
-# In the order of `Operation` in program.h.
-OPERATIONS = ("add", "subtract", "multiply", "divide", "maximum", "minimum", "sqrt")
-
 
 def matmul(a: np.ndarray, b: np.ndarray, start: MaybeArray, out: np.ndarray) -> None:
     """out = start + a @ b, where `start` may be None or `out` itself."""
@@ -112,34 +109,6 @@ def sampled_losses(p: SampledProblem, epsilon: MaybeArray) -> None:
         gradients[:, 0] -= 1
         gradients[:, 1:] += ratios
     p.d_target[:], p.d_noise[:] = gradients[:, 0], gradients[:, 1:]
-
-
-def evaluate(code: Any, registers: list[Any], xp: Any = np) -> list[Any]:
-    """Append each instruction's result to `registers`, with NumPy or a module like it."""
-    for operation, left, right in code:
-        name = OPERATIONS[operation]
-        operands = [registers[left]] if name == "sqrt" else [registers[left], registers[right]]
-        registers.append(getattr(xp, name)(*operands))
-    return registers
-
-
-def run_program(
-    code: np.ndarray,
-    results: np.ndarray,
-    scalars: np.ndarray,
-    rows: MaybeArray,
-    arrays: list[np.ndarray],
-    array_count: int,
-    squares: MaybeArray,
-) -> None:
-    """Store the results in `arrays[1:]`, or add the first one's sum of squares to `squares`."""
-    index = slice(None) if rows is None else rows
-    values = evaluate(code, [arrays[0], *(a[index] for a in arrays[1:array_count]), *scalars])
-    if squares is not None:
-        squares += np.square(values[results[0]], dtype="float64").sum()
-        return
-    for array, register in zip(arrays[1:], results, strict=False):
-        array[index] = values[register]
 
 
 # The time loop of recurrent.h.

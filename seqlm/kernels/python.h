@@ -46,7 +46,7 @@ struct PyMethodDef {
 };
 constexpr int METH_FASTCALL = 0x80;
 
-extern PyObject _Py_NoneStruct;
+extern PyObject _Py_NoneStruct, PyFloat_Type, PyLong_Type;
 extern PyObject *PyExc_IndexError, *PyExc_TypeError, *PyExc_ValueError, *PyExc_ZeroDivisionError;
 
 void Py_IncRef(PyObject*);
@@ -58,6 +58,7 @@ void PyBuffer_Release(Py_buffer*);
 int PyBuffer_FillInfo(Py_buffer*, PyObject*, void*, Py_ssize_t, int, int);
 
 PyObject* PyObject_CallFunctionObjArgs(PyObject*, ...);
+PyObject* PyObject_CallObject(PyObject*, PyObject*);
 PyObject* PyObject_Type(PyObject*);
 void PyObject_Free(void*);
 PyObject* PyType_FromSpec(PyType_Spec*);
@@ -78,10 +79,13 @@ PyObject* PyList_GetItem(PyObject*, Py_ssize_t);
 int PyList_SetItem(PyObject*, Py_ssize_t, PyObject*);
 PyObject* PyLong_FromLongLong(long long);
 long long PyLong_AsLongLong(PyObject*);
+double PyFloat_AsDouble(PyObject*);
 
 PyObject* PyErr_Occurred();
 PyObject* PyErr_NoMemory();
 void PyErr_SetString(PyObject*, const char*);
+void PyErr_SetObject(PyObject*, PyObject*);
+void PyErr_NormalizeException(PyObject**, PyObject**, PyObject**);
 void PyErr_Clear();
 void PyErr_Fetch(PyObject**, PyObject**, PyObject**);
 void PyErr_Restore(PyObject*, PyObject*, PyObject*);

@@ -10,8 +10,7 @@ from aesara.compile.function.types import Function
 from aesara.compile.profiling import ProfileStats
 
 from seqlm import inference
-from seqlm.engine.compilation import function, mode_for
-from seqlm.engine.linker import NumpyLinker
+from seqlm.engine.compilation import function
 from seqlm.engine.variables import Tensor
 from seqlm.model.architecture import resolve
 from seqlm.network.network import Network
@@ -99,10 +98,7 @@ class GraphPredictor(inference.Predictor):
         profile = None
         if self.profiles is not None:
             self.profiles.append(profile := ProfileStats(atexit_print=False, message=name))
-        mode = mode_for(outputs)
-        if isinstance(mode.linker, NumpyLinker):
-            mode = mode.excluding("ShapeOpt")  # which takes seconds, and spares no work here
-        return function(inputs, outputs, mode, name=name, on_unused_input="ignore", profile=profile)
+        return function(inputs, outputs, name=name, on_unused_input="ignore", profile=profile)
 
 
 class Stepper(GraphPredictor):

@@ -8,7 +8,7 @@ import aesara.tensor as at
 
 from seqlm.engine import ops
 from seqlm.engine.devices import devices_of
-from seqlm.engine.ops.program import Rule
+from seqlm.engine.ops.update import Rule
 from seqlm.engine.variables import Shared, Tensor
 
 

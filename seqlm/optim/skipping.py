@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial, reduce
 
 import aesara
 import aesara.tensor as at
@@ -10,6 +11,12 @@ from aesara.graph import Apply, FunctionGraph, Op
 
 from seqlm.core.errors import NumberError
 from seqlm.core.messages import warn
+from seqlm.engine.runtime.arithmetic import apply
+from seqlm.engine.runtime.arrays import call
+from seqlm.engine.runtime.control import cond
+from seqlm.engine.runtime.host import HostCall
+from seqlm.engine.runtime.lowering import lowers
+from seqlm.engine.runtime.program import Value
 from seqlm.engine.variables import Shared, Tensor
 
 MOST_SKIPPED_UPDATES = 20
@@ -89,3 +96,9 @@ class CountSkip(Op):
 
     def do_constant_folding(self, fgraph: FunctionGraph, node: Apply) -> bool:
         return False
+
+
+@lowers(CountSkip)
+def _call_only_to_report(node: Apply, streak: Value, *squares: Value) -> Value:
+    is_finite = apply("less", reduce(partial(apply, "add"), squares), np.inf)
+    return cond(is_finite, apply("add", streak, 1), call(streak, *squares, host=HostCall(node))[0])

@@ -14,8 +14,8 @@ import numpy as np
 from seqlm.core import contexts
 from seqlm.core.errors import ArgumentError
 from seqlm.core.store import State
-from seqlm.engine import ops
 from seqlm.engine.compilation import function
+from seqlm.engine.ops.update import in_own_dtype
 from seqlm.engine.variables import Shared, Tensor
 from seqlm.inference import Predictor
 from seqlm.network.network import Network
@@ -65,16 +65,12 @@ class Learner:
             back = (start - weights) * at.minimum(size * (decay / mean), 1)
             return [weights + back - gradient * rate / (size + _DAMPING * mean)]
 
-        updates: list[tuple[Shared, Tensor]] = []
-        for variable, gradient, *fixed in zip(
+        updates = []
+        for weights, gradient, *fixed in zip(
             self.weights, gradients, self.start, sizes, strict=True
         ):
-            arrays = [variable, *(aesara.shared(array, borrow=True) for array in fixed)]
-            updates += zip(
-                arrays,
-                ops.update(gradient, step, arrays, None, at.as_tensor(np.True_)),
-                strict=True,
-            )
+            arrays = (aesara.shared(array, borrow=True) for array in fixed)
+            updates.append((weights, in_own_dtype(step, gradient, weights, *arrays)[0]))
         return updates
 
 

@@ -7,7 +7,6 @@ import aesara.tensor as at
 import numpy as np
 
 from seqlm.core.checks import check_integer, check_number
-from seqlm.engine import ops
 from seqlm.engine.devices import devices_of
 from seqlm.engine.ops.sampled import SampledLosses, plain_losses
 from seqlm.engine.variables import Tensor, divisor
@@ -43,7 +42,10 @@ class CrossEntropyCost:
         return self.network.output_layer.loss(features, classes, weights=weights)
 
     def penalized(self, loss: Tensor) -> Tensor:
-        for weight, size in ((self._l1, lambda x: at.abs(x).sum()), (self._l2, ops.squared_norm)):
+        for weight, size in (
+            (self._l1, lambda x: at.abs(x).sum()),
+            (self._l2, lambda x: at.square(x).sum()),
+        ):
             if weight:
                 total = at.add(*map(size, self.network.params.values()))
                 loss = loss + total * self._number(weight)

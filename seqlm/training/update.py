@@ -53,7 +53,8 @@ class BatchUpdate:
         self._widths = self._network.recurrent_state_size if carry_state else []
         self._carried: list[np.ndarray] = []  # of the whole batch
         self._rounds = precision == "bfloat16" and _can_round(self._network.params)
-        self.function = self._compile(profile)
+        with bfloat16.products(self._rounds):
+            self.function = self._compile(profile)
 
     def __call__(self, batch: Batch) -> Outcome:
         vocabulary, rows = self._network.vocabulary, ranks.share()

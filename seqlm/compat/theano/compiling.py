@@ -37,7 +37,9 @@ def function(inputs: Any, outputs: Any = None, mode: Any = None, *args: Any, **k
     elif mode == "FAST_COMPILE":
         mode = modes.get_mode(mode).excluding(*REWRITES_TO_C)
     elif type(mode) is modes.Mode and mode.provided_linker == "cvm":  # it was Theano's default
-        mode = compilation.with_fast_linker(mode).excluding(*REWRITES_TO_C)
+        mode = compilation.on_the_runtime(mode)
+    if len(args) < 5 and kwargs.get("name") is None:
+        kwargs["name"] = compilation.callers_line()
     compiled = compilation.function(inputs, outputs, mode, *args, **kwargs)
     compiled.from_theano = True
     return compiled

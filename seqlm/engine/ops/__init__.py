@@ -5,7 +5,6 @@ This package is internal: `seqlm.nn` and `seqlm.optim` are its interface.
 
 from seqlm.engine.ops.affine import affine
 from seqlm.engine.ops.lookup import lookup, sparse_rows
-from seqlm.engine.ops.penalty import squared_norm
 from seqlm.engine.ops.recurrent import recur
 from seqlm.engine.ops.softmax import cross_entropy, log_normalizer, target_logprobs
 from seqlm.engine.ops.update import sum_of_squares, update
@@ -18,7 +17,6 @@ __all__ = [
     "lookup",
     "recur",
     "sparse_rows",
-    "squared_norm",
     "sum_of_squares",
     "target_logprobs",
     "thread_limit",

@@ -3,10 +3,16 @@
 from typing import Any
 
 import numpy as np
+from aesara.graph import Apply
 
 from seqlm.engine.ops import skipping
 from seqlm.engine.ops.base import FusedOp, fitted, tensor_type
+from seqlm.engine.runtime import arrays
+from seqlm.engine.runtime.arithmetic import apply
+from seqlm.engine.runtime.lowering import lowers
+from seqlm.engine.runtime.program import Value
 from seqlm.engine.variables import Tensor
+from seqlm.kernels import bfloat16
 from seqlm.kernels.arrays import as_rows, expect_shape, packed, packed_either_way
 from seqlm.kernels.products import matmul
 
@@ -58,3 +64,25 @@ def affine(x: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
     """`x @ weights + bias` over the last axis of `x`, in the precision of the weights."""
     dtype, (x, weights) = weights.dtype, skipping.factors(x, weights)
     return Affine()(x.astype(dtype), weights, None if bias is None else bias.astype(dtype))
+
+
+def _rounds_products(x: Value) -> bool:
+    """Only the Ops' own kernels have products in bfloat16."""
+    return bfloat16.is_on.get() and x.dtype == "float32"
+
+
+@lowers(Affine)
+def _lower_affine(node: Apply, x: Value, weights: Value, bias: Value) -> Value | None:
+    if _rounds_products(x):
+        return None
+    product = arrays.matmul(arrays.as_matrix(x), weights)
+    if bias.ndim:
+        product = apply("add", product, arrays.with_axes(bias, 1))
+    return arrays.reshape(product, *x.shape[:-1], product.shape[1])
+
+
+@lowers(SummedOuter)
+def _lower_summed_outer(node: Apply, left: Value, right: Value) -> Value | None:
+    if _rounds_products(left):
+        return None
+    return arrays.matmul(arrays.swapped(arrays.as_matrix(left)), arrays.as_matrix(right))

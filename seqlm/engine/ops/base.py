@@ -7,10 +7,8 @@ from typing import Any
 
 import aesara
 import aesara.tensor as at
-from aesara.compile import optdb
 from aesara.gradient import DisconnectedType
 from aesara.graph import Apply, Op
-from aesara.graph.rewriting.basic import in2out, node_rewriter
 from aesara.tensor.shape import specify_broadcastable
 from aesara.tensor.type_other import NoneConst
 
@@ -21,6 +19,7 @@ class FusedOp(Op):
     """An Op that computes on NumPy arrays. An input that is None reaches `compute` as None."""
 
     __props__: tuple[str, ...] = ()
+    keeps_nothing = True  # so the runtime may overwrite its inputs and its results afterwards
 
     def output_types(self, *inputs: Any) -> Sequence[Any]:
         raise NotImplementedError
@@ -84,17 +83,6 @@ def pull_back(
     known = {result.copy(): g for result, g in pairs if g is not None and not is_absent(g)}
     wanted = [free[place] for place in places]
     return aesara.grad(None, wanted, known_grads=known, disconnected_inputs="ignore")
-
-
-def work_in_place(kind: type, in_place: Callable[[Any], FusedOp]) -> None:
-    """Have Aesara swap an Op for its `in_place` form wherever nothing else needs its inputs."""
-
-    @node_rewriter([kind], inplace=True)
-    def rewrite(fgraph: Any, node: Apply) -> list[Tensor] | None:
-        return None if node.op.destroy_map else in_place(node.op).make_node(*node.inputs).outputs
-
-    rewriter = in2out(rewrite, failure_callback=lambda *_: None)  # a copy is always right
-    optdb.register(f"seqlm_in_place_{kind.__name__}", rewriter, "fast_run", "inplace", position=50)
 
 
 def tensor_type(dtype: str, ndim: int) -> at.TensorType:

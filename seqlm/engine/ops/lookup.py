@@ -5,14 +5,17 @@ from typing import Any
 import aesara.scalar as aes
 import aesara.tensor as at
 import numpy as np
-from aesara.compile import optdb
-from aesara.graph.rewriting.basic import in2out, node_rewriter
+from aesara.graph import Apply
 from aesara.tensor.elemwise import DimShuffle, Elemwise
 
-from seqlm.engine.ops.base import FusedOp, fitted, no_gradient, tensor_type, work_in_place
+from seqlm.engine.ops.base import FusedOp, fitted, no_gradient, tensor_type
+from seqlm.engine.runtime.arithmetic import cast, zeros
+from seqlm.engine.runtime.arrays import gather, scatter
+from seqlm.engine.runtime.lowering import lowers
+from seqlm.engine.runtime.program import Value
 from seqlm.engine.variables import Tensor
 from seqlm.kernels import buffers, kernels_for
-from seqlm.kernels.arrays import as_rows, expect_ids, expect_shape, packed, writable
+from seqlm.kernels.arrays import as_rows, expect_ids, expect_shape, packed
 
 
 class Lookup(FusedOp):
@@ -68,25 +71,6 @@ class Scatter(FusedOp):
         return [no_gradient(), no_gradient(), fitted(lookup(gradients[0], inputs[1]), inputs[2])]
 
 
-class AddRows(FusedOp):
-    """`table + Scatter(ids, values)`."""
-
-    __props__ = ("inplace",)
-
-    def __init__(self, inplace: bool) -> None:
-        self.inplace, self.destroy_map = inplace, {0: [0]} if inplace else {}
-
-    def output_types(self, *inputs: Any) -> list[Any]:
-        return [inputs[0].type]
-
-    def compute(self, *inputs: Any) -> list[np.ndarray]:
-        table, ids, values = inputs
-        return [_add_rows(writable(table, self.inplace), ids, values)]
-
-    def infer_shape(self, fgraph: Any, node: Any, shapes: list[Any]) -> list[Any]:
-        return shapes[:1]
-
-
 class DistinctRows(FusedOp):
     """From `ids, values, ids, values, ...` to the distinct ids and the sum of each one's values."""
 
@@ -129,19 +113,12 @@ def _terms(total: Tensor, transposed: bool = False) -> list[Tensor]:
     return [total.T if transposed else total]
 
 
-@node_rewriter([at.add])
-def _add_only_the_rows(fgraph: Any, node: Any) -> list[Tensor] | None:
-    """A tied embedding's gradient is a whole matrix and a few rows, or under noise only rows."""
-    scattered = [term for term in node.inputs if _is_scatter(term)]
-    others = [term for term in node.inputs if not _is_scatter(term)]
-    others = others or [scattered.pop()]
-    if not scattered or len(others) != 1 or others[0].type != node.out.type:
-        return None
-    total = others[0]
-    for term in scattered:
-        total = AddRows(inplace=False)(total, *term.owner.inputs[1:])
-    return [total] if all(term.type == total.type for term in scattered) else None
+@lowers(Lookup)
+def _lower_lookup(node: Apply, table: Value, ids: Value) -> Value:
+    return gather(table, ids, wraps=False)
 
 
-optdb.register("seqlm_add_only_the_rows", in2out(_add_only_the_rows), "fast_run", position=1.9)
-work_in_place(AddRows, lambda op: AddRows(inplace=True))
+@lowers(Scatter)
+def _lower_scatter(node: Apply, count: Value, ids: Value, values: Value) -> Value:
+    table = zeros(values.dtype, [cast(count, dtype="int64"), values.shape[-1]])
+    return scatter(table, values, ids, add=True, wraps=False)

@@ -126,29 +126,10 @@ class CrossEntropy(FusedOp):
     def L_op(self, inputs: list[Tensor], outputs: list[Tensor], gradients: list[Tensor]) -> Any:
         factor, *higher = gradients
         if all(map(is_absent, higher)):
-            found = [Scale()(output, factor) for output in outputs[1:]]
+            found = [output * factor.astype(output.dtype) for output in outputs[1:]]
             d_row_weights = fitted(-factor * SoftmaxScores()(*inputs[:4], None), inputs[4])
             return [*map(fitted, found, inputs), no_gradient(), d_row_weights]
         return self.grad(inputs, gradients)
-
-
-class Scale(FusedOp):
-    """`array * factor`, which is free for the factor 1 that a cost's own gradient has."""
-
-    view_map = {0: [0]}  # noqa: RUF012
-
-    def output_types(self, *inputs: Any) -> list[Any]:
-        return [inputs[0].type]
-
-    def compute(self, *inputs: Any) -> list[np.ndarray]:
-        array, factor = inputs
-        return [array if factor == 1 else array * array.dtype.type(factor)]
-
-    def infer_shape(self, fgraph: Any, node: Any, shapes: list[Any]) -> list[Any]:
-        return shapes[:1]
-
-    def grad(self, inputs: list[Tensor], gradients: list[Tensor]) -> list[Tensor]:
-        return [gradients[0] * inputs[1], (gradients[0] * inputs[0]).sum()]
 
 
 @node_rewriter([CrossEntropy])

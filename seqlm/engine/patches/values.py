@@ -16,6 +16,7 @@ from aesara.tensor.type_other import SliceConstant
 
 from seqlm.engine.patches.patching import FAULTS, Original, around
 
+_MRG_MODULI = 2**31 - 1, 2**31 - 21069
 # The largest draw must stay below 1 after rounding.
 _MRG_SCALES = {"float32": 2.0**-31 - 2.0**-55, "float64": 2.0**-31}
 
@@ -175,24 +176,26 @@ def _type_correlations(corr: Any) -> None:
 def _draw_from_all_streams_at_once(rng_mrg: Any) -> None:
     """Without C code, Aesara draws one number at a time."""
 
-    def advance(states: np.ndarray) -> np.ndarray:
-        """One step of MRG31k3p in place, which gives each stream's number from 1 to 2**31 - 1."""
-        first = (2**22 * states[:, 1] + (2**7 + 1) * states[:, 2]) % rng_mrg.M1
-        second = (2**15 * states[:, 3] + (2**15 + 1) * states[:, 5]) % rng_mrg.M2
-        states[:] = np.column_stack([first, states[:, :2], second, states[:, 3:5]])
-        return first - second + rng_mrg.M1 * (first <= second)
-
     @around(rng_mrg.mrg_uniform, "perform")
     def perform(
         original: Original, op: Any, node: Apply, inputs: Any, outputs: Any, params: object
     ) -> None:
-        states, size = inputs[0].astype("int64"), inputs[1].tolist()
-        sample = np.empty(math.prod(size), op.output_type.dtype)
-        if sample.dtype.name not in _MRG_SCALES:  # float16 has a formula of its own
+        dtype, size = op.output_type.dtype, inputs[1].tolist()
+        if dtype not in _MRG_SCALES:  # float16 has a formula of its own
             original(op, node, inputs, outputs, params)
             return
-        for start in range(0, len(sample), len(states)):
-            part = sample[start : start + len(states)]
-            part[:] = advance(states[: len(part)])
-        sample *= _MRG_SCALES[sample.dtype.name]
-        outputs[0][0], outputs[1][0] = states.astype("int32"), sample.reshape(size)
+        outputs[0][0], sample = mrg_draws(inputs[0], math.prod(size), dtype)
+        outputs[1][0] = sample.reshape(size)
+
+
+def mrg_draws(streams: np.ndarray, count: int, dtype: str) -> tuple[np.ndarray, np.ndarray]:
+    """The next states of some MRG31k3p streams, and so many numbers from them in turn."""
+    all_states, sample = streams.astype("int64"), np.empty(count, dtype)
+    for start in range(0, count, len(streams)):
+        states = all_states[: count - start]
+        first = (2**22 * states[:, 1] + (2**7 + 1) * states[:, 2]) % _MRG_MODULI[0]
+        second = (2**15 * states[:, 3] + (2**15 + 1) * states[:, 5]) % _MRG_MODULI[1]
+        states[:] = np.column_stack([first, states[:, :2], second, states[:, 3:5]])
+        sample[start : start + len(states)] = first - second + _MRG_MODULI[0] * (first <= second)
+    sample *= _MRG_SCALES[dtype]
+    return all_states.astype("int32"), sample

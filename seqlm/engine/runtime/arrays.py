@@ -73,7 +73,9 @@ def reshape(x: Value, *shape: Value) -> Value:
     if shape == x.shape:
         return x
     source = x.node.inputs[0] if x.made_by("reshape") else x
-    return source if shape == source.shape else emit("reshape", [source, *shape], (x.dtype, shape))[0]
+    return (
+        source if shape == source.shape else emit("reshape", [source, *shape], (x.dtype, shape))[0]
+    )
 
 
 def as_matrix(x: Value) -> Value:
@@ -218,7 +220,9 @@ def reduction(x: Value, *, function: str, axes: tuple[int, ...], dtype: str) -> 
     if all(x.shape[axis] is ONE for axis in axes):
         return cast(transpose(x, order=kept), dtype=dtype)
     if x.made_by("pack") and "float" not in x.dtype:
-        return reduce(lambda a, b: apply(function, a, b), [cast(i, dtype=dtype) for i in x.node.inputs])
+        return reduce(
+            lambda a, b: apply(function, a, b), [cast(i, dtype=dtype) for i in x.node.inputs]
+        )
     kind = dtype, [x.shape[axis] for axis in kept]
     return emit("reduction", [x], kind, function=function, axes=axes, dtype=dtype)[0]
 
@@ -269,7 +273,12 @@ def window_count(length: Value, window: Value, stride: int, dilation: int = 1) -
 
 @primitive
 def correlate(
-    images: Value, filters: Value, *, strides: tuple[int, ...], dilation: tuple[int, ...], groups: int
+    images: Value,
+    filters: Value,
+    *,
+    strides: tuple[int, ...],
+    dilation: tuple[int, ...],
+    groups: int,
 ) -> Value:
     """The filters' products with each window that lies within the images."""
     space = map(window_count, images.shape[2:], filters.shape[2:], strides, dilation)
@@ -307,7 +316,9 @@ def unpool(x: Value, top: Value, *largest: Value, **options: Any) -> Value:
 @primitive
 def mrg_uniform(streams: Value, count: Value, *, dtype: str) -> Shape:
     """The next states of some MRG31k3p streams, and so many numbers from them in turn."""
-    return emit("mrg_uniform", [streams, count], ("int32", streams.shape), (dtype, [count]), dtype=dtype)
+    return emit(
+        "mrg_uniform", [streams, count], ("int32", streams.shape), (dtype, [count]), dtype=dtype
+    )
 
 
 @primitive

@@ -2,7 +2,7 @@
 
 import copyreg
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from threading import RLock
 from typing import Any
 from weakref import WeakSet
@@ -42,7 +42,10 @@ class ProgramLinker(Linker):
         return super().clone()
 
     def accept(
-        self, fgraph: FunctionGraph, no_recycling: object = None, profile: ProfileStats | None = None
+        self,
+        fgraph: FunctionGraph,
+        no_recycling: object = None,
+        profile: ProfileStats | None = None,
     ) -> "ProgramLinker":
         self.fgraph, self.profile = fgraph, profile
         return self
@@ -72,7 +75,7 @@ class _AsNumber:
         return [x[()]]
 
 
-class _Misfit(Exception):  # noqa: N818
+class _Misfit(Exception):
     """An argument is not what its input takes. Aesara's own way of calling words the error."""
 
 
@@ -81,7 +84,9 @@ class Machine:
 
     allow_gc, need_update_inputs = True, False
 
-    def __init__(self, linker: ProgramLinker, inputs: list[Container], outputs: list[Container]) -> None:
+    def __init__(
+        self, linker: ProgramLinker, inputs: list[Container], outputs: list[Container]
+    ) -> None:
         self._linker, self._inputs, self._outputs = linker, inputs, outputs
         self.storage_map: dict[Any, list[Any]] = {}
         self.lock = RLock()
@@ -93,7 +98,10 @@ class Machine:
         with config.change_flags(compute_test_value="off"):
             placeholders, results = Lowering(rewriter).program(graph)
         pairs = zip(results, graph.outputs, strict=True)
-        results = [call(r, host=_AsNumber())[0] if isinstance(y.type, aes.ScalarType) else r for r, y in pairs]
+        results = [
+            call(r, host=_AsNumber())[0] if isinstance(y.type, aes.ScalarType) else r
+            for r, y in pairs
+        ]
         self._count = len(results) - len(updates)
         self._results = results
         self._signature = Signature(
@@ -119,7 +127,9 @@ class Machine:
     def __call__(self, output_subset: Sequence[int] | None = None) -> list[Any]:
         """Run on what the cells hold."""
         places = range(self._count)
-        subset = None if output_subset is None else tuple(sorted({places[i] for i in output_subset}))
+        subset = (
+            None if output_subset is None else tuple(sorted({places[i] for i in output_subset}))
+        )
         with self.lock:
             try:
                 found = self.back_end(subset).run()
@@ -141,7 +151,9 @@ class Machine:
                     key = tuple(origin)
                     profile.apply_time[key] = profile.apply_time.get(key, 0) + seconds
                     runs[key] = max(runs.get(key, 0), count)
-                    profile.apply_cimpl[key[1]] = is_native and profile.apply_cimpl.get(key[1], True)
+                    profile.apply_cimpl[key[1]] = is_native and profile.apply_cimpl.get(
+                        key[1], True
+                    )
             for key, count in runs.items():
                 profile.apply_callcount[key] = profile.apply_callcount.get(key, 0) + count
 
@@ -171,10 +183,16 @@ class _Converter:
 
     def __call__(self, place: int, value: Any) -> Any:
         container = self._inputs[place]
-        if value is container.storage[0] and is_array(container.type) and hasattr(value, "__array__"):
+        if (
+            value is container.storage[0]
+            and is_array(container.type)
+            and hasattr(value, "__array__")
+        ):
             value = np.require(value, requirements="AE")  # such as an array on a device
         try:
-            value = container.type.filter(value, strict=container.strict, allow_downcast=container.allow_downcast)
+            value = container.type.filter(
+                value, strict=container.strict, allow_downcast=container.allow_downcast
+            )
         except Exception as error:
             raise _Misfit(error) from None
         return np.asarray(value, container.type.dtype) if is_array(container.type) else value
@@ -190,14 +208,16 @@ class _OnNumpy:
     def run(self, *arguments: Any) -> list[Any]:
         _, cells, updated, _, _, convert = self._signature
         given = [*arguments, *(cell[0] for cell in cells[len(arguments) :])]
-        pairs = zip(self._compute(*map(convert, range(len(given)), given)), self._results, strict=True)
+        pairs = zip(
+            self._compute(*map(convert, range(len(given)), given)), self._results, strict=True
+        )
         results = [y if value.dtype == OBJECT else np.array(y, order="C") for y, value in pairs]
         count = len(results) - len(updated)
         for place, new in zip(updated, results[count:], strict=True):
             cells[place][0] = new
         return results[:count]
 
-    def take_times(self) -> Iterator[tuple[Node, float, int, bool]]:
+    def take_times(self) -> list[tuple[Node, float, int, bool]]:
         return self._compute.take_times()
 
 

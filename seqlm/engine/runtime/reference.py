@@ -3,11 +3,15 @@
 It also runs programs where there are no kernels, and the primitives for which they lack a dtype.
 """
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 
+from seqlm.engine.patches.values import mrg_draws
 from seqlm.engine.runtime.arrays import Pattern, joined
 from seqlm.engine.runtime.control import Loop
 from seqlm.engine.runtime.errors import annotate
@@ -30,7 +34,9 @@ def evaluate(node: Node, *inputs: Any) -> list[Any]:
     with np.errstate(all="ignore"):
         found = _rules[node.name](*inputs, **node.attributes)
         pairs = zip(found if isinstance(found, list) else [found], node.outputs, strict=True)
-        return [y if v.dtype == OBJECT else np.asarray(y).astype(v.dtype, copy=False) for y, v in pairs]
+        return [
+            y if v.dtype == OBJECT else np.asarray(y).astype(v.dtype, copy=False) for y, v in pairs
+        ]
 
 
 class _Values(dict[Value, Any]):
@@ -44,35 +50,50 @@ class Reference:
     def __init__(self, inputs: Sequence[Value], results: Sequence[Value]) -> None:
         self._inputs, self._block = inputs, scheduled(results)
         self._block.plan_releases()
+        self._seconds: defaultdict[Node, float] = defaultdict(float)
+        self._runs: Counter[Node] = Counter()
 
     def __call__(self, *arrays: Any) -> list[Any]:
-        return _run(self._block, _Values(zip(self._inputs, arrays, strict=True)))
+        return self._run(self._block, _Values(zip(self._inputs, arrays, strict=True)))
+
+    def take_times(self) -> list[tuple[Node, float, int, bool]]:
+        """Since the last time: for each node its seconds, its runs, and that it is not in C++."""
+        return [(n, self._seconds.pop(n), self._runs.pop(n), False) for n in list(self._runs)]
+
+    def _run(self, block: Block, values: _Values) -> list[Any]:
+        for turn in block.turns:
+            step = turn.step
+            if all(values[test] == side for test, side in turn.guard):
+                try:
+                    values.update(zip(step.outputs, self._take(step, values), strict=True))
+                except Exception as error:
+                    annotate(
+                        error,
+                        step.node,
+                        [
+                            np.shape(values.get(x, x.node.attributes.get("data")))
+                            for x in step.inputs
+                            if x.ndim
+                        ],
+                    )
+                    raise
+            for value in turn.spent:
+                values.pop(value, None)
+        return [values[value] for value in block.results]
+
+    def _take(self, step: Step, values: _Values) -> list[Any]:
+        if step.node.name == "cond":
+            return [values[step.inputs[1 if values[step.inputs[0]] else 2]]]
+        if step.body:
+            return _loop(Loop.of(step.node), partial(self._run, step.body), values)
+        start = perf_counter()
+        results = evaluate(step.node, *(values[x] for x in step.inputs))
+        self._seconds[step.node] += perf_counter() - start
+        self._runs[step.node] += 1
+        return results
 
 
-def _run(block: Block, values: _Values) -> list[Any]:
-    for turn in block.turns:
-        step = turn.step
-        if all(values[test] == side for test, side in turn.guard):
-            try:
-                values.update(zip(step.outputs, _take(step, values), strict=True))
-            except Exception as error:
-                shapes = (getattr(values.get(x), "shape", None) if x.ndim else None for x in step.inputs)
-                annotate(error, step.node, list(shapes))
-                raise
-        for value in turn.spent:
-            values.pop(value, None)
-    return [values[value] for value in block.results]
-
-
-def _take(step: Step, values: _Values) -> list[Any]:
-    if step.node.name == "cond":
-        return [values[step.inputs[1 if values[step.inputs[0]] else 2]]]
-    if step.body:
-        return _loop(Loop.of(step.node), step.body, values)
-    return evaluate(step.node, *(values[x] for x in step.inputs))
-
-
-def _loop(loop: Loop, body: Block, values: _Values) -> list[Any]:
+def _loop(loop: Loop, take_step: Callable[[_Values], list[Any]], values: _Values) -> list[Any]:
     steps, taken = int(values[loop.steps]), 0
     if steps < 0:
         raise IndexError(f"a loop cannot take {steps} steps")
@@ -83,7 +104,7 @@ def _loop(loop: Loop, body: Block, values: _Values) -> list[Any]:
     while taken < steps:
         rows = [values[source.sequence][taken, ...] for source in loop.sources]
         values.update(zip(loop.placeholders, rows + states, strict=True))
-        results = iter(_run(body, values))
+        results = iter(take_step(values))
         states = [next(results) for _ in states]
         for stack, kept in zip(loop.stacks, stacks, strict=True):
             kept += list(next(results)) if stack.length else [next(results)]
@@ -173,7 +194,9 @@ def _update(x: Array, y: Array, *bounds: Array, pattern: Pattern, add: bool) -> 
 def _checked(x: Array, indices: Sequence[Array], wraps: bool) -> tuple[Array, ...]:
     for axis, index in enumerate(indices if not wraps else ()):
         if (outside := index[(index < 0) | (index >= x.shape[axis])]).size:
-            raise IndexError(f"index {outside[0]} is out of bounds for axis {axis} with size {x.shape[axis]}")
+            raise IndexError(
+                f"index {outside[0]} is out of bounds for axis {axis} with size {x.shape[axis]}"
+            )
     return tuple(indices)
 
 
@@ -195,7 +218,9 @@ def _scatter(x: Array, y: Array, *indices: Array, add: bool, wraps: bool) -> Arr
 @_rule
 def _reduction(x: Array, function: str, axes: tuple[int, ...], dtype: str) -> Array:
     widest = {"f": "float64", "c": "complex128", "u": "uint64"}.get(x.dtype.kind, "int64")
-    return getattr(np, function).reduce(x, axes, widest if function in ("add", "multiply") else None)
+    return getattr(np, function).reduce(
+        x, axes, widest if function in ("add", "multiply") else None
+    )
 
 
 @_rule
@@ -219,7 +244,10 @@ def _taps(
     """Each place in a window, and the index of that place in every window of an image."""
     for tap in np.ndindex(*window):
         starts = np.multiply(tap, dilation)
-        yield (..., *tap), (..., *map(slice, starts, starts + np.multiply(counts, strides), strides))
+        yield (
+            (..., *tap),
+            (..., *map(slice, starts, starts + np.multiply(counts, strides), strides)),
+        )
 
 
 def _counts(space: Sequence[int], window: Sequence[int], strides: Any, dilation: Any) -> list[int]:
@@ -294,6 +322,4 @@ def _unpool(x: Array, top: Array, *largest: Array, **options: Any) -> Array:
 
 @_rule
 def _mrg_uniform(streams: Array, count: Array, dtype: str) -> list[Array]:
-    from seqlm.engine.patches.values import mrg_draws
-
     return list(mrg_draws(streams, *_lengths([count]), dtype))

@@ -10,10 +10,20 @@ from aesara.compile import optdb
 from aesara.graph.rewriting.basic import GraphRewriter
 from aesara.graph.rewriting.db import RewriteDatabase, RewriteDatabaseQuery
 
-_DROPPED = """
-    ShapeOpt scan BlasOpt inplace fusion conv_opts AbstractConvCheck add_destroy_handler
-    merge1.1 merge2 merge3 local_usmm
-""".split()
+_DROPPED = [
+    "ShapeOpt",
+    "scan",
+    "BlasOpt",
+    "inplace",
+    "fusion",
+    "conv_opts",
+    "AbstractConvCheck",
+    "add_destroy_handler",
+    "merge1.1",
+    "merge2",
+    "merge3",
+    "local_usmm",
+]
 
 # Of the rewrites that these modules define, only the ones below run.
 _SIFTED = ("aesara.tensor.rewriting", "aesara.tensor.nnet.basic")
@@ -21,14 +31,38 @@ _KEPT = {
     "topo_constant_folding",
     *(
         f"local_{name}"
-        for name in """
-            add_canonizer mul_canonizer greedy_distributor neg_to_mul pow_canonicalize
-            reciprocal_canon mul_zero zero_div mul_switch_sink div_switch_sink abs_lift abs_merge
-            fill_sink useless_fill dimshuffle_lift view_op upcast_elemwise_constant_inputs
-            exp_log exp_log_nan_switch func_inv expm1 log1p log_add_exp log_sum_exp log_erfc
-            grad_log_erfc_neg exp_over_1_plus_exp reciprocal_1_plus_exp sigm_times_exp
-            remove_all_assert
-        """.split()
+        for name in [
+            "add_canonizer",
+            "mul_canonizer",
+            "greedy_distributor",
+            "neg_to_mul",
+            "pow_canonicalize",
+            "reciprocal_canon",
+            "mul_zero",
+            "zero_div",
+            "mul_switch_sink",
+            "div_switch_sink",
+            "abs_lift",
+            "abs_merge",
+            "fill_sink",
+            "useless_fill",
+            "dimshuffle_lift",
+            "view_op",
+            "upcast_elemwise_constant_inputs",
+            "exp_log",
+            "exp_log_nan_switch",
+            "func_inv",
+            "expm1",
+            "log1p",
+            "log_add_exp",
+            "log_sum_exp",
+            "log_erfc",
+            "grad_log_erfc_neg",
+            "exp_over_1_plus_exp",
+            "reciprocal_1_plus_exp",
+            "sigm_times_exp",
+            "remove_all_assert",
+        ]
     ),
     "log_diff_exp",
 }

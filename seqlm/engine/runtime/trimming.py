@@ -21,7 +21,9 @@ def trimmed(results: Sequence[Value]) -> list[Value]:
         loop = Loop.of(node, inputs)
         outputs = node.outputs[1 + len(loop.states) :]
         reaches = (_reach(output, users) for output in outputs)
-        loop.stacks = [s._replace(keep=s.keep or n) for s, n in zip(loop.stacks, reaches, strict=True)]
+        loop.stacks = [
+            s._replace(keep=s.keep or n) for s, n in zip(loop.stacks, reaches, strict=True)
+        ]
         return loop.build().flat()
 
     return rewritten(results, keep_last_rows)
@@ -89,7 +91,9 @@ def without_unread(results: Sequence[Value]) -> list[Value]:
         flags = iter(is_kept[1:])
         smaller = replace(
             loop,
-            sources=[s for s, was in zip(loop.sources, old.sources, strict=True) if was.row in live],
+            sources=[
+                s for s, was in zip(loop.sources, old.sources, strict=True) if was.row in live
+            ],
             states=[state for state in loop.states if next(flags)],
             stacks=[stack for stack in loop.stacks if next(flags)],
         )

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from aesara.graph import Apply
 
-from seqlm.engine.ops.softmax import CrossEntropy, Scale, SoftmaxScores
+from seqlm.engine.ops.softmax import CrossEntropy, SoftmaxScores
 from seqlm.engine.xla.blocks import by_blocks
 from seqlm.engine.xla.tracing import lowers
 from seqlm.engine.xla.values import Value, conform, lengths, real_positions, require
@@ -70,8 +70,3 @@ def _cross_entropy(node: Apply, *inputs: Any) -> list[Value]:
     (loss, d_weights, d_bias), d_rows = problem.by_blocks(step, zeros)
     d_x = x.with_array(d_rows.reshape(x.array.shape))
     return [Value(loss, ()), d_x, weights.with_array(d_weights), bias.with_array(d_bias)]
-
-
-@lowers(Scale)
-def _scale(node: Apply, array: Value, factor: Value) -> Value:
-    return array.with_array(array.array * factor.array.astype(array.array.dtype))

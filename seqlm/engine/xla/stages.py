@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 import aesara
 import jax
 import numpy as np
-from aesara.compile.mode import Mode
 from aesara.graph import Apply, Variable
 from aesara.graph.basic import ancestors
 from aesara.tensor.shape import Shape, Shape_i
 
-from seqlm.engine.linker import NumpyLinker
+from seqlm.engine.runtime import Mode, ProgramLinker
 from seqlm.engine.xla.donation import DonatingProgram, Update
 from seqlm.engine.xla.tracing import LoweringError, nodes_between, trace
 from seqlm.engine.xla.values import Axis, UnboundedError, Value, all_hold, collecting_conditions
@@ -42,7 +41,7 @@ class HostStage:
             twin = node.clone_with_new_inputs([copies.get(v, v) for v in node.inputs])
             copies = dict(zip(node.outputs, twin.outputs, strict=True)) | copies
         outputs = [copies[variable] for variable in self.outputs]
-        mode = Mode(NumpyLinker(), None)
+        mode = Mode(ProgramLinker(), None)
         function = aesara.function(
             [*fresh.values()], outputs, mode, accept_inplace=True, on_unused_input="ignore"
         )

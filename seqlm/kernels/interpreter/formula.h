@@ -94,7 +94,7 @@ class Pass {
       merge_axes();
       Array memory;
       memory.allocate(shaped(kBool, {threads, f.slots * kSlotBytes}));
-      m.share_out(threads, work >= 2 * share, [&](Team team) {
+      m.on_threads(threads, work >= 2 * share, [&](Team team) {
         run_tiles(team, memory.data + team.rank * memory.strides[0]);
       });
     }

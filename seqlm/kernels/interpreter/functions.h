@@ -108,6 +108,13 @@ void choose(void* out, const void* test, const void* a, const void* b, Index cou
   }
 }
 
+// The same for a test that is a scalar.
+template <class T>
+void pick(void* out, const void* test, const void* a, const void* b, Index count) {
+  const void* const chosen = *static_cast<const Flag*>(test) ? a : b;
+  if (chosen != out) std::memcpy(out, chosen, count * sizeof(T));
+}
+
 template <class T>
 void declare_comparisons(const std::string& dtype) {
   ELEMENTS("less", Flag, x < y);
@@ -117,6 +124,7 @@ void declare_comparisons(const std::string& dtype) {
   ELEMENTS("equal", Flag, x == y);
   ELEMENTS("not_equal", Flag, x != y);
   declare<Function>("where " + dtype, choose<T>);
+  declare<Function>("pick " + dtype, pick<T>);
 }
 
 // As in Python, a remainder has the sign of the divisor.

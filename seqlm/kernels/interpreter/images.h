@@ -71,7 +71,7 @@ struct Correlation {
   template <class Work>
   void for_each_piece(Machine& m, const View& pixels, Work work) const {
     if (!top.count()) return;
-    m.share_out(threads, threads > 1, [&](Team team) {
+    m.on_threads(threads, threads > 1, [&](Team team) {
       const Range own = team.share(top.shape[0]);
       for (Index first = own.begin; first < own.end; first += run)
         for (Index group = 0; group < groups; ++group)

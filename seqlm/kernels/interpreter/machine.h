@@ -50,7 +50,7 @@ inline std::map<std::string, void*>& routines() {
 
 template <class Function>
 bool declare(const std::string& name, Function* routine) {
-  return routines()[name] = reinterpret_cast<void*>(routine);
+  return routines().emplace(name, reinterpret_cast<void*>(routine)).second;
 }
 
 #define INSTRUCTION(name)                                             \
@@ -125,7 +125,7 @@ struct Machine {
 
   // Runs `body` on each of so many threads. It must not throw, or make or destroy an Array.
   template <class Body>
-  static void share_out(int threads, bool is_long, Body body) {
+  static void on_threads(int threads, bool is_long, Body body) {
     if (threads == 1 && !is_long) return body(Team{0, 1});
     const WithoutGil unlocked;
     if (threads == 1) return body(Team{0, 1});
@@ -138,7 +138,7 @@ struct Machine {
 
   template <class Body>
   void share_out(double work, double share, Body body) {
-    share_out(threads_for(work, share), work >= 2 * share, body);
+    on_threads(threads_for(work, share), work >= 2 * share, body);
   }
 
  private:

@@ -67,7 +67,6 @@ class Program {
   std::vector<Instruction> computing, committing;
   Words results, updated;
   std::vector<Input> inputs;
-  Words variables;  // the registers of the others
 
  public:
   Program(Reader code, PyObject* objects)
@@ -77,10 +76,8 @@ class Program {
     for (Index count = code.word(); count; --count, code.next += 4)
       if (!adopt(constants[code.next[0]], PyTuple_GetItem(objects, code.next[1]), Dtype(code.next[2]), code.next[3], Access::kRead))
         fail(PyExc_TypeError, "a constant is not of its type");
-    for (std::size_t place = 0; place < constants.size(); ++place) {
-      if (constants[place].buffer) constants[place].buffer->is_input = true;
-      else variables.push_back(place);
-    }
+    for (Array& constant : constants)
+      if (constant.buffer) constant.buffer->is_input = true;
   }
 
   PyObject* call(PyObject* parts, PyObject* const* arguments, Index count) {

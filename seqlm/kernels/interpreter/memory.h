@@ -39,7 +39,6 @@ class Pool {
     const int top = 63 - __builtin_clzll(std::max<Index>(bytes, 256) - 1);
     return 4 * top + int((std::max<Index>(bytes, 256) - 1) >> (top - 2) & 3);
   }
-  static Index bytes_of(int size_class) { return Index(5 + size_class % 4) << (size_class / 4 - 2); }
 
   // What is kept and what is in use stay close to the most that has been in use.
   void make_room() {
@@ -67,6 +66,8 @@ class Pool {
   }
 
  public:
+  static Index bytes_of(int size_class) { return Index(5 + size_class % 4) << (size_class / 4 - 2); }
+
   Buffer* take(Index bytes) {
     const int size_class = class_of(bytes);
     const Index rounded = bytes_of(size_class);

@@ -146,7 +146,7 @@ void multiply_on_threads(Machine& m, Matrix<T> a, Matrix<T> b, Matrix<T> start, 
   if (cache && is_worth_keeping && a.col_stride == 1) {
     const bool is_packed = cache->buffer;
     if (!is_packed) cache->allocate(shaped(kBool, {Panels<T>::size(b.rows, b.cols) * Index(sizeof(T))}));
-    return m.share_out(threads, is_long, [&](Team team) {
+    return m.on_threads(threads, is_long, [&](Team team) {
       const Range cols = team.share(b.cols, kPanelWidth<T>);
       if (!cols.size()) return;
       const auto panels = Panels<T>::packed(cache->as<T>() + cols.begin * b.rows, b.rows, cols.size());
@@ -156,7 +156,7 @@ void multiply_on_threads(Machine& m, Matrix<T> a, Matrix<T> b, Matrix<T> start, 
   }
   const Array memory = packing_memory(threads);
   if (!is_long) return multiply_matrices(a, b, start, out, memory.as<T>());
-  m.share_out(threads, is_long, [&](Team team) {
+  m.on_threads(threads, is_long, [&](Team team) {
     const int bands = column_bands<T>(out.rows, out.cols, team.size);
     const Range rows = part(out.rows, team.rank / bands, team.size / bands);
     const Range cols = part(out.cols, team.rank % bands, bands, kLanes<T>);
@@ -212,7 +212,7 @@ FLOAT_INSTRUCTION(matmul) {
   const double work = double(out.count()) * (a.shape[2] + 4);
   const int threads = m.threads_for(work, kProductShare);
   const Array memory = packing_memory(threads);
-  m.share_out(threads, work >= 2 * kProductShare, [&](Team team) {
+  m.on_threads(threads, work >= 2 * kProductShare, [&](Team team) {
     const Range own = team.share(a.shape[0]);
     for (Index i = own.begin; i < own.end; ++i)
       multiply_matrices<T>(as_matrix<T>(a.row(i)), as_matrix<T>(b.row(i)), {}, as_matrix<T>(out.row(i)),

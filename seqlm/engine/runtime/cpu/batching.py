@@ -96,10 +96,20 @@ def _can_batch(node: Node, varying: list[int]) -> bool:
         return varying == [0]
     if node.name == "matmul":
         return len(varying) == 2 or node.outputs[0].ndim == 2
-    return node.name in ("elementwise", "cast", "concatenate", "gather", "reduction", "softmax", "argmax")
+    return node.name in (
+        "elementwise",
+        "cast",
+        "concatenate",
+        "gather",
+        "reduction",
+        "softmax",
+        "argmax",
+    )
 
 
-def _batched(node: Node, block_of: Callable[[Value], Value | None], count: Value) -> Sequence[Value]:
+def _batched(
+    node: Node, block_of: Callable[[Value], Value | None], count: Value
+) -> Sequence[Value]:
     """A node's results for `count` steps, from the blocks of its inputs that vary."""
     inputs, blocks, result = node.inputs, [*map(block_of, node.inputs)], node.outputs[0]
 
@@ -142,7 +152,9 @@ def _batched(node: Node, block_of: Callable[[Value], Value | None], count: Value
     return remade(node, [whole(0)])
 
 
-def _batched_product(inputs: Shape, blocks: list[Value | None], count: Value, shape: Shape) -> Value:
+def _batched_product(
+    inputs: Shape, blocks: list[Value | None], count: Value, shape: Shape
+) -> Value:
     a, b = blocks
     if a and b:
         left, right = (reshape(x, product(x.shape[:-2]), *x.shape[-2:]) for x in (a, b))
@@ -196,10 +208,14 @@ def _in_chunks(
         shape = [None if loop.varies(n) else n for n in previous.shape]
         carried.append(new_placeholder(previous.dtype, shape, outer.scope))
         given[previous] = new_placeholder(previous.dtype, shape, inner.scope)
-    stacked = [x for x in dict.fromkeys([*(s.row for s in loop.stacks), *factors]) if x not in blocks]
+    stacked = [
+        x for x in dict.fromkeys([*(s.row for s in loop.stacks), *factors]) if x not in blocks
+    ]
     rewritten([*(s.next for s in loop.states), *stacked], given=given, scope=loop.scope)
     for state, initial in zip(loop.states, carried, strict=True):
-        inner.states.append(State(given[state.previous], initial, given.get(state.next, state.next)))
+        inner.states.append(
+            State(given[state.previous], initial, given.get(state.next, state.next))
+        )
     for row in (given.get(x, x) for x in stacked):
         inner.stacks.append(Stack(inner.no_rows(row), row))
     _, finals, stacks = inner.build()
@@ -207,7 +223,9 @@ def _in_chunks(
 
     for state, previous, total, pairs in zip(loop.states, carried, finals, deferred, strict=True):
         for a, b in pairs:
-            total = apply("add", total, arrays.matmul(swapped(as_matrix(blocks[a])), as_matrix(blocks[b])))
+            total = apply(
+                "add", total, arrays.matmul(swapped(as_matrix(blocks[a])), as_matrix(blocks[b]))
+            )
         total = broadcast(total, *previous.shape) if pairs else total
         outer.states.append(State(previous, state.initial, total))
     outer.stacks = [s._replace(row=blocks[s.row], length=loop.steps) for s in loop.stacks]

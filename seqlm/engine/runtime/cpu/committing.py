@@ -37,7 +37,11 @@ def move_commits_last(
             commits.update(chain)
     for turn in reversed(block.turns):  # what an earlier step reads must run early too
         step = turn.step
-        read = step.inputs if step not in commits else [x for x in step.inputs[1:] if x.dtype[0] != "f"]
+        read = (
+            step.inputs
+            if step not in commits
+            else [x for x in step.inputs[1:] if x.dtype[0] != "f"]
+        )
         commits.difference_update(makers.get(x) for x in read)
     last = _readers_first([turn for turn in block.turns if turn.step in commits], targets)
     block.turns = [turn for turn in block.turns if turn.step not in commits] + last

@@ -15,8 +15,23 @@ from seqlm.kernels.interpreter import DTYPES, routine
 Words = list[int]
 
 # The primitives that only move elements about, whatever their dtype.
-_MOVING = """size joint slice_length broadcast pack check cond transpose reshape sliced gather nonzero
-    iota concatenate panels""".split()
+_MOVING = [
+    "size",
+    "joint",
+    "slice_length",
+    "broadcast",
+    "pack",
+    "check",
+    "cond",
+    "transpose",
+    "reshape",
+    "sliced",
+    "gather",
+    "nonzero",
+    "iota",
+    "concatenate",
+    "panels",
+]
 
 
 def handler_for(node: Node) -> int:
@@ -109,12 +124,17 @@ class Encoder:
             case "transpose":
                 return [-1 if axis is None else axis for axis in node["order"]]
             case "sliced" | "slice_length" | "update":
-                codes = (-1 if has is None else has[0] + 2 * has[1] + 4 * has[2] for has in node["pattern"])
+                codes = (
+                    -1 if has is None else has[0] + 2 * has[1] + 4 * has[2]
+                    for has in node["pattern"]
+                )
                 return [get("add", False), *codes]
             case "gather" | "scatter":
                 return [node["wraps"], get("add", False)]
             case "check":
                 return [self.keep(node["error"]), self.keep(node["message"])]
+            case "gemm":
+                return [bool(node.inputs[4].made_by("panels"))]
             case "cumulative":
                 return [node["function"] == "multiply"]
             case "pool" | "unpool":

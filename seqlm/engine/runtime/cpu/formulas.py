@@ -26,7 +26,9 @@ def _casts(source: str, target: str) -> tuple[int, ...]:
     if source == target:
         return ()
     direct = routine(f"cast {source} {target}")
-    return (direct,) if direct else (routine(f"cast {source} int64"), routine(f"cast int64 {target}"))
+    return (
+        (direct,) if direct else (routine(f"cast {source} int64"), routine(f"cast int64 {target}"))
+    )
 
 
 def _working(dtype: str) -> str:
@@ -55,7 +57,9 @@ def recipe_for(node: Node) -> Recipe | None:
     if node.name not in ("elementwise", "cast", "reduction"):
         return None
     dtypes = tuple(x.dtype for x in node.inputs)
-    return _recipe(node.name, node.attributes.get("function", ""), dtypes, node.outputs[0].dtype)
+    function = node.attributes.get("function", "")
+    function = "pick" if function == "where" and not node.inputs[0].ndim else function
+    return _recipe(node.name, function, dtypes, node.outputs[0].dtype)
 
 
 def is_formula(node: Node) -> bool:
@@ -86,7 +90,9 @@ def formula_arguments(step: Step, targets: Mapping[Value, Value]) -> list[int]:
     for y in step.outputs:
         if y.node.name == "reduction" or slots[y] >= len(step.inputs):
             last_reads[slots[y]] = len(operations)
-    places = _shared_places(operations, last_reads, len(step.inputs), {slots[y] for y in step.outputs})
+    places = _shared_places(
+        operations, last_reads, len(step.inputs), {slots[y] for y in step.outputs}
+    )
 
     ndim = max(x.ndim for x in step.inputs)
     functions = [node.attributes.get("function", "add") for node in step.nodes]
@@ -99,7 +105,7 @@ def formula_arguments(step: Step, targets: Mapping[Value, Value]) -> list[int]:
     for y in step.outputs:
         target = step.inputs.index(targets[y]) if y in targets else -1
         words += [places[slots[y]], slots[y] - len(step.inputs), DTYPES.index(y.dtype), target]
-        words += _reduction(y.node, recipes[y.node]) if y.node.name == "reduction" else [0] * 7
+        words += _reduction(y.node, recipes[y.node]) if y.node.name == "reduction" else [0] * 8
     return words
 
 
@@ -130,4 +136,13 @@ def _reduction(node: Node, recipe: Recipe) -> list[int]:
         start = np.iinfo(total).min if function == "maximum" else np.iinfo(total).max
     bits = int(np.array(start, total).view(f"i{total.itemsize}"))
     axes = sum(1 << axis for axis in node["axes"])
-    return [recipe.own, axes, DTYPES.index(total.name), bits, is_extreme, *(*recipe.after, 0, 0)[:2]]
+    combiner = routine(f"reduce {function} {total.name}")
+    return [
+        recipe.own,
+        combiner,
+        axes,
+        DTYPES.index(total.name),
+        bits,
+        is_extreme,
+        *(*recipe.after, 0, 0)[:2],
+    ]

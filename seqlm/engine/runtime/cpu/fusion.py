@@ -47,7 +47,10 @@ def fused(
     groups: dict[Step, list[Step]] = {}
     for step in steps:
         groups.setdefault(leader(step), []).append(step)
-    return [_joined(group, users, wanted) if group[0] in kinds else group[0] for group in groups.values()]
+    return [
+        _joined(group, users, wanted) if group[0] in kinds else group[0]
+        for group in groups.values()
+    ]
 
 
 def _kinds(
@@ -64,7 +67,11 @@ def _kinds(
         node, result = step.node, step.outputs[0]
         is_candidate = is_formula(node)
         may_be_late = (is_candidate and node.name != "reduction") or node.name == "broadcast"
-        if may_be_late and (result in updates or result not in wanted) and late.issuperset(users[step]):
+        if (
+            may_be_late
+            and (result in updates or result not in wanted)
+            and late.issuperset(users[step])
+        ):
             late.add(step)
         if is_candidate:
             domain = node.inputs[0].shape if node.name == "reduction" else result.shape

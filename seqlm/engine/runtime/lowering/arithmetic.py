@@ -20,6 +20,8 @@ from seqlm.engine.runtime.arithmetic import (
     apply,
     broadcast,
     cast,
+    function_of,
+    is_zero,
     joint_shape,
     product,
     unbroadcast,
@@ -58,7 +60,6 @@ _NAMES: dict[Any, str] = {getattr(aes, name): name.lower() for name in _SAME_NAM
     aes.Trunc: "trunc",
     aes.RoundHalfToEven: "rint",
     aes.RoundHalfAwayFromZero: "round_away",
-    "seqlm.engine.ops.update.Flush": "flush",
 }
 _ROUNDINGS = {"floor", "ceil", "trunc", "rint", "round_away"}
 _LOGICAL = {"bitwise_and", "bitwise_or", "bitwise_xor", "invert"}
@@ -78,6 +79,17 @@ def _power(base: Value, exponent: Value) -> Value:
         return apply("power", base, exponent)
     result = apply("divide", 1, result) if number < 0 else result
     return broadcast(result, *joint_shape(base.shape, exponent.shape))
+
+
+def _switch(test: Value, then: Value, otherwise: Value) -> Value:
+    x = unbroadcast(otherwise)
+    if is_zero(then) and x.dtype[0] == "f" and function_of(unbroadcast(test)) == "less":
+        is_denormal = apply("less", apply("abs", x), float(np.finfo(x.dtype).tiny))
+        if unbroadcast(test) is is_denormal:
+            return broadcast(
+                apply("flush", x), *joint_shape(test.shape, then.shape, otherwise.shape)
+            )
+    return apply("where", test, then, otherwise)
 
 
 def _clip(x: Value, low: Value, high: Value) -> Value:
@@ -138,7 +150,7 @@ def _scalar_op(op: aes.ScalarOp, inputs: Sequence[Value], dtype: str) -> list[Va
         return [broadcast(inputs[1], *joint_shape(*(x.shape for x in inputs)))]
     if type(op) is aes.Switch:
         test, *sides = inputs
-        return [apply("where", cast(test, dtype="bool"), *(cast(x, dtype=dtype) for x in sides))]
+        return [_switch(cast(test, dtype="bool"), *(cast(x, dtype=dtype) for x in sides))]
     function, composed = lookup(_NAMES, op), lookup(_COMPOSED, op)
     if function in COMPARISONS:
         return [_compared(function, *inputs)]

@@ -109,7 +109,10 @@ def lowered_constant(x: Constant) -> Value:
     if not is_array(x.type):
         return constant(x.data, OBJECT)
     data = np.asarray(x.data, x.dtype)
-    if 0 < data.size <= _LARGEST_TO_INSPECT and data.tobytes() == data.flat[0].tobytes() * data.size:
+    if (
+        0 < data.size <= _LARGEST_TO_INSPECT
+        and data.tobytes() == data.flat[0].tobytes() * data.size
+    ):
         return broadcast(scalar(data.flat[0], x.dtype), *map(scalar, data.shape))
     return constant(np.require(data, requirements="A"), x.dtype)
 

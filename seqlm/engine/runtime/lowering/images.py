@@ -103,7 +103,9 @@ class _Pooling:
             return total
         space = self.x.shape[-self.op.ndim :]
         counts_pads = self.op.mode == "average_inc_pad" and self.op.ignore_border
-        ones = broadcast(scalar(1, total.dtype), *(_padded_shape(space, self.pads) if counts_pads else space))
+        ones = broadcast(
+            scalar(1, total.dtype), *(_padded_shape(space, self.pads) if counts_pads else space)
+        )
         ones = ones if counts_pads else _padded(ones, self.margins)
         counts = arrays.pool(ones, function="add", **self.options)
         return apply("divide", total, with_axes(counts, total.ndim - counts.ndim))
@@ -123,7 +125,9 @@ def _pool(node: Apply, x: Value, *settings: Value) -> Value | None:
 
 
 @lowers(_POOL + "MaxPoolGrad")
-def _unpool_maxima(node: Apply, x: Value, most: Value, top: Value, *settings: Value) -> Value | None:
+def _unpool_maxima(
+    node: Apply, x: Value, most: Value, top: Value, *settings: Value
+) -> Value | None:
     pooling = _Pooling.of(node, x, settings)
     return pooling and pooling.gradient(cast(top, dtype=x.dtype), cast(most, dtype=x.dtype))
 

@@ -56,7 +56,9 @@ def _like(value: Value, model: Value) -> Value:
     return broadcast(cast(value, dtype=model.dtype), *model.shape)
 
 
-def _shift(loop: Loop, window: Sequence[Value], initial: Sequence[Value], new: Sequence[Value]) -> slice:
+def _shift(
+    loop: Loop, window: Sequence[Value], initial: Sequence[Value], new: Sequence[Value]
+) -> slice:
     """Make states of a window's rows. Gives their places."""
     loop.states += map(State, window, initial, new)
     return slice(len(loop.states) - len(window), len(loop.states))

@@ -4,8 +4,9 @@ from itertools import accumulate, pairwise
 
 from aesara.compile.ops import DeepCopyOp, ViewOp
 from aesara.graph import Apply
-from aesara.tensor import basic, extra_ops, shape
+from aesara.tensor import basic, extra_ops
 from aesara.tensor.elemwise import DimShuffle
+from aesara.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape, Unbroadcast
 
 from seqlm.engine.runtime.arithmetic import apply, broadcast, cast, check, pack, product, zeros
 from seqlm.engine.runtime.arrays import (
@@ -27,7 +28,7 @@ def _sizes(*lengths: Value) -> list[Value]:
     return [cast(length, dtype="int64") for length in lengths]
 
 
-@lowers(ViewOp, DeepCopyOp, shape.Unbroadcast, basic.ScalarFromTensor, basic.TensorFromScalar)
+@lowers(ViewOp, DeepCopyOp, Unbroadcast, basic.ScalarFromTensor, basic.TensorFromScalar)
 @lowers(extra_ops.CpuContiguous)
 def _identity(node: Apply, x: Value) -> Value | None:
     """A back end copies the arrays that it gives out where they would share memory."""
@@ -39,12 +40,12 @@ def _shuffle(node: Apply, x: Value) -> Value:
     return transpose(x, order=tuple(None if a == "x" else int(a) for a in node.op.new_order))
 
 
-@lowers(shape.Shape)
+@lowers(Shape)
 def _shape(node: Apply, x: Value) -> Value | None:
     return None if x.dtype == OBJECT else _vector("int64", *x.shape)
 
 
-@lowers(shape.Shape_i)
+@lowers(Shape_i)
 def _length(node: Apply, x: Value) -> Value | None:
     return None if x.dtype == OBJECT else x.shape[node.op.i]
 
@@ -58,14 +59,14 @@ def _vector(dtype: str, *scalars: Value) -> Value:
     return pack(*(cast(x, dtype=dtype) for x in scalars)) if scalars else zeros(dtype, [ZERO])
 
 
-@lowers(shape.SpecifyShape)
+@lowers(SpecifyShape)
 def _specify_shape(node: Apply, x: Value, *lengths: Value) -> Value:
     pairs = zip(x.shape, lengths, strict=True)
     fits = [apply("equal", own, *_sizes(given)) for own, given in pairs if given.dtype != OBJECT]
     return check(x, *fits, error=AssertionError, message="SpecifyShape: the shape is another one")
 
 
-@lowers(shape.Reshape)
+@lowers(Reshape)
 def _reshape(node: Apply, x: Value, vector: Value) -> Value:
     given = scalars_of(vector, node.op.ndim)
     fits = apply("equal", vector.shape[0], node.op.ndim)

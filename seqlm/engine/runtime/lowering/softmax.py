@@ -80,7 +80,9 @@ def _cancelled(gradient: Value, probabilities: Value) -> Value | None:
         return apply(function, *terms) if any(parts) else None
     if function in ("multiply", "negative", "divide") or node.name == "cast":
         for place, factor in enumerate(node.inputs[: 1 if function == "divide" else 2]):
-            wanted = probabilities if node.name != "cast" else cast(probabilities, dtype=factor.dtype)
+            wanted = (
+                probabilities if node.name != "cast" else cast(probabilities, dtype=factor.dtype)
+            )
             if factor.ndim and (found := _cancelled(factor, wanted)):
                 return remade(node, [*node.inputs[:place], found, *node.inputs[place + 1 :]])[0]
     return _cancelled_within(gradient, probabilities)
@@ -157,7 +159,9 @@ def _cross_entropy_of_logits(node: Apply, x: Value, bias: Value, targets: Value)
 def _gradient_of_logits(node: Apply, top: Value, probabilities: Value, targets: Value) -> Value:
     top = cast(top, dtype=probabilities.dtype)
     scaled = apply("multiply", with_axes(top, after=top.ndim), probabilities)
-    return scatter(scaled, apply("negative", top), *_targets(scaled, targets), add=True, wraps=False)
+    return scatter(
+        scaled, apply("negative", top), *_targets(scaled, targets), add=True, wraps=False
+    )
 
 
 @lowers(_NNET + "CrossentropyCategorical1Hot")
