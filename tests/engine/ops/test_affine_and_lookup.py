@@ -50,7 +50,7 @@ def test_an_l2_penalty_joins_the_other_gradients(dtype, tolerance):
     cost = at.sin(
         ops.affine(ops.lookup(table, at.constant([1, 1, 4], dtype="int64")), weights)
     ).sum()
-    cost += (ops.squared_norm(table) + ops.squared_norm(weights)) / 4
+    cost += ((table**2).sum() + (weights**2).sum()) / 4
 
     def expected(t, w):
         return np.sin(t[[1, 1, 4]] @ w).sum() + ((t * t).sum() + (w * w).sum()) / 4

@@ -35,7 +35,6 @@ CASES = {
     "scores": (lambda *head: ops.target_logprobs(*head, IDS, IDS), HEAD),
     "normalizer": (ops.log_normalizer, HEAD),
     "cross_entropy": (lambda x, w, b, r: ops.cross_entropy(x, w, b, IDS, r), [*HEAD, (3,)]),
-    "norm": (ops.squared_norm, [(3, 2)]),
     "grouped": (lambda x, w: GroupedProduct()(x, w, IDS), [(3, 4), (3, 4, 2)]),
     "stacked": (StackedProduct(), [(2, 3, 4), (2, 4, 2)]),
     "hold": (lambda x: Hold()(x, at.constant(CHANGES), None), [(4, 2, 3)]),

@@ -1,44 +1,32 @@
-"""Compiled loops, beside NumPy and beside Aesara's own loop."""
+"""Loops, beside NumPy and beside Aesara's own loop."""
 
 from concurrent.futures import ThreadPoolExecutor
-from unittest.mock import patch
 
 import aesara
 import aesara.tensor as at
 import numpy as np
 import pytest
 from aesara.compile.monitormode import MonitorMode
+from aesara.ifelse import ifelse
+from aesara.scan.op import Scan
 from aesara.scan.utils import until
 from scipy.special import expit
 
 import seqlm
-from seqlm.engine.compilation import fast_mode
-from seqlm.engine.plans import loops
-from seqlm.kernels import _kernels
-from tests.engine.plans.watching import assert_close, like, on_the_kernels
-
-slow = pytest.mark.slow
+from seqlm.engine.runtime import REFERENCE
+from tests.engine.runtime.support import (
+    AESARAS_PYTHON,
+    agree,
+    assert_close,
+    calls_into_python,
+    compiled,
+    layouts,
+)
+from tests.processes import run_python
 
 
 def scan(*arguments, **options):
-    return aesara.scan(*arguments, **{"mode": fast_mode(), **options})[0]
-
-
-def compiled(build, *arrays):
-    variables = like(*arrays)
-    return seqlm.function(variables, build(*variables), on_unused_input="ignore")
-
-
-def check(function, *arrays, loop_count=1):
-    """So many loops run on the kernels, and give what Aesara's loop does."""
-    before = [array.copy() for array in arrays]
-    with on_the_kernels() as calls:
-        found = function(*arrays)
-    with patch.object(loops, "FEWEST_STEPS", np.inf):
-        assert_close(found, function(*arrays))
-    assert calls["steps"] == loop_count
-    assert all(map(np.array_equal, arrays, before))
-    return found
+    return aesara.scan(*arguments, **{"mode": AESARAS_PYTHON, **options})[0]
 
 
 def with_gradients(outputs, *variables):
@@ -70,17 +58,15 @@ def test_a_masked_lstm_gives_numpys_numbers_at_any_size(draw):
         states = [[start, start]]
         for entries in zip(x, mask, strict=True):
             states.append(lstm_step(*entries, *states[-1], *weights, np, expit))
-        assert_close(check(function, *arrays), np.swapaxes(states[1:], 0, 1))
+        assert_close(function(*arrays), np.swapaxes(states[1:], 0, 1))
 
 
-@pytest.mark.parametrize("dtype", ["float32", pytest.param("float64", marks=slow)])
-def test_its_gradient_on_several_threads(draw):
+def test_its_gradient_on_several_threads_and_in_chunks(draw):
     def build(x, mask, *others):
         return with_gradients(lstm(x, mask, *others)[:1], x, *others)
 
-    function = compiled(build, *lstm_arrays(draw, 2, 2, 2))
-    for sizes in [(4, 1, 40), (5, 6, 150), (6, 37, 70)]:
-        check(function, *lstm_arrays(draw, *sizes), loop_count=2)
+    sizes = [(2, 2, 2), (4, 1, 40), (1, 6, 150), (6, 37, 70), (41, 64, 130)]
+    agree(build, *(lstm_arrays(draw, *some) for some in sizes))
 
 
 def taps(x, start, w):
@@ -129,34 +115,40 @@ def truncated(x, start, w):
     return [scan(lambda a, h: at.tanh(a + h @ w), [x], [start[0]], truncate_gradient=3)]
 
 
-STEPS = [taps, only_the_end, swapped_states, vectors, attention, joined]
+def nested(x, start, w):
+    def step(a, h):
+        return scan(lambda row, total: at.tanh(total @ w + row), [a], [h[0]]) * h
+
+    return [scan(step, [x], [start[0]])]
 
 
-@pytest.mark.parametrize("dtype", ["float64"])
-@pytest.mark.parametrize("build", STEPS)
-def test_other_kinds_of_step(build, draw):
-    arrays = draw(7, 18, 5), draw(3, 18, 5), draw(5, 5)
-    check(compiled(build, *arrays), *arrays)
+def stopping_early(x, start, w):
+    def step(count, a, h):
+        return at.tanh(a + h @ w), until(count >= 3)
+
+    return [scan(step, [at.arange(9), x], [start[0]])]
 
 
-@slow
+def branching(x, start, w):
+    return [scan(lambda a, h: ifelse(a[0, 0] > 0, h @ w, a * h), [x], [start[0]])]
+
+
+def without_a_state(x, start, w):
+    return scan(lambda a: (at.exp(a @ w).max(0), (w @ a.T).T @ a.T), [x])
+
+
+STEPS = [taps, only_the_end, swapped_states, vectors, attention, joined, truncated]
+STEPS += [nested, stopping_early, branching, without_a_state]
+
+
 @pytest.mark.parametrize("dtype", ["float64"])  # some of these cancel down to float32's rounding
-@pytest.mark.parametrize("build", [*STEPS, truncated])
-def test_their_gradients(build, draw):
+@pytest.mark.parametrize("build", STEPS)
+def test_other_kinds_of_step_and_their_gradients(build, draw):
     def sized(batch, units):
         return draw(7, batch, units), draw(3, batch, units), draw(units, units) / units
 
-    function = compiled(lambda *xs: with_gradients(build(*xs), *xs), *sized(2, 2))
-    for arrays in (sized(3, 5), sized(33, 200)):
-        check(function, *arrays, loop_count=2)
-
-
-@slow
-@pytest.mark.parametrize("build", [only_the_end, vectors])
-def test_a_step_in_aesaras_default_mode_has_blas_ops(build, draw):
-    arrays = draw(7, 4, 5), draw(3, 4, 5), draw(5, 5)
-    with patch(f"{__name__}.fast_mode", lambda: None):
-        check(compiled(lambda *xs: with_gradients(build(*xs), *xs), *arrays), *arrays, loop_count=2)
+    function = agree(lambda *xs: with_gradients(build(*xs), *xs), sized(3, 5), sized(33, 70))
+    assert not calls_into_python(function)
 
 
 def test_mixed_precisions_round_where_the_graph_does():
@@ -168,7 +160,7 @@ def test_mixed_precisions_round_where_the_graph_does():
 
         return scan(step, [x], [x[0].astype("float32"), x[0]])
 
-    check(compiled(build, x), x)
+    agree(build, [x])
 
 
 @pytest.fixture(scope="module")
@@ -185,10 +177,11 @@ def reader():
 
 def test_rows_are_looked_up_and_any_layout_is_read(reader):
     function, (ids, table, w) = reader
-    (expected,) = check(function, ids, table, w)
-    scattered = [np.repeat(array, 2, 1)[:, ::2] for array in (ids, table, w)]
-    for arrays in (scattered, map(np.asfortranarray, scattered)):
-        assert_close(check(function, *arrays), [expected])
+    expected = [np.zeros((3, 4))]
+    for row in ids:
+        expected.append(np.tanh(table[row] + expected[-1] @ w))
+    for arrays in zip(*map(layouts, (ids, table, w)), strict=True):
+        assert_close(function(*arrays), [expected[1:]])
 
 
 def test_bad_shapes_and_indices_get_aesaras_errors(reader):
@@ -203,8 +196,8 @@ def test_bad_shapes_and_indices_get_aesaras_errors(reader):
 
 def test_nothing_to_do(reader):
     function, (ids, table, w) = reader
-    assert check(function, ids[:, :0], table, w, loop_count=0)[0].shape == (5, 0, 4)
-    assert len(check(function, ids[:0], table, w, loop_count=0)[0]) == 0
+    assert function(ids[:, :0], table, w)[0].shape == (5, 0, 4)
+    assert function(ids[:0], table, w)[0].shape == (0, 3, 4)
 
 
 def test_threads_share_a_function_and_its_copies(reader):
@@ -217,33 +210,99 @@ def test_threads_share_a_function_and_its_copies(reader):
     assert all(map(np.array_equal, found, expected))
 
 
-def test_without_a_compiler_aesaras_loop_runs(reader, monkeypatch):
-    function, arrays = reader
-    expected = check(function, *arrays)
-    monkeypatch.setenv("SEQLM_KERNELS", "numpy")
-    _kernels.cache_clear()
-    try:
-        assert_close(check(function.copy(), *arrays, loop_count=0), expected)
-    finally:
-        _kernels.cache_clear()
+def test_an_op_without_primitives_leaves_the_rest_of_the_loop_in_the_interpreter():
+    def build(x):
+        return scan(lambda a, h: at.tanh(at.erfinv(h / 2) + a), [x], [x[0]])
+
+    assert calls_into_python(agree(build, [np.linspace(0, 1, 12).reshape(6, 2)])) == {"Elemwise"}
 
 
-@pytest.mark.parametrize(
-    "step",
-    [
-        lambda a, h: (h + a, until(h.sum() > 3)),
-        lambda a, h: at.sort(h * a),
-        lambda a, h: h + (h.astype("int64") * 2**40 + 1) % 2,
-    ],
-)
-def test_what_the_kernels_lack_is_left_to_aesaras_loop(step):
-    x = np.arange(1.0, 13).reshape(6, 2)
-    check(compiled(lambda x: [scan(step, [x], [x[0]])], x), x, loop_count=0)
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+def test_a_step_writes_in_its_targets_dtype(dtype):
+    def build(x):
+        def step(a, h):
+            return at.set_subtensor(h.astype(dtype)[:2], a[:2] * 3.3).astype("float64") + a
+
+        return scan(step, [x], [x[0]])
+
+    agree(build, [np.linspace(0, 1, 18).reshape(6, 3)])
 
 
-@slow
+def test_memory_does_not_grow_with_the_steps():
+    """All the states would take 800 MB, and a weight gradient for each step 3 GB."""
+    script = """
+        import resource, aesara, aesara.tensor as at, numpy as np, seqlm
+        x, w = at.fmatrix(), at.fmatrix()
+        wide = aesara.scan(lambda a, h: h * a.sum(), x, at.ones(100_000, "float32"))[0]
+        narrow = aesara.scan(lambda a, h: at.tanh(a + h @ w), x, x[0])[0]
+        function = seqlm.function([x, w], [wide[-1], wide[-3:], aesara.grad(narrow.sum(), w)])
+        for steps in (20, 2000):
+            function(np.zeros((steps, 600), "float32"), np.zeros((600, 600), "float32"))
+            print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
+    """
+    few, many = map(int, run_python(script).stdout.split())
+    assert many - few < 80
+
+
 def test_a_mode_that_watches_sees_every_step():
     x, seen = np.ones((6, 2)), []
     mode = MonitorMode(post_func=lambda *_: seen.append(1))
     compiled(lambda x: scan(lambda a, h: a * h, [x], [x[0]], mode=mode), x)(x)
     assert len(seen) >= 6
+
+
+def python_scan(*arguments):
+    return aesara.scan(*arguments, mode=AESARAS_PYTHON)
+
+
+def counting(x):
+    """Integer states with two taps, which trade places."""
+    start = at.constant(np.array([0, 1]))
+    outputs = [{"initial": start, "taps": [-2, -1]}, start[0], start[1], None]
+    return python_scan(lambda row, f, g, a, b: (f + g, b, a, row.argmax() + f), x, outputs)
+
+
+def stopping(x):
+    def step(row, total):
+        return (total + abs(row), row * 2), until(total.sum() > 5)
+
+    return python_scan(step, x, [x[0].zeros_like(), None])
+
+
+def drawing(x):
+    draws = at.random.RandomStream(1)
+    states, updates = python_scan(lambda row, h: h * draws.uniform(size=3) + row, x, [x[0]])
+    return [states], updates
+
+
+def sorting(x):
+    """With its gradient."""
+    states, _ = python_scan(lambda row, h: at.sort(at.tanh(row + h)), x, [x[0]])
+    return [states, aesara.grad((states**2).sum(), x)], {}
+
+
+@pytest.mark.parametrize("kept", [slice(None), slice(-2, None)])
+@pytest.mark.parametrize("loop", [counting, stopping, drawing, sorting])
+def test_results_are_those_of_aesaras_own_loop(loop, kept, monkeypatch):
+    def results(mode):
+        x = at.dmatrix()
+        outputs, updates = loop(x)
+        function = seqlm.function([x], [output[kept] for output in outputs], mode, updates)
+        values = np.random.default_rng(0).normal(size=(9, 3))
+        return [array for steps in (9, 2, 5) for array in function(values[:steps])]
+
+    wanted = results(AESARAS_PYTHON)
+    monkeypatch.setattr(Scan, "perform", lambda *_: pytest.fail("Aesara's loop ran"))
+    for found, expected in zip(results(None) + results(REFERENCE), wanted * 2, strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-12)
+        assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+
+
+def test_a_long_step_keeps_the_shapes_of_its_outputs():
+    def step(row):
+        for _ in range(80):
+            row = at.tanh(row + 1)
+        return at.outer(row, row[1:])
+
+    x = at.dmatrix()
+    assert list(seqlm.function([x], scan(step, x).shape)(np.ones((4, 3)))) == [4, 3, 2]
