@@ -29,10 +29,7 @@ class FusedOp(Op):
 
     def plain(self, *inputs: Tensor) -> Sequence[Tensor]:
         """The same results from Ops that have gradients, for an Op with no `grad` of its own."""
-        raise NotImplementedError(
-            f"{type(self).__name__} is a part of an optimizer's update, and has no derivative. "
-            "To differentiate a step or a gradient's norm, write it out from aesara.grad"
-        )
+        raise NotImplementedError(f"{type(self).__name__} has no derivative")
 
     def make_node(self, *inputs: Any) -> Apply:
         variables = [NoneConst if value is None else value for value in inputs]

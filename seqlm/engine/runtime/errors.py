@@ -12,8 +12,8 @@ def annotate(error: BaseException, node: Node, shapes: Sequence[tuple[int, ...] 
         return
     apply = error.__op_instance__ = node.origin.node  # type: ignore[attr-defined]
     lines = [f"Apply node that caused the error: {apply}"]
-    if node.name != "check":
-        lines.append(f"Inputs shapes: {[shape for shape in shapes if shape is not None]}")
+    if shown := [shape for shape in shapes if shape is not None]:
+        lines.append(f"Inputs shapes: {shown}")
     traces = (getattr(x.tag, "trace", None) for x in (*apply.outputs, *apply.inputs))
     if trace := next(filter(None, traces), None):
         frames = "".join(traceback.format_list(trace[0])).rstrip()

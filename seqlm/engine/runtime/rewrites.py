@@ -12,13 +12,14 @@ from aesara.graph.rewriting.db import RewriteDatabase, RewriteDatabaseQuery
 
 _DROPPED = [
     "ShapeOpt",
-    "scan",
+    "scan_eqopt1",
+    "scan_eqopt2",
+    "scan_save_mem",
     "BlasOpt",
-    "inplace",
-    "fusion",
+    "elemwise_fusion",
+    "add_destroy_handler",
     "conv_opts",
     "AbstractConvCheck",
-    "add_destroy_handler",
     "merge1.1",
     "merge2",
     "merge3",
@@ -70,7 +71,7 @@ _KEPT = {
 
 def rewriter_for(query: RewriteDatabaseQuery) -> GraphRewriter:
     """What a mode asks for, less what is of no use here. Users' own rewrites all run."""
-    return optdb.query(query.excluding(*_DROPPED, *_sifted_out(optdb)))
+    return optdb.query(query.excluding("inplace", *_sifted_out(optdb)))
 
 
 def _sifted_out(database: Any) -> Iterator[str]:
@@ -78,8 +79,10 @@ def _sifted_out(database: Any) -> Iterator[str]:
         for rewrite in database.__db__[name]:
             if rewrite.name != name:  # a name serves as a tag too
                 continue
-            if isinstance(rewrite, RewriteDatabase):
-                yield from _sifted_out(rewrite) if name not in _DROPPED else ()
+            if name in _DROPPED:  # to exclude a name before it is registered would spoil it
+                yield name
+            elif isinstance(rewrite, RewriteDatabase):
+                yield from _sifted_out(rewrite)
             elif name not in _KEPT:
                 inner = getattr(rewrite, "node_rewriter", rewrite)
                 if getattr(inner, "fn", inner).__module__.startswith(_SIFTED):

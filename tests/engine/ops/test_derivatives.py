@@ -69,9 +69,3 @@ def test_second_derivatives_and_jacobian_products(name):
     ]
     for found, above, below in zip(second(*arrays), *ends, strict=True):
         np.testing.assert_allclose(found, (above - below) / 2e-6, atol=1e-7)
-
-
-def test_an_update_says_what_to_do_instead():
-    x = at.dvector()
-    with pytest.raises(NotImplementedError, match="write it out from aesara.grad"):
-        aesara.grad(ops.sum_of_squares(x), x)

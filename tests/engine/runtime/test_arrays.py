@@ -18,7 +18,15 @@ from tests.engine.runtime.support import (
     layouts,
 )
 
-SIZES = [(1, 1, 1), (7, 1, 5), (2, 900, 3), (1, 333, 517), (517, 333, 1), (131, 401, 277), (3, 0, 4)]
+SIZES = [
+    (1, 1, 1),
+    (7, 1, 5),
+    (2, 900, 3),
+    (1, 333, 517),
+    (517, 333, 1),
+    (131, 401, 277),
+    (3, 0, 4),
+]
 
 
 @pytest.mark.parametrize("sizes", SIZES)
@@ -58,9 +66,14 @@ GRAPHS = {
     "arrays after a slice": lambda x, b, ids: at.inc_subtensor(x[1::2, None, ids], b[ids]),
     "columns": lambda x, b, ids: [x[:, ids], x[ids[:, None], ids], *x.nonzero()],
     "order": lambda x, b, ids: [x.argsort(0), x.sort(1), x.argmax(), x.argmin(0), ids.argmax()],
-    "running": lambda x, b, ids: [x.cumsum(0), x.cumprod(1), ids.cumsum()],
+    "running": lambda x, b, ids: [x.cumsum(0), x.cumprod(1), ids.astype("int64").cumsum()],
     "pieces": lambda x, b, ids: [*at.split(x, [2, x.shape[0] - 2], 2, 0), at.join(1, x, -x)],
-    "diagonals": lambda x, b, ids: [x.diagonal(-1), at.eye(ids[3], 4, 1), at.tril(x), x.repeat(2, 1)],
+    "diagonals": lambda x, b, ids: [
+        x.diagonal(-1),
+        at.eye(ids[3], 4, 1),
+        at.tril(x),
+        x.repeat(2, 1),
+    ],
     "ranges": lambda x, b, ids: [at.arange(ids[5], ids[1], -2), at.arange(ids[2], 1)],
     "stacks": lambda x, b, ids: at.batched_dot(at.stack([x, -x]), at.stack([x.T, x.T * 2])),
 }
@@ -140,7 +153,9 @@ def test_convolutions_and_their_gradients(options, draw):
 
     groups = options.get("num_groups", 1)
     sizes = [((2, 7, 6), (4, 3, 2)), ((5, 9, 8), (2, 2, 8)), ((9, 20, 30), (6, 3, 3))]
-    calls = [(draw(n, 2 * groups, *size), draw(k, 2, *window)) for (n, *size), (k, *window) in sizes]
+    calls = [
+        (draw(n, 2 * groups, *size), draw(k, 2, *window)) for (n, *size), (k, *window) in sizes
+    ]
     assert not calls_into_python(agree(build, *calls, *zip(*map(layouts, calls[0]), strict=True)))
 
 

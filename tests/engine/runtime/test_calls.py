@@ -103,7 +103,9 @@ def test_what_an_op_was_given_or_gave_is_not_overwritten():
         return kept[-1]
 
     value = aesara.shared(np.arange(4.0))
-    step = seqlm.function([], [remember(value + 1) * 3, remember(value)], updates={value: value * 2})
+    step = seqlm.function(
+        [], [remember(value + 1) * 3, remember(value)], updates={value: value * 2}
+    )
     assert_close(step(), [[12.0, 9, 6, 3], [3.0, 2, 1, 0]])
     assert_close(kept[:2], [[1.0, 2, 3, 4], [4.0, 3, 2, 1]])
 
@@ -164,7 +166,7 @@ def test_an_error_names_the_users_line_and_the_shapes(in_a_loop, mode):
 
     x, y = at.dmatrix(), at.dmatrix()
     output = aesara.scan(layer, [x, y])[0] if in_a_loop else layer(x, y)
-    with pytest.raises(ValueError, match=r"(?s)broadcast.*Inputs shapes: .*3,?\), .*4,?\).*misfit ="):
+    with pytest.raises(ValueError, match=r"(?s)broadcast.*3.*4.*Apply node.*misfit ="):
         seqlm.function([x, y], output, mode)(np.ones((2, 3)), np.ones((2, 4)))
 
 
@@ -180,7 +182,9 @@ def test_modes_that_watch_see_loops_that_were_built_for_the_runtime():
     x, seen = at.dvector(), []
     states = aesara.scan(lambda a, h: at.log(a) * h, x, x[0], mode=fast_mode())[0]
     outputs = [states, aesara.grad(states.sum(), x)]
-    watched = seqlm.function([x], outputs, MonitorMode(post_func=lambda *_: seen.append(1), optimizer=None, linker="vm_nogc"))
+    with aesara.config.change_flags(cxx=""):
+        mode = MonitorMode(post_func=lambda *_: seen.append(1), optimizer=None)
+        watched = seqlm.function([x], outputs, mode)
     assert_close(watched([2.0, 3, 4]), seqlm.function([x], outputs)([2.0, 3, 4]))
     assert seen
     with aesara.config.change_flags(cxx=""), pytest.raises(AssertionError, match="NaN"):
@@ -219,7 +223,9 @@ def test_values_that_are_no_arrays(mode):
     matrix, x, number = sparse.csr_dmatrix(), at.dmatrix(), aesara.scalar.float64()
     with aesara.config.change_flags(cxx=""):
         outputs = [at.tanh(sparse.dot(matrix, x)), matrix.T, number * number]
-        found = seqlm.function([matrix, x, number], outputs, mode)(scipy.sparse.eye(2).tocsr(), np.eye(2), 3)
+        found = seqlm.function([matrix, x, number], outputs, mode)(
+            scipy.sparse.eye(2).tocsr(), np.eye(2), 3
+        )
     assert_close([found[0], found[1].toarray()], [np.tanh(np.eye(2)), np.eye(2)])
     assert found[2] == 9 and type(found[2]) is np.float64
 

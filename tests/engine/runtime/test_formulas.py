@@ -52,7 +52,11 @@ def test_sums_are_added_in_double_precision(shape, draw):
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "int64", "float32"])
 def test_reductions_of_each_dtype(dtype):
     def build(x):
-        return [f(x, axis) for f in (at.sum, at.prod, at.max, at.min, at.all, at.any) for axis in (0, 1, None)]
+        return [
+            f(x, axis)
+            for f in (at.sum, at.prod, at.max, at.min, at.all, at.any)
+            for axis in (0, 1, None)
+        ]
 
     random = np.random.default_rng(0)
     agree(build, *([random.integers(0, 3, shape).astype(dtype)] for shape in [(3, 4), (2, 70)]))

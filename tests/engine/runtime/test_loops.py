@@ -134,7 +134,7 @@ def branching(x, start, w):
 
 
 def without_a_state(x, start, w):
-    return scan(lambda a: (at.exp(a @ w).max(0), (w @ a.T).T @ a.T), [x])
+    return scan(lambda a: (at.exp(a @ w + start[0]).max(0), (w @ a.T).T @ a.T), [x])
 
 
 STEPS = [taps, only_the_end, swapped_states, vectors, attention, joined, truncated]
@@ -156,7 +156,7 @@ def test_mixed_precisions_round_where_the_graph_does():
 
     def build(x):
         def step(a, narrow, wide):
-            return (narrow + a.astype("float32")) / np.float32(3), wide * a + narrow
+            return (narrow + a.astype("float32")) * np.float32(0.3), wide * a + narrow
 
         return scan(step, [x], [x[0].astype("float32"), x[0]])
 
@@ -231,7 +231,7 @@ def test_a_step_writes_in_its_targets_dtype(dtype):
 def test_memory_does_not_grow_with_the_steps():
     """All the states would take 800 MB, and a weight gradient for each step 3 GB."""
     script = """
-        import resource, aesara, aesara.tensor as at, numpy as np, seqlm
+        import resource, seqlm, aesara, aesara.tensor as at, numpy as np
         x, w = at.fmatrix(), at.fmatrix()
         wide = aesara.scan(lambda a, h: h * a.sum(), x, at.ones(100_000, "float32"))[0]
         narrow = aesara.scan(lambda a, h: at.tanh(a + h @ w), x, x[0])[0]

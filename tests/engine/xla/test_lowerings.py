@@ -7,6 +7,7 @@ import pytest
 from aesara.compile.builders import OpFromGraph
 from aesara.ifelse import ifelse
 from aesara.scan.utils import until
+from seqlm.engine.ops.penalty import squared_norm
 
 import seqlm
 from seqlm.engine import ops
@@ -14,7 +15,6 @@ from seqlm.engine.compilation import fast_mode
 from seqlm.engine.ops.base import FusedOp
 from seqlm.engine.ops.grouped import GroupedProduct, StackedProduct
 from seqlm.engine.ops.lookup import AddRows
-from seqlm.engine.ops.penalty import squared_norm
 from seqlm.engine.ops.sampled import SampledLosses
 from seqlm.engine.ops.skipping import KeptColumns
 from seqlm.engine.streams import RandomStreams
