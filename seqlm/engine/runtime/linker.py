@@ -92,22 +92,21 @@ class Machine:
         self.lock = RLock()
         _machines.add(self)
         graph = linker.fgraph
-        updates = sorted((graph.update_mapping or {}).items())
+        self._updates: dict[int, int] = graph.update_mapping or {}  # from outputs to inputs
+        self._returned = [i for i in range(len(outputs)) if i not in self._updates]
         protected = getattr(graph, "_supervisor_protected", graph.inputs)
         rewriter = (linker.mode or Mode(linker, None)).optimizer
         with config.change_flags(compute_test_value="off"):
             placeholders, results = Lowering(rewriter).program(graph)
         pairs = zip(results, graph.outputs, strict=True)
-        results = [
+        self._results = [
             call(r, host=_AsNumber())[0] if isinstance(y.type, aes.ScalarType) else r
             for r, y in pairs
         ]
-        self._count = len(results) - len(updates)
-        self._results = results
         self._signature = Signature(
             placeholders,
             [container.storage for container in inputs],
-            [place for _, place in updates],
+            list(self._updates.values()),
             {place for place, x in enumerate(graph.inputs) if x not in protected},
             [Numbers.NONE] * len(inputs),
             _Converter(inputs),
@@ -117,8 +116,8 @@ class Machine:
     def back_end(self, subset: tuple[int, ...] | None = None) -> Any:
         """For some of the outputs, and all the updates. It needs the inputs' final settings."""
         if subset not in self._back_ends:
-            chosen = range(self._count) if subset is None else subset
-            results = [*(self._results[place] for place in chosen), *self._results[self._count :]]
+            chosen = self._returned if subset is None else subset
+            results = [self._results[place] for place in (*chosen, *self._updates)]
             signature = self._signature._replace(numbers=[*map(_numbers, self._inputs)])
             with COMPILING:
                 self._back_ends[subset] = self._linker.back_end(signature, trimmed(results))
@@ -126,7 +125,7 @@ class Machine:
 
     def __call__(self, output_subset: Sequence[int] | None = None) -> list[Any]:
         """Run on what the cells hold."""
-        places = range(self._count)
+        places = self._returned
         subset = (
             None if output_subset is None else tuple(sorted({places[i] for i in output_subset}))
         )
@@ -136,8 +135,8 @@ class Machine:
             except _Misfit as misfit:
                 raise misfit.args[0] from None
         results = dict(zip(places if subset is None else subset, found, strict=True))
-        updated = (self._inputs[place].storage[0] for place in self._signature.updated)
-        values = [*map(results.get, places), *updated]
+        results |= {place: self._inputs[old].storage[0] for place, old in self._updates.items()}
+        values = [*map(results.get, range(len(self._outputs)))]
         for container, value in zip(self._outputs, values, strict=True):
             container.storage[0] = value
         return values

@@ -10,24 +10,11 @@ import numpy as np
 from seqlm.kernels import compiled_library
 from seqlm.kernels.threads import allowed_threads
 
-DTYPES = [
-    "bool",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "uint8",
-    "uint16",
-    "uint32",
-    "float32",
-    "float64",
-    "uint64",
-    "float16",
-    "complex64",
-    "complex128",
-    "object",
-]
-"""It has arithmetic for those of the first line, and only moves the others about."""
+DTYPES = """
+    bool int8 int16 int32 int64 uint8 uint16 uint32 float32 float64 uint64 float16 complex64
+    complex128 object
+""".split()
+"""It has arithmetic for the first ten, and only moves the others about."""
 
 MOST_AXES = 8
 

@@ -13,36 +13,10 @@ import seqlm
 from seqlm.engine.runtime import REFERENCE
 from tests.engine.runtime.support import calls_into_python, compiled
 
-UNARY = [
-    "abs",
-    "sqrt",
-    "exp",
-    "exp2",
-    "expm1",
-    "log",
-    "log2",
-    "log10",
-    "log1p",
-    "sin",
-    "cos",
-    "tan",
-    "arcsin",
-    "arccos",
-    "arctan",
-    "sinh",
-    "cosh",
-    "tanh",
-    "arcsinh",
-    "arccosh",
-    "arctanh",
-    "floor",
-    "ceil",
-    "trunc",
-    "isnan",
-    "isinf",
-    "reciprocal",
-    "square",
-]
+UNARY = """
+    abs sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan sinh cosh tanh
+    arcsinh arccosh arctanh floor ceil trunc isnan isinf reciprocal square
+""".split()
 FUNCTIONS = {name: (getattr(at, name), getattr(np, name)) for name in UNARY} | {
     "sigmoid": (at.sigmoid, lambda x: 1 / (1 + np.exp(-x))),
     "softplus": (at.softplus, lambda x: np.logaddexp(x, 0)),

@@ -176,7 +176,8 @@ def _chunk_length(loop: Loop, ahead: Sequence[Node], factors: Sequence[Value]) -
         for y in node.outputs[:1]
         if node.name not in _VIEWS and not (node in fused and fused.issuperset(users.get(y, ())))
     ]
-    counts = Counter(x.shape for x in (*stored, *factors))
+    stored += [row for _, row, *_ in loop.stacks if not any(map(loop.varies, row.shape))]
+    counts = Counter(x.shape for x in dict.fromkeys([*stored, *factors]))
     sizes = (apply("multiply", product(shape), times) for shape, times in counts.items())
     elements = reduce(lambda a, b: apply("add", a, b), sizes, ZERO)
     most = apply("floor_divide", CHUNK_ELEMENTS, apply("maximum", elements, 1))

@@ -15,23 +15,10 @@ from seqlm.kernels.interpreter import DTYPES, routine
 Words = list[int]
 
 # The primitives that only move elements about, whatever their dtype.
-_MOVING = [
-    "size",
-    "joint",
-    "slice_length",
-    "broadcast",
-    "pack",
-    "check",
-    "cond",
-    "transpose",
-    "reshape",
-    "sliced",
-    "gather",
-    "nonzero",
-    "iota",
-    "concatenate",
-    "panels",
-]
+_MOVING = """
+    size joint slice_length broadcast pack check cond transpose reshape sliced gather nonzero
+    iota concatenate panels
+""".split()
 
 
 def handler_for(node: Node) -> int:
