@@ -182,7 +182,7 @@ class Optimizer:
         """The gradient, adapted. This is what `update_clipnorm` clips.
 
         `hyper` has the hyperparameters and `step`, as scalars. Assign to `slots` to change one.
-        On arrays, a rule may use `+ - * /`, `abs`, `square`, `sqrt`, `maximum` and `minimum`.
+        On arrays, a rule may use any element-wise function.
         """
         return gradient
 

@@ -21,7 +21,7 @@ def joint(*sizes: Value) -> Value:
         return parts.pop() if parts else ONE
     ordered = sorted(parts, key=attrgetter("serial"))
     known = [part for part in ordered if part.number is not None]
-    if len(known) == 1 and not any(part.made_by("check") for part in ordered):
+    if len(known) == 1 and not any(map(_is_checked, ordered)):
         return known[0]
     return emit("joint", ordered, ("int64", ()))[0]
 
@@ -39,7 +39,15 @@ def broadcast(x: Value, *shape: Value) -> Value:
     """`x` is a scalar, or has as many axes as `shape`."""
     if x.shape == shape:
         return x
+    if x.made_by("broadcast") and any(map(_is_checked, x.shape)):
+        pairs = zip(x.shape, shape, strict=True)
+        shape = tuple(joint(old, new) if _is_checked(old) else new for old, new in pairs)
     return emit("broadcast", [unbroadcast(x), *shape], (x.dtype, shape))[0]
+
+
+def _is_checked(length: Value) -> bool:
+    """Such a length must stay in the program, although another one may be equal."""
+    return any(n.made_by("check") for n in (length.node.inputs if length.made_by("joint") else [length]))
 
 
 def unbroadcast(x: Value) -> Value:

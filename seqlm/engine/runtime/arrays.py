@@ -180,7 +180,7 @@ def update(x: Value, y: Value, *bounds: Value, pattern: Pattern, add: bool) -> V
 
 @primitive
 def gather(x: Value, *indices: Value, wraps: bool = True) -> Value:
-    """`x[indices]`. Unless it `wraps`, a negative index is an error."""
+    """`x[indices]`. Unless it `wraps`, the indices are ids, and a negative one is an error."""
     shape = (*joint_shape(*(i.shape for i in indices)), *x.shape[len(indices) :])
     return emit("gather", [x, *indices], (x.dtype, shape), wraps=wraps)[0]
 

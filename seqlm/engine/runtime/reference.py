@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from seqlm.core.errors import InputError
 from seqlm.engine.patches.values import mrg_draws
 from seqlm.engine.runtime.arrays import Pattern, joined
 from seqlm.engine.runtime.control import Loop
@@ -194,9 +195,7 @@ def _update(x: Array, y: Array, *bounds: Array, pattern: Pattern, add: bool) -> 
 def _checked(x: Array, indices: Sequence[Array], wraps: bool) -> tuple[Array, ...]:
     for axis, index in enumerate(indices if not wraps else ()):
         if (outside := index[(index < 0) | (index >= x.shape[axis])]).size:
-            raise IndexError(
-                f"index {outside[0]} is out of bounds for axis {axis} with size {x.shape[axis]}"
-            )
+            raise InputError(f"expected ids from 0 to {x.shape[axis] - 1}, found {outside[0]}")
     return tuple(indices)
 
 

@@ -72,8 +72,11 @@ inline void reshape_into(Machine& m, Array& out, const Array& x, View wanted) {
 
 INSTRUCTION(reshape) { reshape_into(m, OUT(0), IN(0), given_shape(m, instruction, 1, IN(0).dtype)); }
 
-inline Index checked_index(Index index, Index length, int axis, bool wraps = true) {
-  if (index >= length || index < (wraps ? -length : 0))
+// Given an `id_error`, the index is an id, which cannot count from the end.
+inline Index checked_index(Index index, Index length, int axis, PyObject* id_error = nullptr) {
+  if (id_error && (index < 0 || index >= length))
+    fail(id_error, "expected ids from 0 to ", length - 1, ", found ", index);
+  if (index >= length || index < -length)
     fail(PyExc_IndexError, "index ", index, " is out of bounds for axis ", axis, " with size ", length);
   return index < 0 ? index + length : index;
 }
@@ -137,12 +140,12 @@ inline Array offsets_in(const View& x, Machine& m, const Instruction& instructio
   for (int axis = 0; axis < count && offsets.count(); ++axis) {
     const View index = IN(first + axis).broadcast_to(space);
     const Index length = x.shape[axis], stride = x.strides[axis];
-    const bool wraps = instruction.arguments[0];
+    PyObject* const id_error = instruction.arguments[0] < 0 ? nullptr : PyTuple_GetItem(m.objects, instruction.arguments[0]);
     Walk<2>({&offsets, &index})({offsets.data, index.data}, [=](auto& planes, Index rows, Index cols) {
       for (Index i = 0; i < rows; ++i)
         for (Index j = 0; j < cols; ++j) {
           Index& offset = planes[0].template at<Index>(i, j);
-          const Index position = checked_index(planes[1].template at<Index>(i, j), length, axis, wraps);
+          const Index position = checked_index(planes[1].template at<Index>(i, j), length, axis, id_error);
           offset = (axis ? offset : 0) + position * stride;
         }
     });

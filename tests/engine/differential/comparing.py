@@ -9,6 +9,7 @@ import aesara
 import numpy as np
 
 import seqlm
+from seqlm.engine.runtime import REFERENCE
 from tests.engine.differential.generator import random_program
 from tests.engine.differential.languages import typed_as
 from tests.engine.differential.oracle import STEP, Expectation, distance
@@ -35,11 +36,12 @@ def _xla_mode():
 
 WAYS = {
     "seqlm": seqlm.function,
+    "reference": lambda *arguments, **options: seqlm.function(*arguments, REFERENCE, **options),
     "xla": lambda *arguments, **options: seqlm.function(*arguments, _xla_mode(), **options),
     "aesara": aesara.function,
     "aesara-without-c": _without_c,
 }
-USUAL_WAYS = ("seqlm",)
+USUAL_WAYS = ("seqlm", "reference")
 
 
 class Graph:

@@ -94,7 +94,7 @@ def test_results_are_those_of_the_op(name, draw):
 @pytest.mark.parametrize("name", ["cross-entropy", "its gradient", "add rows", "columns"])
 def test_a_bad_index_is_an_error(name, mode, draw):
     x, b, ids = arrays = arrays_of(draw, 9, 9)
-    with pytest.raises(IndexError, match="out of bounds"):
+    with pytest.raises((IndexError, seqlm.InputError), match="out of bounds|from 0 to 8"):
         compiled(GRAPHS[name], *arrays, mode=mode)(x, b, ids + 9)
 
 

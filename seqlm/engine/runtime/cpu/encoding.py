@@ -5,6 +5,7 @@ from functools import partial
 from itertools import chain, groupby
 from typing import Any
 
+from seqlm.core.errors import InputError
 from seqlm.engine.runtime.control import Loop
 from seqlm.engine.runtime.cpu.formulas import formula_arguments, is_formula, recipe_for
 from seqlm.engine.runtime.program import OBJECT, Node, Value
@@ -117,7 +118,7 @@ class Encoder:
                 )
                 return [get("add", False), *codes]
             case "gather" | "scatter":
-                return [node["wraps"], get("add", False)]
+                return [-1 if node["wraps"] else self.keep(InputError), get("add", False)]
             case "check":
                 return [self.keep(node["error"]), self.keep(node["message"])]
             case "gemm":

@@ -35,7 +35,8 @@ def fused(
 
     def leader(step: Step) -> Step:
         while leaders[step] is not step:
-            step = leaders[step] = leaders[leaders[step]]
+            leaders[step] = leaders[leaders[step]]
+            step = leaders[step]
         return step
 
     for step in reversed(steps):
