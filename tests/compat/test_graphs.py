@@ -233,7 +233,7 @@ def test_theanos_default_linker_by_name_is_the_fast_one(script):
             twice = theano.function([x], 2 * x, theano.Mode(linker))
             print(twice(3), type(twice.maker.linker).__name__)
     """)
-    assert run.stdout == "6.0 NumpyLinker\n6.0 PerformLinker\n", run.stderr
+    assert run.stdout == "6.0 ProgramLinker\n6.0 PerformLinker\n", run.stderr
 
 
 @pytest.mark.slow
