@@ -18,7 +18,7 @@ from seqlm.core.errors import InputError
 
 # Modules that only stand between the user's lines. A traceback leaves their frames out.
 _GO_BETWEENS = (
-    *(f"seqlm.compat.{name}" for name in "libraries loading python2 runner translation".split()),  # noqa: SIM905
+    *(f"seqlm.compat.{name}" for name in "libraries loading python2 runner translation".split()),
     "importlib._bootstrap",
     "runpy",
 )

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 
 def run_kernel_tests(flags, cache, **environment):
     tests = Path(__file__).parents[1]
-    names = "kernels", "engine/ops", "engine/plans", "optim/test_optimizers.py"
+    names = "kernels", "engine/ops", "engine/runtime", "optim/test_optimizers.py"
     chosen = [tests / name for name in names]
     options = ["-q", "-x", "-k", "not numpy-", *chosen]
     variables = os.environ | {"SEQLM_CXXFLAGS": flags, "SEQLM_CACHE": str(cache)} | environment

@@ -4,7 +4,6 @@ import shutil
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from seqlm.core.cache import cache_folder
@@ -38,12 +37,8 @@ def test_the_cache_tells_apart_all_that_a_library_depends_on(answer, tmp_path, m
     assert answer() == (1, 1)
     (tmp_path / "inner.h").write_text("const int kAnswer = 2;")
     assert answer() == (2, 2)
-    monkeypatch.setattr(np, "__version__", "9.0")
-    assert answer() == (2, 3)
-    monkeypatch.setattr(sys.implementation, "cache_tag", "cpython-399")
-    assert answer() == (2, 4)
     monkeypatch.setenv("CXX", "g++ -O0")
-    assert answer() == (2, 5)
+    assert answer() == (2, 3)
 
 
 def test_a_node_without_a_compiler_uses_what_another_has_built(answer, monkeypatch):

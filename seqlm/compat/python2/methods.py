@@ -89,7 +89,7 @@ _REMOVED: dict[str, tuple[Any, Method]] = {
     "xreadlines": (Iterator, iter),
 }
 _RENAMED = {
-    **{f"func_{name}": f"__{name}__" for name in "closure code defaults dict globals name".split()},  # noqa: SIM905
+    **{f"func_{name}": f"__{name}__" for name in "closure code defaults dict globals name".split()},
     "im_func": "__func__",
     "im_self": "__self__",
 }

@@ -47,7 +47,9 @@ def broadcast(x: Value, *shape: Value) -> Value:
 
 def _is_checked(length: Value) -> bool:
     """Such a length must stay in the program, although another one may be equal."""
-    return any(n.made_by("check") for n in (length.node.inputs if length.made_by("joint") else [length]))
+    return any(
+        n.made_by("check") for n in (length.node.inputs if length.made_by("joint") else [length])
+    )
 
 
 def unbroadcast(x: Value) -> Value:

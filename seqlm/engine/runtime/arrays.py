@@ -28,7 +28,7 @@ from seqlm.engine.runtime.program import (
 Index = Sequence[Value | slice]
 """For each leading axis, an int64 scalar or a slice of such."""
 
-Pattern = tuple[tuple[bool, bool, bool] | None, ...]
+Pattern = tuple[tuple[bool, ...] | None, ...]
 """For each axis of an index, which bounds its slice has, or None for a single position."""
 
 ALL = slice(None)
@@ -88,7 +88,7 @@ def _split(index: Index) -> tuple[Pattern, list[Value]]:
     while pattern and pattern[-1] == _WHOLE:
         pattern.pop()
     bounds = (bound for p in parts for bound in ([p] if isinstance(p, Value) else p))
-    return tuple(pattern), [cast(b, dtype="int64") for b in bounds if b]  # type: ignore[return-value]
+    return tuple(pattern), [cast(b, dtype="int64") for b in bounds if b]
 
 
 def joined(pattern: Pattern, bounds: Iterable[Any]) -> tuple[Any, ...]:

@@ -187,7 +187,7 @@ class _Converter:
             and is_array(container.type)
             and hasattr(value, "__array__")
         ):
-            value = np.require(value, requirements="AE")  # such as an array on a device
+            value = np.require(np.asarray(value), requirements="A")  # such as an array on a device
         try:
             value = container.type.filter(
                 value, strict=container.strict, allow_downcast=container.allow_downcast

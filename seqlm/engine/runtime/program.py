@@ -77,7 +77,7 @@ _origin: ContextVar[Origin | None] = ContextVar("origin", default=None)
 _serials = count()
 
 
-def emit(name: str, inputs: Iterable[Value], *kinds: Kind, **attributes: Hashable) -> Shape:
+def emit(name: str, inputs: Iterable[Value], *kinds: Kind, **attributes: object) -> Shape:
     """The results of a node, one of each of the `kinds`. An equal node is used again."""
     inputs = tuple(inputs)
     # Serials, since a key that held the inputs would keep a whole program from being collected.

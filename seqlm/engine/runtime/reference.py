@@ -68,15 +68,8 @@ class Reference:
                 try:
                     values.update(zip(step.outputs, self._take(step, values), strict=True))
                 except Exception as error:
-                    annotate(
-                        error,
-                        step.node,
-                        [
-                            np.shape(values.get(x, x.node.attributes.get("data")))
-                            for x in step.inputs
-                            if x.ndim
-                        ],
-                    )
+                    arrays = (x for x in step.inputs if x.ndim and step.node.name != "cond")
+                    annotate(error, step.node, [values[x].shape for x in arrays])
                     raise
             for value in turn.spent:
                 values.pop(value, None)
@@ -321,4 +314,4 @@ def _unpool(x: Array, top: Array, *largest: Array, **options: Any) -> Array:
 
 @_rule
 def _mrg_uniform(streams: Array, count: Array, dtype: str) -> list[Array]:
-    return list(mrg_draws(streams, *_lengths([count]), dtype))
+    return list(mrg_draws(streams, _lengths([count])[0], dtype))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from seqlm.engine.runtime.arithmetic import apply, check
 from seqlm.engine.runtime.arrays import joined, row_at
-from seqlm.engine.runtime.control import Loop, Source, State
+from seqlm.engine.runtime.control import Loop
 from seqlm.engine.runtime.program import Node, Shape, Value, nodes_for, rewritten, users_of
 
 
@@ -105,7 +105,7 @@ def without_unread(results: Sequence[Value]) -> list[Value]:
 
 def _live_values(results: Sequence[Value]) -> set[Value]:
     live: set[Value] = set()
-    feeds: dict[Value, Source | State] = {}
+    feeds: dict[Value, Shape] = {}
     loops: dict[Node, Loop] = {}
     pending = list(results)
     while pending:

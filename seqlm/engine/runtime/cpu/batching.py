@@ -146,7 +146,9 @@ def _batched(
             return [arrays.concatenate(*map(whole, range(len(inputs))), axis=node["axis"] + 1)]
         case "reduction":
             axes = tuple(axis + 1 for axis in node["axes"])
-            return [arrays.reduction(whole(0), **node.attributes | {"axes": axes})]
+            return [
+                arrays.reduction(whole(0), function=node["function"], axes=axes, dtype=result.dtype)
+            ]
         case "matmul":
             return [_batched_product(inputs, blocks, count, result.shape)]
     return remade(node, [whole(0)])

@@ -54,7 +54,7 @@ class Encoder:
         return len(self.objects) - 1
 
     def block(self, turns: Sequence[Turn]) -> Words:
-        instructions = []
+        instructions: list[Words] = []
         for guard, group in groupby(turns, lambda turn: turn.guard):
             some = list(group)
             if not guard:
@@ -102,7 +102,7 @@ class Encoder:
         is_new = getattr(host, "gives_new_arrays", False)
         return [self.keep(host), is_new, *chain.from_iterable(map(kind_words, node.outputs))]
 
-    def _arguments(self, node: Node) -> Iterable[int]:
+    def _arguments(self, node: Node) -> Words:
         get = node.attributes.get
         match node.name:
             case "elementwise" | "cast":

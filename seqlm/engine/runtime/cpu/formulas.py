@@ -41,8 +41,8 @@ def _recipe(name: str, function: str, dtypes: tuple[str, ...], dtype: str) -> Re
     if {*dtypes, dtype} - set(DTYPES[:10]):
         return None
     if name == "cast":
-        *before, own = _casts(dtypes[0], dtype)
-        return Recipe((tuple(before),), own, ())
+        casts = _casts(dtypes[0], dtype)
+        return Recipe((casts[:-1],), casts[-1], ())
     if name == "reduction":
         working = "int64" if dtypes[0] == "bool" else _working(dtypes[0])
         total = "float64" if "float" in working and function in ("add", "multiply") else working

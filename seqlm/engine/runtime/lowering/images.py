@@ -76,7 +76,8 @@ def _convolve(node: Apply, first: Value, second: Value, *space: Value) -> Value 
 class _Pooling:
     def __init__(self, op: Any, x: Value, settings: Sequence[tuple[int, ...]]) -> None:
         window, strides, pads = settings
-        self.op, self.x, self.options = op, x, {"window": window, "strides": strides}
+        self.op, self.x = op, x
+        self.options: dict[str, Any] = {"window": window, "strides": strides}
         self.pads = [(scalar(pad), scalar(pad)) for pad in pads]
         # Without `ignore_border` there is no padding, and the last window may reach over the edge.
         over = map(self._overhang, x.shape[-op.ndim :], window, strides)
@@ -129,10 +130,10 @@ def _unpool_maxima(
     node: Apply, x: Value, most: Value, top: Value, *settings: Value
 ) -> Value | None:
     pooling = _Pooling.of(node, x, settings)
-    return pooling and pooling.gradient(cast(top, dtype=x.dtype), cast(most, dtype=x.dtype))
+    return pooling.gradient(*(cast(y, dtype=x.dtype) for y in (top, most))) if pooling else None
 
 
 @lowers(_POOL + "AveragePoolGrad")
 def _unpool_sums(node: Apply, x: Value, top: Value, *settings: Value) -> Value | None:
     pooling = _Pooling.of(node, x, settings)
-    return pooling and pooling.gradient(pooling.mean(cast(top, dtype=x.dtype)))
+    return pooling.gradient(pooling.mean(cast(top, dtype=x.dtype))) if pooling else None

@@ -33,11 +33,11 @@ def _value(bound: Any) -> Value | None:
     return None if bound is None else scalar(getattr(bound, "data", bound))
 
 
-def _basic(index: Sequence[Any]) -> Index:
+def _basic(index: Sequence[Any]) -> list[Any]:
     return [
         slice(*map(_value, (p.start, p.stop, p.step))) if isinstance(p, slice) else _value(p)
         for p in index
-    ]  # type: ignore[return-value]
+    ]
 
 
 def _index_of(node: Apply, bounds: Sequence[Value]) -> Index:
