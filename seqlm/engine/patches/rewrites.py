@@ -22,7 +22,7 @@ from aesara.tensor.subtensor import AdvancedIncSubtensor
 from aesara.tensor.type import discrete_dtypes, values_eq_approx_remove_nan
 
 from seqlm.engine.patches.guards import decline, source, switch_off
-from seqlm.engine.patches.patching import FAULTS, Original, when_loaded
+from seqlm.engine.patches.patching import FAULTS, Original, around, when_loaded
 
 _POWERS = math.local_pow_specialize, math.local_pow_specialize_device
 
@@ -61,6 +61,12 @@ def _cosh_forgets_the_sign(node: Apply) -> bool:
 def _factor_would_get_the_wrong_power(node: Apply) -> bool:
     """It takes a factor out of a product with the wrong power."""
     return isinstance(node.op, Prod)
+
+
+@decline(math.local_neg_to_mul, test="test_an_unsigned_number_is_negated")
+def _dtype_has_no_minus_one(node: Apply) -> bool:
+    """It multiplies by -1, which an unsigned dtype does not have."""
+    return node.out.dtype.startswith("uint")
 
 
 @decline(math.local_op_of_op, test="test_a_sum_of_a_sum_over_unsorted_axes")
@@ -201,6 +207,22 @@ def _is_left_to_nnet(node: Apply, factors: list[Any]) -> bool:
     plain = node.out.ndim == 2 and node.op.axis == -1 and len(factors) == 1
     picks = plain and source(factors[0], AdvancedIncSubtensor) is not None
     return picks and "aesara.tensor.nnet" in sys.modules
+
+
+_OF_CONVOLUTIONS = (
+    "local_abstractconv_check",
+    "local_conv2d_gradinputs_cpu",
+    "local_conv2d_gradweight_cpu",
+)
+
+
+@FAULTS.on_load(
+    "aesara.tensor.nnet.rewriting", *_OF_CONVOLUTIONS, test="test_a_convolution_without_c"
+)
+def _leave_convolutions_to_python(rewriting: Any) -> None:
+    """The first refuses a convolution without C code, and the others fail. All are switched off."""
+    for name in _OF_CONVOLUTIONS:
+        around(getattr(rewriting, name), "fn")(lambda *_: None)
 
 
 @FAULTS.declare("softmax_simplifier", test="test_a_quotient_that_is_no_softmax")

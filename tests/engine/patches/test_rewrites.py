@@ -229,3 +229,19 @@ def test_the_usual_clip_compiles():
     gradient = aesara.grad((w + x.sum(keepdims=True)).sum() * 3, w)
     with aesara.config.change_flags(on_opt_error="raise"):
         assert seqlm.function([x], (gradient**2).sum(), on_unused_input="ignore")([[1]]) == 9
+
+
+def test_an_unsigned_number_is_negated():
+    assert_as_numpy(lambda xp, x: -x, np.arange(3, dtype="uint16"))
+
+
+def test_a_convolution_without_c():
+    conv2d = import_quietly("aesara.tensor.nnet").conv2d
+
+    def gradients(image, filters):
+        return aesara.grad(conv2d(image, filters, border_mode="full").sum(), [image, filters])
+
+    image, filters = np.arange(9.0).reshape(1, 1, 3, 3), np.arange(4.0).reshape(1, 1, 2, 2)
+    of_image, of_filters = computed(gradients, image, filters)
+    np.testing.assert_array_equal(of_image, np.full(image.shape, filters.sum()), strict=True)
+    np.testing.assert_array_equal(of_filters, np.full(filters.shape, image.sum()), strict=True)
