@@ -1,4 +1,4 @@
-"""Random graphs, beside NumPy and finite differences."""
+"""Random graphs on the interpreter and the NumPy back end, beside NumPy and finite differences."""
 
 import pytest
 
@@ -7,7 +7,7 @@ from tests.engine.differential.comparing import USUAL_WAYS, check
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(30))
 def test_a_few_graphs(seed):
     check(seed)
 
@@ -16,7 +16,7 @@ def test_a_few_graphs(seed):
 @pytest.mark.parametrize(
     ("ways", "kind", "first"),
     [
-        *((USUAL_WAYS, "plain", first) for first in range(20, 150, 10)),
+        *((USUAL_WAYS, "plain", first) for first in range(30, 500, 10)),
         *((["aesara-without-c"], "plain", first) for first in (1000, 1010)),
         (["aesara"], "plain", 1100),
         *((["xla"], "plain", first) for first in (1200, 1210)),
