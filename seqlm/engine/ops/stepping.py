@@ -1,14 +1,21 @@
 """A recurrent layer from Aesara's own Ops, a step at a time."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import aesara
 import aesara.tensor as at
+from aesara.graph import Apply, Constant, Variable
+from aesara.graph.basic import clone_replace, graph_inputs
+from aesara.scan.op import Scan
+from aesara.tensor.blas import BatchedDot
+from aesara.tensor.math import Dot, Sum
 from aesara.tensor.shape import unbroadcast
 
 from seqlm.core.errors import ArgumentError
 from seqlm.engine.compilation import fast_mode
+from seqlm.engine.ops.affine import Affine
 from seqlm.engine.variables import Tensor
 from seqlm.kernels.activations import functions_for
 from seqlm.kernels.cells import Inputs, Recurrence, masked
@@ -79,6 +86,7 @@ def scan_steps(
     """
     time, batch = x.shape[0], x.shape[1]
     real = at.ones((time, batch), "bool") if mask is None else mask
+    has_padding = recompute or mask is not None
     # A gradient passes through `switch` as a product with zero, which would not stop a NaN.
     sequences = [without_padding(x, mask), real, *(some for some in changes if some is not None)]
 
@@ -87,7 +95,7 @@ def scan_steps(
         output, new = take_step(x, old)
         now = [None if some is None else next(changing) for some in changes]
         pairs = zip([output, *map(zone_out, now, new, old)], [0, *old], strict=True)
-        return [at.switch(real[:, None], value, otherwise) for value, otherwise in pairs]
+        return [at.switch(real[:, None], *pair) if has_padding else pair[0] for pair in pairs]
 
     def stretch(*arguments: Tensor) -> list[Tensor]:
         return _scan(one_step, arguments[: len(sequences)], arguments[len(sequences) :], used)
@@ -101,6 +109,7 @@ def scan_steps(
     else:
         padded = [_pad(sequence, at.maximum(time, 1)) for sequence in sequences]
         outputs, *final = _scan(one_step, padded, state, used)
+        final = [at.switch(time > 0, *pair) for pair in zip(final, state, strict=True)]
     return outputs[:time], final
 
 
@@ -117,7 +126,61 @@ def _scan(
     )
     if updates:
         raise ArgumentError("a cell's step must not draw random numbers of its own; use its masks")
+    if isinstance(getattr(outputs.owner, "op", None), Scan):  # or there is a single step
+        results = _for_the_gradient(outputs.owner)
+        outputs, carried = results[outputs.index], results[: len(carry)]
     return [outputs, *(history[-1] for history in carried)]
+
+
+def _for_the_gradient(loop: Apply) -> list[Tensor]:
+    """The outputs of the same loop, arranged so that its gradient repeats little.
+
+    A loop's gradient computes all of the step again but its outputs, so the products and sums
+    become outputs. Without a gradient they are never stored. And what the step reads but does not
+    change, such as an encoder's results, is computed outside, so it is differentiated only once.
+    """
+    op, info = loop.op, loop.op.info
+    split, outer_split = (
+        len(inputs) - info.n_non_seqs for inputs in (op.inner_inputs, loop.inputs)
+    )
+    outer = dict(zip(op.inner_inputs[split:], loop.inputs[outer_split:], strict=True))
+    varying = set(op.inner_inputs[:split])
+    kept: list[Tensor] = []
+    constants: dict[Tensor, Tensor] = {}
+    for node in op.fgraph.toposort():
+        if not varying.intersection(node.inputs):
+            copy = node.clone_with_new_inputs([outer.get(x, x) for x in node.inputs])
+            outer.update(zip(node.outputs, copy.outputs, strict=True))
+            continue
+        varying.update(node.outputs)
+        constants |= {x: x.type() for x in node.inputs if x in outer and _is_computed(x)}
+        is_costly = isinstance(node.op, Affine | BatchedDot | Dot | Sum)
+        if is_costly and _is_real(node.out) and node.out not in op.inner_outputs:
+            kept.insert(0, node.out)  # the gradient finds a later one only before an earlier
+    arranged = Scan(
+        [*op.inner_inputs, *constants.values()],
+        clone_replace([*op.inner_outputs, *kept], constants),
+        replace(
+            info, n_nit_sot=info.n_nit_sot + len(kept), n_non_seqs=info.n_non_seqs + len(constants)
+        ),
+        op.mode,
+    )
+    lengths, computed = [loop.inputs[0]] * len(kept), map(outer.get, constants)
+    inputs = *loop.inputs[:outer_split], *lengths, *loop.inputs[outer_split:], *computed
+    return arranged(*inputs, return_list=True)
+
+
+def _is_computed(x: Variable) -> bool:
+    """Constants stay in the step, where the rewrites for stability look for them."""
+    return (
+        bool(x.owner)
+        and _is_real(x)
+        and not all(isinstance(v, Constant) for v in graph_inputs([x]))
+    )
+
+
+def _is_real(x: Variable) -> bool:
+    return isinstance(x.type, at.TensorType) and "float" in x.dtype
 
 
 def _loose(tensor: Tensor) -> Tensor:

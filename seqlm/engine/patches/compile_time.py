@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import reduce
 from itertools import islice
 from typing import Any
@@ -10,7 +11,7 @@ import aesara.tensor as at
 import numpy as np
 from aesara import config
 from aesara.compile.builders import infer_shape
-from aesara.graph import Apply, Constant, FunctionGraph
+from aesara.graph import Apply, Constant, FunctionGraph, Variable
 from aesara.graph import basic as graphs
 from aesara.graph.utils import MethodNotDefined
 from aesara.scan import op as loops
@@ -91,6 +92,56 @@ def _measure_large_steps(outs: Any, inputs: Any, input_shapes: Any) -> Any:
 
 
 loops.infer_shape = _measure_large_steps  # `around` would change it for `OpFromGraph` too
+
+
+_replaced: ContextVar[dict[Variable, dict[Variable, Variable]]] = ContextVar("replaced")
+
+
+@FAULTS.around(loops.Scan, "L_op", test="test_the_gradients_of_a_step_share_their_nodes")
+def _share_nodes_among_gradients(differentiate: Original, *arguments: Any) -> Any:
+    """To put in a loop's stored outputs, Aesara copies each input's gradient for each output.
+
+    The copies make the backward step many times as large, until a rewrite merges them again.
+    """
+    token = _replaced.set({})
+    try:
+        return differentiate(*arguments)
+    finally:
+        _replaced.reset(token)
+
+
+def _replace_equal(
+    gradient: Variable | None, output: Variable, stored: Variable
+) -> Variable | None:
+    if gradient is None:
+        return None
+    new = _replaced.get().setdefault(stored, {})
+    pending = [gradient]
+    while pending:
+        x = pending[-1]
+        node = x.owner
+        if x in new:
+            pending.pop()
+        elif x is output or _is_equal(x, output):
+            new[x] = x.type.filter_variable(stored)
+        elif node is None:
+            new[x] = x
+        elif waiting := [operand for operand in node.inputs if operand not in new]:
+            pending += waiting
+        else:
+            inputs = [new[operand] for operand in node.inputs]
+            copy = node if inputs == node.inputs else node.clone_with_new_inputs(inputs)
+            for old, made in zip(node.outputs, copy.outputs, strict=True):
+                new.setdefault(old, stored if old is output else made)
+    return new[gradient]
+
+
+def _is_equal(x: Variable, y: Variable) -> bool:
+    is_alike = x.owner.op == y.owner.op if x.owner and y.owner else isinstance(x, Constant)
+    return is_alike and graphs.equal_computations([x], [y])
+
+
+loops.forced_replace = _replace_equal
 
 
 @FAULTS.around(basic, "infer_static_shape", test="test_zeros_leave_a_large_graph_alone")

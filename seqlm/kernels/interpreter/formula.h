@@ -23,7 +23,7 @@ struct Formula {
   int ndim, inputs, outputs;
   Index slots, cost, operations;  // a cost of 0 means that an operation may throw
   const Operation* operation;
-  const Index* last_read;  // for each input, by which operation
+  const Index *last_read, *needs_tile;  // for each input: by which operation, and if not it is a scalar
   const Output* output;
 
   explicit Formula(const Instruction& instruction)
@@ -32,7 +32,8 @@ struct Formula {
     ndim = int(words[0]), slots = words[1], cost = words[2], operations = words[3];
     operation = reinterpret_cast<const Operation*>(words + 4);
     last_read = reinterpret_cast<const Index*>(operation + operations);
-    output = reinterpret_cast<const Output*>(last_read + inputs);
+    needs_tile = last_read + inputs;
+    output = reinterpret_cast<const Output*>(needs_tile + inputs);
   }
 };
 
@@ -293,7 +294,7 @@ inline void Pass::run_tiles(Team team, char* memory) const {
       const Stream& s = streams[k];
       if (!s.data) continue;
       const bool has_whole_rows = s.strides[across] == s.itemsize || cols == 1;
-      if (has_whole_rows && (rows == 1 || s.strides[down] == cols * s.itemsize)) {
+      if (!f.needs_tile[k] || (has_whole_rows && (rows == 1 || s.strides[down] == cols * s.itemsize))) {
         slots[k] = places[k];
         continue;
       }

@@ -71,24 +71,53 @@ INLINE Vec<T> exact_log1p(Vec<T> x) {
   return (sum > 0) & (sum < kInfinity<T>) ? logarithm + (x - (sum - 1)) / sum : logarithm;
 }
 
-// A mask's store stalls the load that follows it, so the last elements are moved one by one.
-template <class T, class Map>
-INLINE void map_vectors(void* result, const void* first, const void* second, Index count, Map map) {
+// An operand that `IsScalar` has one element, which stands for all.
+template <class T, bool IsScalar>
+struct Operand {
+  const T* const elements;
+  const Vec<T> same = splat(*elements);
+
+  INLINE Vec<T> at(Index i, Index count = kLanes<T>) const { return IsScalar ? same : load(elements + i, count); }
+};
+
+template <class T, bool FirstIsScalar, bool SecondIsScalar, class Map>
+void map_vectors(void* result, const void* first, const void* second, const void*, Index count) {
   T* const out = static_cast<T*>(result);
-  const T *const a = static_cast<const T*>(first), *const b = static_cast<const T*>(second);
-  if (count == 1) return void(*out = map(splat(*a), splat(*b))[0]);
-  Index i = 0;
-  for (; i + kLanes<T> <= count; i += kLanes<T>) store(out + i, map(load(a + i), load(b + i)));
-  if (i == count) return;
-  const Vec<T> last = map(load(a + i, count - i), load(b + i, count - i));
-  for (int lane = 0; i < count; ++i) out[i] = last[lane++];
+  const Operand<T, FirstIsScalar> a{static_cast<const T*>(first)};
+  const Operand<T, SecondIsScalar> b{static_cast<const T*>(second)};
+  if (count < kLanes<T>) {  // a masked store would stall the load that follows it
+    const Vec<T> few = count == 1 ? Map::of(a.same, b.same) : Map::of(a.at(0, count), b.at(0, count));
+    for (Index i = 0; i < count; ++i) out[i] = few[i];
+    return;
+  }
+  // The last vector overlaps the one before. It is read first, since `out` may be an operand.
+  const Index last = count - kLanes<T>;
+  const Vec<T> tail = Map::of(a.at(last), b.at(last));
+#pragma GCC unroll 2
+  for (Index i = 0; i < last; i += kLanes<T>) store(out + i, Map::of(a.at(i), b.at(i)));
+  store(out + last, tail);
 }
 
+#define MAP(expression)                                                                      \
+  struct Map {                                                                               \
+    static INLINE Vec<T> of(Vec<T> x, [[maybe_unused]] Vec<T> y) { return expression; }      \
+  }
+
 // A function of `x` and `y`, which are vectors.
-#define VECTORS(name, expression)                                                              \
-  declare<Function>(name " " + dtype, [](void* out, const void* a, const void* b, const void*, Index n) { \
-    map_vectors<T>(out, a, b, n, []([[maybe_unused]] Vec<T> x, [[maybe_unused]] Vec<T> y) { return expression; }); \
-  })
+#define VECTORS(name, expression)                                                \
+  {                                                                              \
+    MAP(expression);                                                             \
+    declare<Function>(name " " + dtype, map_vectors<T, false, false, Map>);      \
+  }
+
+// The same with versions for an operand that is a scalar, which then needs no tile.
+#define ARITHMETIC(name, expression)                                             \
+  {                                                                              \
+    MAP(expression);                                                             \
+    declare<Function>(name " " + dtype, map_vectors<T, false, false, Map>);      \
+    declare<Function>(name " " + dtype + " 0", map_vectors<T, true, false, Map>); \
+    declare<Function>(name " " + dtype + " 1", map_vectors<T, false, true, Map>); \
+  }
 
 // A function of `x` and `y`, which are single elements, with a result of the type `Out`.
 #define ELEMENTS(name, Out, expression)                                                        \
@@ -124,7 +153,7 @@ void declare_comparisons(const std::string& dtype) {
   ELEMENTS("equal", Flag, x == y);
   ELEMENTS("not_equal", Flag, x != y);
   declare<Function>("where " + dtype, choose<T>);
-  declare<Function>("pick " + dtype, pick<T>);
+  declare<Function>("where " + dtype + " 0", pick<T>);
 }
 
 // As in Python, a remainder has the sign of the divisor.
@@ -144,14 +173,14 @@ T float_quotient(T x, T y) {
 template <class T>
 void declare_floats(const std::string& dtype) {
   declare_comparisons<T>(dtype);
-  VECTORS("add", x + y);
-  VECTORS("subtract", x - y);
-  VECTORS("multiply", x * y);
-  VECTORS("divide", x / y);
+  ARITHMETIC("add", x + y);
+  ARITHMETIC("subtract", x - y);
+  ARITHMETIC("multiply", x * y);
+  ARITHMETIC("divide", x / y);
   VECTORS("negative", -x);
   VECTORS("abs", magnitude<T>(x));
-  VECTORS("maximum", (x > y) | (x != x) ? x : y);
-  VECTORS("minimum", (x < y) | (x != x) ? x : y);
+  ARITHMETIC("maximum", (x > y) | (x != x) ? x : y);
+  ARITHMETIC("minimum", (x < y) | (x != x) ? x : y);
   VECTORS("sign", x > 0 ? splat(T(1)) : x < 0 ? splat(T(-1)) : x + 0);
   VECTORS("flush", magnitude<T>(x) < std::numeric_limits<T>::min() ? Vec<T>{} : x);
   VECTORS("exp", exact_exp<T>(x));

@@ -165,7 +165,7 @@ class Program {
     const Buffer& buffer = *result.buffer;
     if (buffer.is_input || buffer.references > 1) return false;
     if (buffer.object) return original(result);
-    return result.is_contiguous() && 2 * result.count() * result.itemsize() + 256 >= Pool::bytes_of(buffer.size_class);
+    return result.is_contiguous() && 3 * result.count() * result.itemsize() + 256 >= Pool::bytes_of(buffer.size_class);
   }
 
   // Has Python add to the message where in the user's graph the failed instruction comes from.

@@ -23,7 +23,7 @@ struct alignas(64) Buffer {
 };
 
 // Fresh pages are slow to touch, so memory is kept for the next call. There are four sizes to each
-// power of two.
+// power of two, and a large array may get up to twice its own.
 class Pool {
 #ifdef __SANITIZE_ADDRESS__
   static constexpr bool kKeeps = false;
@@ -31,7 +31,7 @@ class Pool {
   static constexpr bool kKeeps = true;
 #endif
   static constexpr int kClasses = 4 * 64;
-  static constexpr Index kSpare = 4 << 20, kMostKept = 1 << 30, kHugePage = 2 << 20;
+  static constexpr Index kSmall = 64 << 10, kSpare = 8 << 20, kMostKept = 1 << 30, kHugePage = 2 << 20;
   std::vector<Buffer*> kept[kClasses];
   Index kept_bytes = 0, used_bytes = 0, most_used = 0;
 
@@ -42,7 +42,7 @@ class Pool {
 
   // What is kept and what is in use stay close to the most that has been in use.
   void make_room() {
-    for (int c = kClasses - 1; c >= 0 && kept_bytes + used_bytes > most_used * 5 / 4 + kSpare;) {
+    for (int c = kClasses - 1; c >= 0 && kept_bytes + used_bytes > most_used * 3 / 2 + kSpare;) {
       if (kept[c].empty()) {
         --c;
         continue;
@@ -69,18 +69,20 @@ class Pool {
   static Index bytes_of(int size_class) { return Index(5 + size_class % 4) << (size_class / 4 - 2); }
 
   Buffer* take(Index bytes) {
-    const int size_class = class_of(bytes);
-    const Index rounded = bytes_of(size_class);
+    const int least = class_of(bytes);
+    int size_class = least;
+    while (kept[size_class].empty() && size_class < least + 4 * (bytes > kSmall)) ++size_class;
     Buffer* buffer;
     if (kept[size_class].empty()) {
-      buffer = allocate(kKeeps ? rounded : bytes);
-      most_used = std::max(most_used, used_bytes += rounded);
+      size_class = least;
+      buffer = allocate(kKeeps ? bytes_of(size_class) : bytes);
+      most_used = std::max(most_used, used_bytes += bytes_of(size_class));
       make_room();
     } else {
       buffer = kept[size_class].back();
       kept[size_class].pop_back();
-      kept_bytes -= rounded;
-      most_used = std::max(most_used, used_bytes += rounded);
+      kept_bytes -= bytes_of(size_class);
+      most_used = std::max(most_used, used_bytes += bytes_of(size_class));
     }
     *buffer = {1, size_class, Access::kWrite, nullptr, false};
     return buffer;

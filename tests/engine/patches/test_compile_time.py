@@ -67,3 +67,17 @@ def test_a_broadcast_shape_has_a_test_value():
         x.tag.test_value, y.tag.test_value = np.ones((2, 3)), np.ones((2, 3))
         assert at.zeros((x + y).shape).tag.test_value.shape == (2, 3)
         assert at.zeros((x * y).flatten().shape).tag.test_value.shape == (6,)
+
+
+def test_the_gradients_of_a_step_share_their_nodes():
+    x, weights = at.dmatrix(), [at.dscalar() for _ in range(12)]
+
+    def step(row, state):
+        for weight in weights:
+            state = at.tanh(state * weight + row)
+        return state
+
+    gradients = aesara.grad(aesara.scan(step, x, x[0])[0].sum(), weights)
+    loops = {v.owner.op for v in aesara.graph.ancestors(gradients) if hasattr(v.owner, "op")}
+    largest = max(len(op.fgraph.apply_nodes) for op in loops if hasattr(op, "fgraph"))
+    assert largest < 400  # Aesara's has over 1,500

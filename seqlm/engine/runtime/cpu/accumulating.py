@@ -6,6 +6,7 @@ from seqlm.engine.runtime.arithmetic import apply, broadcast, function_of, is_ze
 from seqlm.engine.runtime.arrays import matmul, swapped
 from seqlm.engine.runtime.program import (
     OBJECT,
+    ONE,
     Node,
     Shape,
     Value,
@@ -58,6 +59,8 @@ def _rewritten(node: Node, inputs: Shape, shared: set[Value]) -> Value | None:
     result = node.outputs[0]
     if result.dtype not in ("float32", "float64"):
         return None
+    if node.name == "matmul" and inputs[0].shape[-1] is inputs[1].shape[-2] is ONE:
+        return apply("multiply", *inputs)  # an outer product, which can join a formula
     if node.name == "matmul":
         return _product(*inputs) if result.ndim == 2 else matmul(*inputs)
     if node.name == "transpose" and node["order"] == (1, 0) and inputs[0] not in shared:

@@ -11,7 +11,7 @@ from seqlm.engine.runtime.schedule import Step
 from seqlm.kernels.interpreter import DTYPES, routine
 
 _CHEAP = {"add", "subtract", "multiply", "negative", "where", "maximum", "minimum", "abs", "flush"}
-_CHEAP |= {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
+_CHEAP |= {"divide", "less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
 
 
 class Recipe(NamedTuple):
@@ -20,6 +20,7 @@ class Recipe(NamedTuple):
     before: tuple[tuple[int, ...], ...]
     own: int
     after: tuple[int, ...]
+    scalar: int | None = None  # the operand of which the routine reads one element
 
 
 def _casts(source: str, target: str) -> tuple[int, ...]:
@@ -37,7 +38,9 @@ def _working(dtype: str) -> str:
 
 
 @cache
-def _recipe(name: str, function: str, dtypes: tuple[str, ...], dtype: str) -> Recipe | None:
+def _recipe(
+    name: str, function: str, dtypes: tuple[str, ...], dtype: str, scalar: int | None
+) -> Recipe | None:
     if {*dtypes, dtype} - set(DTYPES[:10]):
         return None
     if name == "cast":
@@ -48,18 +51,27 @@ def _recipe(name: str, function: str, dtypes: tuple[str, ...], dtype: str) -> Re
         total = "float64" if "float" in working and function in ("add", "multiply") else working
         own = routine(f"reduce {function} {working}")
         return Recipe((_casts(dtypes[0], working),), own, _casts(total, dtype))
-    own = routine(f"{function} {_working(dtypes[-1])}")
+    name = f"{function} {_working(dtypes[-1])}"
     before = tuple(_casts(some, _working(some)) for some in dtypes)
-    return Recipe(before, own, _casts(_working(dtype), dtype)) if own else None
+    after = _casts(_working(dtype), dtype)
+    if own := routine(f"{name} {scalar}"):
+        return Recipe(before, own, after, scalar)
+    return Recipe(before, routine(name), after) if routine(name) else None
 
 
 def recipe_for(node: Node) -> Recipe | None:
     if node.name not in ("elementwise", "cast", "reduction"):
         return None
     dtypes = tuple(x.dtype for x in node.inputs)
+    ranks = [x.ndim for x in node.inputs]
+    scalar = ranks.index(0) if 0 in ranks and any(ranks) else None
     function = node.attributes.get("function", "")
-    function = "pick" if function == "where" and not node.inputs[0].ndim else function
-    return _recipe(node.name, function, dtypes, node.outputs[0].dtype)
+    return _recipe(node.name, function, dtypes, node.outputs[0].dtype, scalar)
+
+
+def is_cheap(node: Node) -> bool:
+    """Whether an element takes less time to compute again than to fetch from memory."""
+    return node.name == "cast" or (node.name == "elementwise" and node["function"] in _CHEAP)
 
 
 def is_formula(node: Node) -> bool:
@@ -102,6 +114,10 @@ def formula_arguments(step: Step, targets: Mapping[Value, Value]) -> list[int]:
     for address, *used in operations:
         words += [address, *(places[slot] for slot in [*used, used[-1], used[-1]][:4])]
     words += [last_reads.get(slot, -1) for slot in range(len(step.inputs))]
+    tiled = {
+        x for n, recipe in recipes.items() for i, x in enumerate(n.inputs) if i != recipe.scalar
+    }
+    words += [x in tiled for x in step.inputs]
     for y in step.outputs:
         target = step.inputs.index(targets[y]) if y in targets else -1
         words += [places[slots[y]], slots[y] - len(step.inputs), DTYPES.index(y.dtype), target]
