@@ -159,12 +159,20 @@ def product(sizes: Iterable[Value]) -> Value:
     return reduce(lambda a, b: apply("multiply", a, b), sizes, ONE)
 
 
+def unchecked(length: Value) -> Value:
+    """The same number, without the checks that come with it."""
+    if length.made_by("joint") and _is_checked(length):
+        return joint(*map(unchecked, length.node.inputs))
+    return unchecked(length.node.inputs[0]) if length.made_by("check") else length
+
+
 def difference(a: Value, b: Value) -> int | None:
     """`a - b` for two sizes, if that is the same number at every call."""
     terms: Counter[Value] = Counter()
     pending = [(a, 1), (b, -1)]
     while pending:
         value, sign = pending.pop()
+        value = unchecked(value)
         if (function := function_of(value)) in ("add", "subtract"):
             left, right = value.node.inputs
             pending += [(left, sign), (right, sign if function == "add" else -sign)]

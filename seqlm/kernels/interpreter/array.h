@@ -31,6 +31,11 @@ template <class... Parts>
   throw Failure{type, message};
 }
 
+// The usual sizes are spelled out, as a call of memmove costs more than a scalar's arithmetic.
+INLINE void copy_element(char* to, const char* from, Index bytes) {
+  bytes == 8 ? std::memmove(to, from, 8) : bytes == 4 ? std::memmove(to, from, 4) : std::memmove(to, from, bytes);
+}
+
 // Elements that something else owns. Strides are in bytes.
 struct View {
   char* data = nullptr;
@@ -51,7 +56,9 @@ struct View {
   void add_axis(Index length, Index stride = 0) { shape[ndim] = length, strides[ndim++] = stride; }
 
   bool has_shape_of(const View& other) const {
-    return ndim == other.ndim && std::equal(shape, shape + ndim, other.shape);
+    bool is_same = ndim == other.ndim;
+    for (int axis = 0; axis < ndim; ++axis) is_same &= shape[axis] == other.shape[axis];
+    return is_same;
   }
   bool is_contiguous() const {
     Index stride = itemsize();
@@ -62,10 +69,9 @@ struct View {
   // The axes from the longest stride to the shortest.
   void order_axes(int* order) const {
     for (int axis = 0; axis < ndim; ++axis) {
-      int place = axis;
-      for (; place && std::abs(strides[order[place - 1]]) < std::abs(strides[axis]); --place)
-        order[place] = order[place - 1];
-      order[place] = axis;
+      order[axis] = axis;
+      for (int k = axis; k && std::abs(strides[order[k - 1]]) < std::abs(strides[axis]); --k)
+        std::swap(order[k], order[k - 1]);
     }
   }
   // Whether it is contiguous for some order of its axes.
@@ -96,7 +102,8 @@ struct View {
   // The axes from `first` on.
   View tail(int first, Index offset = 0) const {
     View rest{data + offset, dtype};
-    for (int axis = first; axis < ndim; ++axis) rest.add_axis(shape[axis], strides[axis]);
+    for (int axis = 0; axis < ndim; ++axis)
+      if (axis >= first) rest.add_axis(shape[axis], strides[axis]);
     return rest;
   }
   View row(Index index) const { return tail(1, index * strides[0]); }
@@ -154,7 +161,7 @@ struct Array : View {
   // Becomes a view of the elements of `owner`.
   void show(const Array& owner, const View& view) {
     const bool is_scalar = !view.ndim && view.dtype != kObject;
-    if (is_scalar && view.data) std::memmove(scalar, view.data, view.itemsize());
+    if (is_scalar && view.data) copy_element(scalar, view.data, view.itemsize());
     Buffer* shared = is_scalar ? nullptr : owner.buffer;
     char* elements = is_scalar ? scalar : view.data;
     if (shared) {

@@ -28,9 +28,10 @@ class Stack {
   Array rows;  // the first `used` are filled
   Index used = 0;
 
-  void grow(Machine& m, View like, Index room, Index kept) {
+  void grow(Machine& m, const View& row, Index room, Index kept) {
+    View like = shaped(row.dtype, {room});
+    for (int axis = 0; axis < row.ndim; ++axis) like.add_axis(row.shape[axis]);
     Array larger;
-    like.shape[0] = room;
     larger.allocate(like);
     if (kept) move_elements(m, larger.range(0, {0, kept}), rows.range(0, {used - kept, used}));
     rows = larger, used = kept;
@@ -42,19 +43,20 @@ class Stack {
 
   void start(const Array& prefix) { rows = prefix, used = prefix.shape[0]; }
 
-  // `owner` is the block as an array of its own, if there is one.
-  void append(Machine& m, const View& block, const Array* owner) {
-    const Index count = block.shape[0];
-    if (used && !block.tail(1).has_shape_of(rows.tail(1)))
+  // `found` is one row, or a block of them.
+  void append(Machine& m, const Array& found, bool is_block) {
+    const Index count = is_block ? found.shape[0] : 1;
+    const View row = found.tail(is_block);
+    if (used && !row.has_shape_of(rows.tail(1)))
       fail(PyExc_ValueError, "an output of a loop has changed its shape from ", rows.tail(1).describe(), " to ",
-           block.tail(1).describe());
-    if (owner && !used && count == total) return void((rows = *owner, used = count));
+           row.describe());
+    if (is_block && !used && count == total) return void((rows = found, used = count));
     if (used + count > rows.shape[0] || !used) {
       const Index kept = keep ? std::min(used, keep) : used;
-      const Index enough = keep ? 2 * keep + count + 2 : may_stop ? 2 * used + 64 : total;
-      grow(m, block, std::max(kept + count, std::min(enough, total)), kept);
+      const Index enough = keep ? 2 * keep + count : may_stop ? 2 * used + 64 : total;
+      grow(m, row, std::max(kept + count, std::min(enough, total)), kept);
     }
-    move_elements(m, rows.range(0, {used, used + count}), block);
+    move_elements(m, is_block ? rows.range(0, {used, used + count}) : rows.row(used), found);
     used += count;
   }
 
@@ -95,10 +97,7 @@ INSTRUCTION(loop) {
     for (Index k = 0; k < outputs; ++k) {
       const Array& found = registers[stack[3 * k]];
       const bool is_block = stack[3 * k + 1] >= 0;
-      View block{found.data, found.dtype};
-      if (!is_block) block.add_axis(1);
-      for (int axis = 0; axis < found.ndim; ++axis) block.add_axis(found.shape[axis], found.strides[axis]);
-      stacks[k].append(m, block, is_block ? &found : nullptr);
+      stacks[k].append(m, found, is_block);
     }
     stops = until >= 0 && registers[until].truth();
     for (Index k = 0; k < states; ++k) OUT(1 + k) = registers[state[2 * k + 1]];

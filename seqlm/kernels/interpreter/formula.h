@@ -65,11 +65,11 @@ class Pass {
   const Formula f;
   const int only;
   SmallArray<Stream, 24> streams;  // the inputs, and then the outputs
-  SmallArray<char, 128> runs;      // for each operation
+  SmallArray<char, 128> runs;      // for each operation, if `only` one output is wanted
   View domain;
   int order[kMostAxes];
   int ndim = 0;
-  Index shape[kMostAxes + 2], tile_rows = 1, tile_cols = 1;
+  Index shape[kMostAxes + 2] = {}, tile_rows = 1, tile_cols = 1;
 
  public:
   Pass(Machine& m, const Instruction& instruction, int only)
@@ -108,9 +108,8 @@ class Pass {
   bool is_wanted(int output) const { return only < 0 || output == only; }
 
   void choose_work() {
-    std::fill_n(&runs[0], f.operations, only < 0);
-    for (int k = 0; k < f.inputs + f.outputs; ++k) streams[k].data = k < f.inputs ? IN(k).data : nullptr;
     if (only < 0) return;
+    for (int k = 0; k < f.outputs; ++k) streams[f.inputs + k].data = nullptr;
     std::vector<char> is_read(f.slots);
     is_read[f.output[only].slot] = true;
     for (Index place = f.operations - 1; place >= 0; --place) {
@@ -126,7 +125,7 @@ class Pass {
   bool find_domain() {
     bool fits = true;
     domain.ndim = f.ndim;
-    std::fill_n(domain.shape, f.ndim, 1);
+    std::fill_n(domain.shape, kMostAxes, 1);
     for (int k = 0; k < f.inputs; ++k)
       for (int axis = 0; is_used(k) && axis < IN(k).ndim; ++axis)
         if (const Index length = IN(k).shape[axis]; length != 1) {
@@ -162,7 +161,7 @@ class Pass {
 
   // The walk follows the memory of an input that has all the elements: by preference, one to update.
   void order_axes() {
-    for (int axis = 0; axis < f.ndim; ++axis) order[axis] = axis;
+    for (int axis = 0; axis < kMostAxes; ++axis) order[axis] = axis;
     const auto leads = [&](int k) { return k >= 0 && is_used(k) && IN(k).has_shape_of(domain) && IN(k).is_dense(); };
     int leader = f.ndim < 2 ? -1 : int(f.output[std::max(only, 0)].target);
     for (int k = 0; f.ndim >= 2 && k <= f.inputs && !leads(leader); ++k) leader = k < f.inputs ? k : -1;
@@ -240,7 +239,7 @@ inline void Pass::finish_totals(int k, int threads) {
   View result{found.data, found.dtype};
   for (int axis = 0; axis < f.ndim; ++axis)
     if (!(output.axes >> axis & 1))
-      result.add_axis(totals.shape[axis], totals.strides[axis] / totals.itemsize() * found.itemsize());
+      result.add_axis(totals.shape[axis], (totals.strides[axis] >> __builtin_ctzll(totals.itemsize())) * found.itemsize());
   OUT(k).show(found, result);
 }
 
@@ -261,16 +260,15 @@ inline void Pass::merge_axes() {
     ndim += !merges;
   }
   tile_cols = std::min(shape[ndim - 1], kTile);
-  tile_rows = std::min(shape[ndim - 2], tile_cols < kTile / 2 ? kTile / tile_cols : 1);
+  tile_rows = tile_cols >= kTile / 2 ? 1 : shape[ndim - 2] * tile_cols <= kTile ? shape[ndim - 2] : kTile / tile_cols;
 }
 
 inline void Pass::run_tiles(Team team, char* memory) const {
   SmallArray<char*, 64> slots(f.slots), places(f.inputs + f.outputs), gathered(f.inputs);
   for (Index slot = 0; slot < f.slots; ++slot) slots[slot] = memory + slot * kSlotBytes;
-  std::fill_n(&gathered[0], f.inputs, nullptr);
   const int down = ndim - 2, across = ndim - 1;
   Index counts[kMostAxes + 2], at[kMostAxes + 2], tiles = 1;
-  std::copy_n(shape, ndim, counts);
+  std::memcpy(counts, shape, sizeof shape);
   counts[down] = shape[down] > tile_rows ? divide_up(shape[down], tile_rows) : 1;
   counts[across] = divide_up(shape[across], kTile);
   for (int axis = 0; axis < ndim; ++axis) tiles *= counts[axis];
@@ -289,10 +287,11 @@ inline void Pass::run_tiles(Team team, char* memory) const {
       for (int axis = 2; axis < down; ++axis) places[k] += at[axis] * s.strides[axis];
     }
     const bool is_larger = rows > gathered_rows || cols > gathered_cols;
-    if (is_larger) std::fill_n(&gathered[0], f.inputs, nullptr), gathered_rows = rows, gathered_cols = cols;
+    if (is_larger) gathered_rows = rows, gathered_cols = cols;
     for (int k = 0; k < f.inputs; ++k) {
       const Stream& s = streams[k];
       if (!s.data) continue;
+      if (is_larger) gathered[k] = nullptr;
       const bool has_whole_rows = s.strides[across] == s.itemsize || cols == 1;
       if (!f.needs_tile[k] || (has_whole_rows && (rows == 1 || s.strides[down] == cols * s.itemsize))) {
         slots[k] = places[k];
@@ -309,12 +308,12 @@ inline void Pass::run_tiles(Team team, char* memory) const {
       if (places[f.inputs + k] && !f.output[k].reducer && streams[f.inputs + k].is_direct)
         slots[f.output[k].slot] = places[f.inputs + k];
     for (Index place = 0; place < f.operations; ++place)
-      if (const auto& o = f.operation[place]; runs[place])
+      if (const auto& o = f.operation[place]; only < 0 || runs[place])
         o.function(slots[o.result], slots[o.a], slots[o.b], slots[o.c], rows * cols);
     for (int k = 0; k < f.outputs; ++k) {
       const Stream& s = streams[f.inputs + k];
       if (s.data && f.output[k].reducer)
-        f.output[k].reducer(places[f.inputs + k] + team.rank * OUT(k).strides[0], s.strides[down] / s.itemsize,
+        f.output[k].reducer(places[f.inputs + k] + team.rank * OUT(k).strides[0], s.strides[down] >> __builtin_ctzll(s.itemsize),
                             s.strides[across] != 0, slots[f.output[k].slot], rows, cols);
     }
     for (int k = 0; k < f.outputs; ++k)

@@ -107,21 +107,21 @@ void map_vectors(void* result, const void* first, const void* second, const void
 #define VECTORS(name, expression)                                                \
   {                                                                              \
     MAP(expression);                                                             \
-    declare<Function>(name " " + dtype, map_vectors<T, false, false, Map>);      \
+    declare<Function>(name, dtype, map_vectors<T, false, false, Map>);      \
   }
 
 // The same with versions for an operand that is a scalar, which then needs no tile.
 #define ARITHMETIC(name, expression)                                             \
   {                                                                              \
     MAP(expression);                                                             \
-    declare<Function>(name " " + dtype, map_vectors<T, false, false, Map>);      \
-    declare<Function>(name " " + dtype + " 0", map_vectors<T, true, false, Map>); \
-    declare<Function>(name " " + dtype + " 1", map_vectors<T, false, true, Map>); \
+    declare<Function>(name, dtype, map_vectors<T, false, false, Map>);      \
+    declare<Function>(name " of a scalar 0", dtype, map_vectors<T, true, false, Map>); \
+    declare<Function>(name " of a scalar 1", dtype, map_vectors<T, false, true, Map>); \
   }
 
 // A function of `x` and `y`, which are single elements, with a result of the type `Out`.
 #define ELEMENTS(name, Out, expression)                                                        \
-  declare<Function>(name " " + dtype, [](void* out, const void* a, const void* b, const void*, Index n) { \
+  declare<Function>(name, dtype, [](void* out, const void* a, const void* b, const void*, Index n) { \
     _Pragma("GCC ivdep") for (Index i = 0; i < n; ++i) {                                       \
       [[maybe_unused]] const T x = static_cast<const T*>(a)[i], y = static_cast<const T*>(b)[i]; \
       static_cast<Out*>(out)[i] = expression;                                                  \
@@ -145,15 +145,15 @@ void pick(void* out, const void* test, const void* a, const void* b, Index count
 }
 
 template <class T>
-void declare_comparisons(const std::string& dtype) {
+void declare_comparisons(const char* dtype) {
   ELEMENTS("less", Flag, x < y);
   ELEMENTS("less_equal", Flag, x <= y);
   ELEMENTS("greater", Flag, x > y);
   ELEMENTS("greater_equal", Flag, x >= y);
   ELEMENTS("equal", Flag, x == y);
   ELEMENTS("not_equal", Flag, x != y);
-  declare<Function>("where " + dtype, choose<T>);
-  declare<Function>("where " + dtype + " 0", pick<T>);
+  declare<Function>("where", dtype, choose<T>);
+  declare<Function>("where of a scalar 0", dtype, pick<T>);
 }
 
 // As in Python, a remainder has the sign of the divisor.
@@ -171,7 +171,7 @@ T float_quotient(T x, T y) {
 }
 
 template <class T>
-void declare_floats(const std::string& dtype) {
+void declare_floats(const char* dtype) {
   declare_comparisons<T>(dtype);
   ARITHMETIC("add", x + y);
   ARITHMETIC("subtract", x - y);
@@ -231,7 +231,7 @@ inline Index whole_power(Index base, Index exponent) {
 }
 
 // Narrower integers are widened first. Overflow wraps around.
-inline void declare_integers(const std::string& dtype) {
+inline void declare_integers(const char* dtype) {
   using T = Index;
   using Wrapping = std::uint64_t;
   declare_comparisons<T>(dtype);
@@ -252,7 +252,7 @@ inline void declare_integers(const std::string& dtype) {
   ELEMENTS("invert", T, ~x);
 }
 
-inline void declare_flags(const std::string& dtype) {
+inline void declare_flags(const char* dtype) {
   using T = Flag;
   declare_comparisons<T>(dtype);
   ELEMENTS("bitwise_and", T, (x != 0) & (y != 0));
@@ -274,21 +274,19 @@ INLINE To converted(From x) {
 
 // Any other cast goes by way of int64.
 template <class T>
-void declare_casts(const std::string& source) {
-  std::string dtype;
-  const auto to = [&](const char* target) { dtype = source + " " + target; };
-  to("int64"), ELEMENTS("cast", Index, converted<Index>(x));
-  to("float32"), ELEMENTS("cast", float, float(x));
-  to("float64"), ELEMENTS("cast", double, double(x));
-  to("bool"), ELEMENTS("cast", Flag, x != 0);
+void declare_casts(const char* dtype) {
+  ELEMENTS("cast to int64", Index, converted<Index>(x));
+  ELEMENTS("cast to float32", float, float(x));
+  ELEMENTS("cast to float64", double, double(x));
+  ELEMENTS("cast to bool", Flag, x != 0);
   if constexpr (sizeof(T) >= 4 && std::is_signed_v<T>)
-    to("int32"), ELEMENTS("cast", std::int32_t, converted<std::int32_t>(x));
+    ELEMENTS("cast to int32", std::int32_t, converted<std::int32_t>(x));
   if constexpr (std::is_same_v<T, Index>) {
-    to("int8"), ELEMENTS("cast", std::int8_t, std::int8_t(x));
-    to("int16"), ELEMENTS("cast", std::int16_t, std::int16_t(x));
-    to("uint8"), ELEMENTS("cast", std::uint8_t, std::uint8_t(x));
-    to("uint16"), ELEMENTS("cast", std::uint16_t, std::uint16_t(x));
-    to("uint32"), ELEMENTS("cast", std::uint32_t, std::uint32_t(x));
+    ELEMENTS("cast to int8", std::int8_t, std::int8_t(x));
+    ELEMENTS("cast to int16", std::int16_t, std::int16_t(x));
+    ELEMENTS("cast to uint8", std::uint8_t, std::uint8_t(x));
+    ELEMENTS("cast to uint16", std::uint16_t, std::uint16_t(x));
+    ELEMENTS("cast to uint32", std::uint32_t, std::uint32_t(x));
   }
 }
 
@@ -331,13 +329,13 @@ INLINE void reduce_tile(void* totals, Index row_stride, Index col_stride, const 
 }
 
 #define REDUCER(name, Element, Total, expression)                                              \
-  declare<Reducer>("reduce " name " " + dtype, [](void* out, Index down, Index across, const void* in, Index rows, Index cols) { \
+  declare<Reducer>("reduce " name, dtype, [](void* out, Index down, Index across, const void* in, Index rows, Index cols) { \
     reduce_tile<Element, Total>(out, down, across, in, rows, cols, [](auto x, auto y) { return expression; }); \
   })
 
 // `Summed` and `Total` are the types of the elements and of the result, for a sum or a product.
 template <class T, class Summed, class Total>
-void declare_reducers(const std::string& dtype) {
+void declare_reducers(const char* dtype) {
   REDUCER("add", Summed, Total, x + y);
   REDUCER("multiply", Summed, Total, x * y);
   REDUCER("maximum", T, T, (x > y) | (x != x) ? x : y);

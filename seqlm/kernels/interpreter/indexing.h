@@ -223,7 +223,7 @@ INSTRUCTION(iota) {
 INSTRUCTION(pack) {
   const Index count = instruction.inputs.size(), size = IN(0).itemsize();
   OUT(0).allocate(shaped(IN(0).dtype, {count}));
-  for (Index i = 0; i < count; ++i) std::memcpy(OUT(0).data + i * size, IN(i).data, size);
+  for (Index i = 0; i < count; ++i) copy_element(OUT(0).data + i * size, IN(i).data, size);
 }
 
 INSTRUCTION(concatenate) {

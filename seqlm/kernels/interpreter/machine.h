@@ -48,21 +48,25 @@ inline std::map<std::string, void*>& routines() {
   return table;
 }
 
+__attribute__((noinline)) inline bool add_routine(const char* name, const char* dtype, void* routine) {
+  return routines().emplace(*dtype ? std::string(name) + " " + dtype : name, routine).second;
+}
+
 template <class Function>
-bool declare(const std::string& name, Function* routine) {
-  return routines().emplace(name, reinterpret_cast<void*>(routine)).second;
+bool declare(const char* name, const char* dtype, Function* routine) {
+  return add_routine(name, dtype, reinterpret_cast<void*>(routine));
 }
 
 #define INSTRUCTION(name)                                             \
   Handler run_##name;                                                 \
-  const bool declared_##name = declare(#name, run_##name);            \
+  const bool declared_##name = declare(#name, "", run_##name);            \
   inline void run_##name(Machine& m, const Instruction& instruction)
 
 #define FLOAT_INSTRUCTION(name)                                                       \
   template <class T>                                                                  \
   void run_##name(Machine&, const Instruction&);                                      \
-  const bool declared_##name = declare<Handler>(#name " float32", run_##name<float>) && \
-                               declare<Handler>(#name " float64", run_##name<double>); \
+  const bool declared_##name = declare<Handler>(#name, "float32", run_##name<float>) && \
+                               declare<Handler>(#name, "float64", run_##name<double>); \
   template <class T>                                                                  \
   void run_##name(Machine& m, const Instruction& instruction)
 

@@ -99,23 +99,28 @@ void multiply_matrices(Matrix<T> a, Matrix<T> b, Matrix<T> start, Matrix<T> out,
 // The same with all of `b` packed, and few rows in `a`.
 template <class T>
 void multiply_packed(Matrix<T> a, Panels<T> b, Matrix<T> start, Matrix<T> out) {
-  const Index slivers = divide_up(a.rows, kTileRows);
+  const Index slivers = divide_up(a.rows, kTileRows), layers = std::max<Index>(divide_up(b.depth, kMaxDepth), 1);
   const Index step = std::min<Index>(64, divide_up(kPanelWidth<T> * sizeof(T), slivers));
-  for (Index col = 0; col < b.cols; col += kPanelWidth<T>) {
-    const char* const next = reinterpret_cast<const char*>(b.column(col) + b.panel_stride);
-    for (Index sliver = 0; sliver < slivers; ++sliver) {
-      const Range rows = part(a.rows, sliver, slivers);
-      multiply_at<false>(rows, col, a[rows.begin], a.row_stride, b, start, out, next + sliver * step * b.depth, step);
+  for (Index col = 0; col < b.cols; col += kPanelWidth<T>)
+    for (Index layer = 0; layer < layers; ++layer) {  // each of which stays in the first-level cache
+      const Range depth = part(b.depth, layer, layers);
+      Panels<T> some = b;
+      some.data += depth.begin * b.row_stride, some.depth = depth.size();
+      const char* const next = reinterpret_cast<const char*>(some.column(col) + depth.size() * b.row_stride);
+      for (Index sliver = 0; sliver < slivers; ++sliver) {
+        const Range rows = part(a.rows, sliver, slivers);
+        multiply_at<false>(rows, col, a[rows.begin] + depth.begin, a.row_stride, some, layer ? out : start, out,
+                           next + sliver * step * some.depth, step);
+      }
     }
-  }
 }
 
 template <class T>
-Array as_factor(Machine& m, const Array& x) {
+void make_factor(Machine& m, Array& x) {
   const Matrix<T> matrix = as_matrix<T>(x);
   const bool is_vector = matrix.rows == 1 || matrix.cols == 1;
   const int units = (matrix.row_stride == 1) + (matrix.col_stride == 1);
-  return units > is_vector ? x : contiguous(m, x);
+  if (units <= is_vector) x = contiguous(m, x);
 }
 
 template <class T>
@@ -188,7 +193,7 @@ FLOAT_INSTRUCTION(gemm) {
     Array& smaller = cache || a.count() <= b.count() ? a : b;
     smaller = scaled(m, smaller, scale);
   }
-  a = as_factor<T>(m, a), b = as_factor<T>(m, b);
+  make_factor<T>(m, a), make_factor<T>(m, b);
 
   Matrix<T> first{};
   if (start.ndim && start.has_shape_of(shape) && start.is_dense() && m.may_overwrite(instruction, 0)) {
@@ -206,7 +211,8 @@ FLOAT_INSTRUCTION(gemm) {
 // Of two stacks of matrices.
 FLOAT_INSTRUCTION(matmul) {
   expect_aligned(IN(0), IN(1));
-  const Array a = as_factor<T>(m, IN(0)), b = as_factor<T>(m, IN(1));
+  Array a = IN(0), b = IN(1);
+  make_factor<T>(m, a), make_factor<T>(m, b);
   Array& out = OUT(0);
   out.allocate(shaped(a.dtype, {a.shape[0], a.shape[1], b.shape[2]}));
   const double work = double(out.count()) * (a.shape[2] + 4);

@@ -94,10 +94,10 @@ void run_cumulative(Machine& m, const Instruction& instruction) {
 }
 
 template <class T, class Summed>
-bool declare_row_instructions(const std::string& dtype) {
-  return declare<Handler>("argmax " + dtype, run_argmax<T>) &&
-         declare<Handler>("argsort " + dtype, run_argsort<T>) &&
-         declare<Handler>("cumulative " + dtype, run_cumulative<Summed>);
+bool declare_row_instructions(const char* dtype) {
+  return declare<Handler>("argmax", dtype, run_argmax<T>) &&
+         declare<Handler>("argsort", dtype, run_argsort<T>) &&
+         declare<Handler>("cumulative", dtype, run_cumulative<Summed>);
 }
 
 const bool declared_rows = declare_row_instructions<float, float>("float32") &&

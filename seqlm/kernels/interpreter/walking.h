@@ -127,7 +127,8 @@ inline Mover* mover(Dtype dtype, bool adds) { return adds ? adder(dtype) : copie
 
 // On one thread. The two have one shape.
 inline void move_elements(const View& to, const View& from, bool adds = false) {
-  if (to.count()) Walk<2>({&to, &from})({to.data, from.data}, mover(to.dtype, adds));
+  if (!adds && to.is_contiguous() && from.is_contiguous()) std::memcpy(to.data, from.data, to.count() * to.itemsize());
+  else if (to.count()) Walk<2>({&to, &from})({to.data, from.data}, mover(to.dtype, adds));
 }
 
 inline void move_elements(Machine& m, const View& to, const View& from, bool adds = false) {

@@ -234,7 +234,8 @@ def test_memory_does_not_grow_with_the_steps():
         import resource, seqlm, aesara, aesara.tensor as at, numpy as np
         x, w = at.fmatrix(), at.fmatrix()
         wide = aesara.scan(lambda a, h: h * a.sum(), x, at.ones(100_000, "float32"))[0]
-        narrow = aesara.scan(lambda a, h: at.tanh(a + h @ w), x, x[0])[0]
+        fixed = at.specify_shape(w, (600, 600))
+        narrow = aesara.scan(lambda a, h, w: at.tanh(a + h @ w), x, x[0], fixed)[0]
         function = seqlm.function([x, w], [wide[-1], wide[-3:], aesara.grad(narrow.sum(), w)])
         for steps in (20, 2000):
             function(np.zeros((steps, 600), "float32"), np.zeros((600, 600), "float32"))

@@ -26,9 +26,9 @@ class Recipe(NamedTuple):
 def _casts(source: str, target: str) -> tuple[int, ...]:
     if source == target:
         return ()
-    direct = routine(f"cast {source} {target}")
+    direct = routine(f"cast to {target} {source}")
     return (
-        (direct,) if direct else (routine(f"cast {source} int64"), routine(f"cast int64 {target}"))
+        (direct,) if direct else (routine(f"cast to int64 {source}"), routine(f"cast to {target} int64"))
     )
 
 
@@ -54,7 +54,7 @@ def _recipe(
     name = f"{function} {_working(dtypes[-1])}"
     before = tuple(_casts(some, _working(some)) for some in dtypes)
     after = _casts(_working(dtype), dtype)
-    if own := routine(f"{name} {scalar}"):
+    if own := routine(f"{function} of a scalar {scalar} {_working(dtypes[-1])}"):
         return Recipe(before, own, after, scalar)
     return Recipe(before, routine(name), after) if routine(name) else None
 
