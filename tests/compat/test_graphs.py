@@ -204,9 +204,14 @@ def test_what_the_tutorial_does_with_functions(script):
         print(theano.function([x], x + count).copy()(1), count.get_value())
         row = T.dvector()
         print(T.grad(row.max(), row).eval({row: [1, 0, 1]}))
+        try:
+            theano.function([row], row[1:] + row, theano.Mode("py"))([1, 2, 3])
+        except ValueError as error:
+            print(str(error).partition(":")[0])
         (row[1:] + row).eval({row: [1, 2, 3]})
     """)
-    assert run.stdout == "[[array(-2.)]]\n[array(1.)] 0\n[1. 0. 1.]\n", run.stderr
+    wanted = "[[array(-2.)]]\n[array(1.)] 0\n[1. 0. 1.]\nInput dimension mis-match\n"
+    assert run.stdout == wanted, run.stderr
     assert "ValueError: Input dimension mis-match" in run.stderr
 
 

@@ -13,10 +13,11 @@ from aesara.link import utils as links
 
 from seqlm.compat.theano.marks import is_old
 from seqlm.engine.patches.patching import MEANINGS, Original
+from seqlm.engine.runtime import errors
 
 __all__ = ["MonitorMode", "detect_nan"]
 
-_NUMPYS_MISMATCHES = "operands could not be broadcast", "shape mismatch: objects cannot be"
+_MISMATCHES = "operands could not be", "shape mismatch: objects cannot be", "Shapes on dimension"
 
 detect_nan = partial(monitormode.detect_nan, None)
 
@@ -32,12 +33,22 @@ class MonitorMode(monitormode.MonitorMode):
             self.post_func(i, node, fn)
 
 
-@MEANINGS.around(links, "raise_with_op", test="test_what_the_tutorial_does_with_functions")
-def _word_a_mismatch_as_theano(report: Original, *arguments: Any, **options: Any) -> None:
-    """Shapes that do not fit are an "Input dimension mis-match", which tests look for."""
-    error = sys.exc_info()[1]
-    if isinstance(error, ValueError) and str(error).startswith(_NUMPYS_MISMATCHES):
+def _word_a_mismatch_as_theano(error: BaseException | None) -> None:
+    if isinstance(error, ValueError) and str(error).startswith(_MISMATCHES):
         error.args = (f"Input dimension mis-match: {error}",)
+
+
+@MEANINGS.around(errors, "annotate", test="test_what_the_tutorial_does_with_functions")
+def _in_seqlms_mode(annotate: Original, error: BaseException, *rest: Any) -> None:
+    """Shapes that do not fit are an "Input dimension mis-match", which tests look for."""
+    _word_a_mismatch_as_theano(error)
+    annotate(error, *rest)
+
+
+@MEANINGS.around(links, "raise_with_op", test="test_what_the_tutorial_does_with_functions")
+def _in_aesaras_modes(report: Original, *arguments: Any, **options: Any) -> None:
+    """So they are in Aesara's own modes."""
+    _word_a_mismatch_as_theano(sys.exc_info()[1])
     report(*arguments, **options)
 
 

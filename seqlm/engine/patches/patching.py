@@ -96,7 +96,8 @@ def around(owner: object, name: str) -> Callable[[Original], Original]:
 
 
 def _importers(name: str, function: Original) -> list[ModuleType]:
-    modules = (module for key, module in sys.modules.copy().items() if key.startswith("aesara"))
+    packages = "aesara", "seqlm"
+    modules = (module for key, module in sys.modules.copy().items() if key.startswith(packages))
     return [module for module in modules if module and vars(module).get(name) is function]
 
 
