@@ -1,17 +1,20 @@
 """Spare Aesara work that makes compiling slow."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import reduce
 from itertools import islice
+from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import aesara.tensor as at
 import numpy as np
 from aesara import config
 from aesara.compile.builders import infer_shape
-from aesara.graph import Apply, Constant, FunctionGraph, Variable
+from aesara.graph import Apply, Constant, FunctionGraph, Variable, utils
 from aesara.graph import basic as graphs
 from aesara.graph.utils import MethodNotDefined
 from aesara.scan import op as loops
@@ -67,6 +70,27 @@ def _can_run(node: Apply) -> bool:
     except Exception:  # a call that needs the value raises it again, with the user's line
         return False
     return True
+
+
+_LIBRARIES = (
+    str(Path(graphs.__file__).parents[1]),
+    *(str(Path(__file__).parents[2] / name) for name in ("engine", "compat")),
+)
+
+
+@FAULTS.around(utils, "simple_extract_stack", test="test_a_variable_remembers_its_users_line")
+def _note_the_users_lines(
+    _: Original, frame: FrameType | None = None, limit: int | None = None, skips: object = None
+) -> list[tuple[str, int, str, None]]:
+    """Each new variable reads the source of its callers, who may all be within the libraries."""
+    trace: list[tuple[str, int, str, None]] = []
+    frame = frame or sys._getframe(1)
+    while frame and len(trace) != limit:
+        code = frame.f_code
+        if not (skips and code.co_filename.startswith(_LIBRARIES)):
+            trace.append((code.co_filename, frame.f_lineno, code.co_name, None))
+        frame = frame.f_back
+    return trace[::-1]
 
 
 @FAULTS.around(graphs, "ancestors", test="test_a_walk_looks_its_blockers_up")

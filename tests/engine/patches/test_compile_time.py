@@ -1,5 +1,7 @@
 """The work that compiling is spared, counted and not timed."""
 
+import traceback
+
 import aesara
 import aesara.tensor as at
 import numpy as np
@@ -81,3 +83,10 @@ def test_the_gradients_of_a_step_share_their_nodes():
     loops = {v.owner.op for v in aesara.graph.ancestors(gradients) if hasattr(v.owner, "op")}
     largest = max(len(op.fgraph.apply_nodes) for op in loops if hasattr(op, "fgraph"))
     assert largest < 400  # Aesara's has over 1,500
+
+
+def test_a_variable_remembers_its_users_line():
+    x = at.dvector()
+    gradient = aesara.grad(aesara.scan(at.tanh, x)[0].sum(), x)
+    for variable in (gradient, *gradient.owner.inputs[:1]):
+        assert "gradient = aesara.grad" in traceback.format_list(variable.tag.trace[0])[-1]

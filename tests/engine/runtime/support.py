@@ -22,7 +22,7 @@ def assert_close(found, expected):
     for ours, theirs in zip(found, map(np.asarray, expected), strict=True):
         assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
         tolerance = 2e-5 if ours.dtype == "float32" else 1e-12
-        scale = np.abs(theirs[np.isfinite(theirs)].astype(float)).max(initial=0)
+        scale = np.abs(theirs[np.isfinite(theirs)] * 1.0).max(initial=0)
         np.testing.assert_allclose(ours, theirs, tolerance, tolerance * scale)
 
 

@@ -197,8 +197,10 @@ def test_mrg_draws_are_aesaras(dtype):
     def draws(mode):
         streams, length = import_quietly("aesara.sandbox.rng_mrg").MRG_RandomStream(5), at.lscalar()
         sample = streams.uniform((length, 7), dtype=dtype, nstreams=300)
-        function = seqlm.function([length], sample, mode)
-        return [function(n) for n in (2, 0, 3000, 50)]
+        outcomes = streams.multinomial(pvals=special.softmax(sample * 5, axis=1), nstreams=300)
+        function = seqlm.function([length], [sample, outcomes], mode)
+        assert mode or not calls_into_python(function)
+        return [array for n in (2, 1, 3000, 50) for array in function(n)]
 
     for mode in (None, REFERENCE):
         assert all(map(np.array_equal, draws(mode), draws(AESARAS_PYTHON)))

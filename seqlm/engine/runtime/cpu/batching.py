@@ -179,7 +179,7 @@ def _total(term: Value, blocks: dict[Value, Value]) -> Value:
 
 
 def _in_chunks(loop: Loop, division: _Division) -> Shape:
-    """A loop over the chunks, around one over each chunk's steps. What they do not read is dropped later."""
+    """A loop over the chunks, around one over their steps. What nothing reads is dropped later."""
     length = _chunk_length(loop, division)
     outer = Loop(_divided_up(loop.steps, length))
     start = apply("multiply", outer.row_of(iota(apply("maximum", outer.steps, 0))), length)

@@ -28,7 +28,9 @@ def _casts(source: str, target: str) -> tuple[int, ...]:
         return ()
     direct = routine(f"cast to {target} {source}")
     return (
-        (direct,) if direct else (routine(f"cast to int64 {source}"), routine(f"cast to {target} int64"))
+        (direct,)
+        if direct
+        else (routine(f"cast to int64 {source}"), routine(f"cast to {target} int64"))
     )
 
 

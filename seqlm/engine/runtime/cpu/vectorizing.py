@@ -1,4 +1,4 @@
-"""A node of a loop's step, for a block of steps at once. A block has the steps as its first axis."""
+"""A node of a loop's step, for many steps at once. A block has the steps as its first axis."""
 
 from collections.abc import Callable, Sequence
 

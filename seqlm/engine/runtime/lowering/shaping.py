@@ -12,6 +12,7 @@ from seqlm.engine.runtime.arithmetic import apply, broadcast, cast, check, pack,
 from seqlm.engine.runtime.arrays import (
     ALL,
     concatenate,
+    cumulative,
     iota,
     mrg_uniform,
     part,
@@ -147,3 +148,16 @@ def _draw(node: Apply, streams: Value, vector: Value) -> list[Value] | None:
     lengths = scalars_of(vector, sample.ndim)
     advanced, numbers = mrg_uniform(streams, product(lengths), dtype=sample.dtype)
     return [advanced, reshape(numbers, *lengths)]
+
+
+@lowers("aesara.sandbox.multinomial.MultinomialFromUniform")
+def _choose(node: Apply, shares: Value, draws: Value, count: Value) -> Value | None:
+    """One outcome for each row: the first at which the running sum passes the row's draw."""
+    if count.number != 1 or type(node.op).__name__ != "MultinomialFromUniform":
+        return None
+    fits = apply("equal", shares.shape[0], draws.shape[0])
+    draws = check(draws, fits, error=ValueError, message="each row needs one uniform draw")
+    sums = cumulative(cast(shares, dtype="float64"), function="add")
+    passed = apply("greater", sums, with_axes(cast(draws, dtype="float64"), after=1))
+    so_far = cumulative(cast(passed, dtype="int64"), function="add")
+    return apply("bitwise_and", passed, apply("equal", so_far, 1))
