@@ -11,21 +11,11 @@ from aesara.compile.function.types import Function
 from aesara.compile.profiling import ProfileStats
 from aesara.graph.basic import Variable, graph_inputs
 
-from seqlm.engine.devices import devices_of
-from seqlm.engine.runtime import Mode, ProgramLinker
+from seqlm.engine.runtime.linker import fast_mode
+from seqlm.engine.variables import devices_of
 
 Graph: TypeAlias = "Variable | Out | Sequence[Variable | Out] | Mapping[str, Variable | Out] | None"
 Pairs: TypeAlias = "Mapping[Variable, Variable] | Iterable[tuple[Variable, Variable]] | None"
-
-
-def fast_mode() -> modes.Mode:
-    """seqlm's runtime, unless the user has configured a mode."""
-    mode = modes.get_default_mode()
-    return on_the_runtime(mode) if aesara.config.mode in ("Mode", "FAST_RUN") else mode
-
-
-def on_the_runtime(mode: modes.Mode) -> Mode:
-    return Mode(ProgramLinker(), mode.provided_optimizer)
 
 
 def _variables(graph: object) -> Iterator[Variable]:

@@ -12,10 +12,10 @@ import numpy as np
 from seqlm.core import contexts
 from seqlm.core.contexts import CPU, Preferred
 from seqlm.core.errors import ArgumentError, DeviceError, SeqlmWarning, TheanoConfigurationError
-from seqlm.engine.variables import Shared, layout_of
+from seqlm.engine.variables import Shared, devices_of, layout_of
 from seqlm.model.shards import Layout, is_splittable
 
-__all__ = ["Device", "Placement", "Preferred", "check_present", "devices_of", "place_beside"]
+__all__ = ["Device", "Placement", "Preferred", "check_present", "place_beside"]
 
 Device: TypeAlias = str | Sequence[str] | Preferred | None
 
@@ -62,11 +62,6 @@ def place_beside(variable: Shared, value: np.ndarray, name: str, suffix: str) ->
     slot = _shared(value, name, devices_of(variable), variable.type.shape)
     slot.tag.layout = Layout(layout_of(variable).devices, suffix)
     return slot
-
-
-def devices_of(variable: Any) -> tuple[Any, ...]:
-    """The JAX devices that a variable lives on. There are none for one on the CPU."""
-    return getattr(getattr(variable, "container", None), "devices", ())
 
 
 def check_present(*names: str) -> None:

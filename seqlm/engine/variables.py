@@ -5,6 +5,7 @@ from typing import NoReturn, TypeAlias
 
 import aesara.tensor as at
 import numpy as np
+from aesara.graph import Variable
 from aesara.tensor.sharedvar import TensorSharedVariable
 from aesara.tensor.var import TensorVariable
 from numpy.typing import ArrayLike
@@ -46,6 +47,11 @@ def divisor(weights: Tensor) -> Tensor:
 def shape_of(variable: Shared) -> tuple[int, ...]:
     """The shape of a shared variable's value, without fetching the value."""
     return tuple(variable.container.data.shape)
+
+
+def devices_of(variable: Variable) -> tuple[object, ...]:
+    """The JAX devices that a variable lives on. There are none for one on the CPU."""
+    return getattr(getattr(variable, "container", None), "devices", ())
 
 
 def layout_of(variable: Shared) -> shards.Layout:

@@ -7,9 +7,8 @@ from typing import NamedTuple
 import aesara.tensor as at
 
 from seqlm.engine import ops
-from seqlm.engine.devices import devices_of
 from seqlm.engine.ops.update import Rule
-from seqlm.engine.variables import Shared, Tensor
+from seqlm.engine.variables import Shared, Tensor, devices_of
 
 
 class Gradient(NamedTuple):

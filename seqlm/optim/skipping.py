@@ -75,7 +75,7 @@ class CountSkip(Op):
     It reports only if their sum is not finite, so it may also run when its result is not needed.
     """
 
-    reports_non_finite = True
+    runs_on_host = True
 
     def __init__(self, reporter: SkipReporter, paths: Sequence[str]) -> None:
         self.reporter, self.paths = reporter, paths

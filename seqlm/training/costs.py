@@ -7,9 +7,8 @@ import aesara.tensor as at
 import numpy as np
 
 from seqlm.core.checks import check_integer, check_number
-from seqlm.engine.devices import devices_of
 from seqlm.engine.ops.sampled import SampledLosses, plain_losses
-from seqlm.engine.variables import Tensor, divisor
+from seqlm.engine.variables import Tensor, devices_of, divisor
 from seqlm.network import Network
 from seqlm.network.noise import Noise, sampled_logits
 

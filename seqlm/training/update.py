@@ -14,8 +14,8 @@ from seqlm.core.messages import warn
 from seqlm.core.state import file_name, read_array, write_array
 from seqlm.engine import ranks
 from seqlm.engine.compilation import function
-from seqlm.engine.devices import devices_of
 from seqlm.engine.parameters import Parameters
+from seqlm.engine.variables import devices_of
 from seqlm.kernels import bfloat16
 from seqlm.model.groups import CARRIED_STATE
 from seqlm.nn import activation_penalty

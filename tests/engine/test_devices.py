@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 import seqlm
 from seqlm.core import contexts
-from seqlm.engine.devices import Preferred, devices_of
+from seqlm.engine.devices import Preferred
+from seqlm.engine.variables import devices_of
 
 
 @given(st.dictionaries(st.text("dev01", min_size=1), st.sampled_from(["cpu", "cuda1", "xla:0"])))

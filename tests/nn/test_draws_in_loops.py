@@ -10,7 +10,7 @@ from aesara.scan.utils import until
 
 import seqlm
 from seqlm import nn, optim
-from seqlm.engine.compilation import fast_mode
+from seqlm.engine.runtime.linker import fast_mode
 from tests import reference
 from tests.nn.cells import MaskReporter, evaluate
 

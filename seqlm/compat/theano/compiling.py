@@ -13,6 +13,7 @@ from seqlm.compat.theano import flags
 from seqlm.compat.theano.convolution import REWRITES_TO_C
 from seqlm.core.errors import SeqlmError
 from seqlm.engine import compilation
+from seqlm.engine.runtime.linker import fast_mode, on_the_runtime
 
 __all__ = ["Param", "ProfileMode", "as_op", "clone", "debugprint", "function", "shared"]
 
@@ -22,7 +23,7 @@ def choose_default_mode() -> None:
     modes.instantiated_default_mode = None
     mode = modes.get_default_mode()
     if not _linker_is_configured():
-        mode = compilation.fast_mode()
+        mode = fast_mode()
     modes.instantiated_default_mode = mode.excluding(*REWRITES_TO_C)
 
 
@@ -37,7 +38,7 @@ def function(inputs: Any, outputs: Any = None, mode: Any = None, *args: Any, **k
     elif mode == "FAST_COMPILE":
         mode = modes.get_mode(mode).excluding(*REWRITES_TO_C)
     elif type(mode) is modes.Mode and mode.provided_linker == "cvm":  # it was Theano's default
-        mode = compilation.on_the_runtime(mode)
+        mode = on_the_runtime(mode)
     if len(args) < 5 and kwargs.get("name") is None:
         kwargs["name"] = compilation.callers_line()
     compiled = compilation.function(inputs, outputs, mode, *args, **kwargs)

@@ -7,10 +7,9 @@ import numpy as np
 from aesara.graph import graph_inputs
 from aesara.tensor.elemwise import DimShuffle
 
-from seqlm.engine.devices import devices_of
 from seqlm.engine.ops.base import FusedOp, fitted, no_gradient, tensor_type
 from seqlm.engine.streams import Draw
-from seqlm.engine.variables import Tensor
+from seqlm.engine.variables import Tensor, devices_of
 from seqlm.kernels import columns
 from seqlm.kernels.arrays import as_rows, expect_shape
 

@@ -14,8 +14,8 @@ from aesara.tensor.math import Dot, Sum
 from aesara.tensor.shape import unbroadcast
 
 from seqlm.core.errors import ArgumentError
-from seqlm.engine.compilation import fast_mode
 from seqlm.engine.ops.affine import Affine
+from seqlm.engine.runtime.linker import fast_mode
 from seqlm.engine.variables import Tensor
 from seqlm.kernels.activations import functions_for
 from seqlm.kernels.cells import Inputs, Recurrence, masked

@@ -188,14 +188,19 @@ def _draw_from_all_streams_at_once(rng_mrg: Any) -> None:
         outputs[1][0] = sample.reshape(size)
 
 
+def mrg_step(states: Any, dtype: str, xp: Any = np) -> tuple[Any, Any]:
+    """The next int64 states of some MRG31k3p streams, and a number from each."""
+    first = (2**22 * states[:, 1] + (2**7 + 1) * states[:, 2]) % _MRG_MODULI[0]
+    second = (2**15 * states[:, 3] + (2**15 + 1) * states[:, 5]) % _MRG_MODULI[1]
+    numbers = (first - second + _MRG_MODULI[0] * (first <= second)).astype(dtype)
+    advanced = xp.column_stack([first, states[:, :2], second, states[:, 3:5]])
+    return advanced, numbers * _MRG_SCALES[dtype]
+
+
 def mrg_draws(streams: np.ndarray, count: int, dtype: str) -> tuple[np.ndarray, np.ndarray]:
     """The next states of some MRG31k3p streams, and so many numbers from them in turn."""
     all_states, sample = streams.astype("int64"), np.empty(count, dtype)
     for start in range(0, count, len(streams)):
         states = all_states[: count - start]
-        first = (2**22 * states[:, 1] + (2**7 + 1) * states[:, 2]) % _MRG_MODULI[0]
-        second = (2**15 * states[:, 3] + (2**15 + 1) * states[:, 5]) % _MRG_MODULI[1]
-        states[:] = np.column_stack([first, states[:, :2], second, states[:, 3:5]])
-        sample[start : start + len(states)] = first - second + _MRG_MODULI[0] * (first <= second)
-    sample *= _MRG_SCALES[dtype]
+        states[:], sample[start : start + len(states)] = mrg_step(states, dtype)
     return all_states.astype("int32"), sample

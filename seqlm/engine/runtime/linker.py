@@ -266,3 +266,13 @@ class Mode(modes.Mode):
     def optimizer(self) -> GraphRewriter:
         is_sifted = isinstance(self._optimizer, RewriteDatabaseQuery)
         return rewriter_for(self._optimizer) if is_sifted else self._optimizer
+
+
+def fast_mode() -> modes.Mode:
+    """seqlm's runtime, unless the user has configured a mode."""
+    mode = modes.get_default_mode()
+    return on_the_runtime(mode) if config.mode in ("Mode", "FAST_RUN") else mode
+
+
+def on_the_runtime(mode: modes.Mode) -> Mode:
+    return Mode(ProgramLinker(), mode.provided_optimizer)

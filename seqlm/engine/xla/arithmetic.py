@@ -1,162 +1,203 @@
-"""Lowerings of the Ops that compute: element-wise, along axes, and products."""
+"""Rules for the primitives that compute: element-wise, along axes, over windows, and at random."""
 
 from collections.abc import Callable, Sequence
-from functools import reduce
 from typing import Any
 
-import aesara.scalar as aes
 import jax
 import jax.numpy as jnp
 import numpy as np
-from aesara.graph import Apply
-from aesara.tensor import math, special
-from aesara.tensor.blas import BatchedDot
-from aesara.tensor.elemwise import CAReduce, Elemwise
-from aesara.tensor.extra_ops import CumOp, SearchsortedOp
+from jax import lax
 
-from seqlm.engine.patches.values import power
-from seqlm.engine.streams import Draw
-from seqlm.engine.xla.tracing import lowers
-from seqlm.engine.xla.values import Axis, Value, broadcast, broadcast_to, conform, lengths, require
-
-_FUNCTIONS: dict[type, Callable[..., Any]] = {
-    aes.Add: lambda *terms: reduce(jnp.add, terms),
-    aes.Mul: lambda *factors: reduce(jnp.multiply, factors),
-    aes.Cast: jnp.asarray,
-    aes.Identity: jnp.asarray,
-    aes.Second: lambda _, value: value,
-    aes.Clip: lambda x, low, high: jnp.where(x < low, low, jnp.where(x > high, high, x)),
-    aes.Pow: lambda base, exponent: power(base, exponent, jnp),
-    aes.Reciprocal: jnp.reciprocal,
-    aes.Softplus: jax.nn.softplus,
-    aes.Log1mexp: lambda x: jnp.where(x < -np.log(2), jnp.log1p(-jnp.exp(x)), _log_expm1(x)),
-}
+from seqlm.engine.patches.values import mrg_step
+from seqlm.engine.runtime.functions import array_function
+from seqlm.engine.xla.padding import (
+    Array,
+    Axis,
+    Padded,
+    broadcast,
+    broadcast_to,
+    common_axis,
+    conform,
+    lengths,
+    require,
+)
+from seqlm.engine.xla.tracing import rule
 
 
-def _log_expm1(x: Any) -> Any:
-    return jnp.log(-jnp.expm1(x))
+@rule
+def _elementwise(*operands: Padded, function: str) -> Padded:
+    divisor = operands[-1]
+    if function in ("floor_divide", "remainder") and divisor.array.dtype.kind in "iu":
+        require(divisor.array != 0 if divisor.is_known else divisor.filled(1) != 0)
+    arrays, axes = broadcast(*operands)
+    return Padded(array_function(function, jnp)(*arrays), axes)
 
 
-def _function(op: aes.ScalarOp) -> Callable[..., Any]:
-    if type(op) in _FUNCTIONS:
-        return _FUNCTIONS[type(op)]
-    home, _, name = op.nfunc_spec[0].rpartition(".")
-    return getattr(jax.scipy.special if home else jnp, name)
+@rule
+def _cast(x: Padded, dtype: str) -> Padded:
+    return x.with_array(jnp.asarray(x.array).astype(dtype))
 
 
-@lowers(Elemwise, aes.ScalarOp)
-def _elementwise(node: Apply, *inputs: Value) -> Value:
-    arrays, axes = broadcast(*inputs)
-    # Aesara promotes as NumPy does. JAX would add an int64 to a float32 in float32.
-    dtype = np.dtype(node.out.dtype)
-    if dtype.kind != "f":
-        dtype = np.result_type(*(array.dtype for array in arrays))
-    op = getattr(node.op, "scalar_op", node.op)
-    if not isinstance(op, aes.Switch) and all(array.dtype.kind != "c" for array in arrays):
-        arrays = [array.astype(dtype) for array in arrays]
-    return Value(jnp.broadcast_to(_function(op)(*arrays), lengths(axes)), axes)
+@rule
+def _check(x: Padded, *conditions: Padded, error: type[Exception], message: str) -> Padded:
+    for condition in conditions:
+        require(condition.array)
+    return x
 
 
-def _along(axis: int | Sequence[int] | None, x: Value) -> tuple[int, ...]:
-    ndim = len(x.axes)
-    return tuple(range(ndim)) if axis is None else tuple(int(a) % ndim for a in np.ravel(axis))
-
-
-def _without(x: Value, along: Sequence[int]) -> tuple[Axis, ...]:
-    return tuple(axis for index, axis in enumerate(x.axes) if index not in along)
-
-
-def _limits(dtype: Any) -> tuple[Any, Any]:
+def limits(x: Padded) -> tuple[float, float]:
+    """The least and the greatest number of an array's dtype."""
+    dtype = x.array.dtype
     if dtype.kind in "iu":
         return np.iinfo(dtype).min, np.iinfo(dtype).max
     return (False, True) if dtype.kind == "b" else (-np.inf, np.inf)
 
 
-def _extreme(x: Value, along: Sequence[int], largest: bool) -> Any:
-    """The array with padding that is never the extreme."""
-    for index in along:
-        require(x.axes[index].size > 0)
-    return x.filled(_limits(x.array.dtype)[not largest], along)
+@rule
+def _reduction(x: Padded, function: str, axes: tuple[int, ...], dtype: str) -> Padded:
+    """Floats are summed in their own dtype, since float64 is very slow on a GPU."""
+    kept = tuple(axis for place, axis in enumerate(x.axes) if place not in axes)
+    if function in ("add", "multiply"):
+        array = x.filled(function == "multiply", axes).astype(np.result_type(x.array.dtype, dtype))
+        return Padded(array.sum(axes) if function == "add" else array.prod(axes), kept)
+    for place in axes:
+        require(x.axes[place].length > 0 and x.axes[place].size > 0)
+    array = x.filled(limits(x)[function == "minimum"], axes)
+    return Padded(array.max(axes) if function == "maximum" else array.min(axes), kept)
 
 
-@lowers(CAReduce)
-def _reduce(node: Apply, x: Value) -> Value:
-    along, kind = _along(node.op.axis, x), type(node.op.scalar_op)
-    if kind in (aes.ScalarMaximum, aes.ScalarMinimum):
-        largest = kind is aes.ScalarMaximum
-        result = (jnp.max if largest else jnp.min)(_extreme(x, along, largest), along)
-    elif isinstance(node.op, math.All | math.Any):
-        every = isinstance(node.op, math.All)
-        result = (jnp.all if every else jnp.any)(x.filled(every, along), along)
-    elif kind is math.MulWithoutZeros:
-        array = x.filled(0, along)
-        result = jnp.where(array == 0, 1, array).prod(along) * (array != 0).any(along)
-    else:
-        function, neutral = {aes.Add: (jnp.sum, 0), aes.Mul: (jnp.prod, 1)}[kind]
-        result = function(x.filled(neutral, along), along, dtype=node.out.dtype)
-    return Value(result, _without(x, along))
+@rule
+def _argmax(x: Padded) -> Padded:
+    require(x.axes[-1].length > 0 and x.axes[-1].size > 0)
+    return Padded(x.filled(limits(x)[0], [-1]).argmax(-1), x.axes[:-1])
 
 
-@lowers(math.Argmax, math.MaxAndArgmax)
-def _argmax(node: Apply, x: Value) -> list[Value]:
-    along = _along(node.op.axis, x)
-    kept, array = _without(x, along), _extreme(x, along, largest=True)
-    moved = jnp.moveaxis(array, along, range(len(kept), array.ndim))
-    places = jnp.argmax(moved.reshape(*lengths(kept), -1), -1)
-    flat: Any = 0
-    reduced = [x.axes[index] for index in along]
-    for axis, place in zip(reduced, jnp.unravel_index(places, lengths(reduced)), strict=True):
-        flat = flat * axis.size + place
-    return [Value(array.max(along), kept), Value(flat, kept)][-len(node.outputs) :]
+@rule
+def _argsort(x: Padded) -> Padded:
+    last = np.nan if x.array.dtype.kind == "f" else limits(x)[1]
+    return x.with_array(jnp.argsort(x.filled(last, [-1]), stable=True))
 
 
-@lowers(special.Softmax, special.LogSoftmax)
-def _softmax(node: Apply, x: Value) -> Value:
-    along = _along(node.op.axis, x)
-    function = jax.nn.softmax if isinstance(node.op, special.Softmax) else jax.nn.log_softmax
-    return x.with_array(function(x.filled(-np.inf, along), along))
+@rule
+def _cumulative(x: Padded, function: str) -> Padded:
+    return x.with_array((jnp.cumsum if function == "add" else jnp.cumprod)(x.array, -1))
 
 
-@lowers(special.SoftmaxGrad)
-def _softmax_gradient(node: Apply, gradient: Value, softmax: Value) -> Value:
-    (d, p), axes = broadcast(gradient, softmax)
-    along = _along(node.op.axis, softmax)
-    return Value(d * p - Value(d * p, axes).filled(0, along).sum(along, keepdims=True) * p, axes)
+@rule
+def _softmax(x: Padded) -> list[Padded]:
+    logits = x.filled(-np.inf, [-1])
+    largest = logits.max(-1, initial=-np.inf)
+    exponentials = jnp.exp(logits - largest[..., None])
+    total = exponentials.sum(-1)
+    rows = (Padded(array, x.axes[:-1]) for array in (largest, jnp.log(total)))
+    return [x.with_array(exponentials / total[..., None]), *rows]
 
 
-@lowers(CumOp)
-def _accumulate(node: Apply, x: Value) -> Value:
-    if node.op.axis is None and len(x.axes) != 1:
-        raise NotImplementedError("it needs an axis")
-    function = jnp.cumsum if node.op.mode == "add" else jnp.cumprod
-    return x.with_array(function(x.array, node.op.axis))
+@rule
+def matmul(a: Padded, b: Padded) -> Padded:
+    a, b = conform("*ik *kj", a, b)
+    return Padded(a.filled(0, [-1]) @ b.filled(0, [-2]), (*a.axes[:-1], b.axes[-1]))
 
 
-@lowers(SearchsortedOp)
-def _search(node: Apply, ordered: Value, wanted: Value) -> Value:
-    dtype = np.result_type(ordered.array.dtype, wanted.array.dtype)
-    array = ordered.filled(_limits(ordered.array.dtype)[1]).astype(dtype)
-    places = jnp.searchsorted(array, wanted.array.astype(dtype), node.op.side)
-    return wanted.with_array(jnp.minimum(places, ordered.axes[0].size))
+def _window_counts(
+    space: Sequence[Axis], reaches: Sequence[int], strides: Sequence[int]
+) -> list[Axis]:
+    """For each axis, the windows that lie within it."""
+    counts = []
+    for axis, reach, stride in zip(space, reaches, strides, strict=True):
+        length, size = ((n - reach) // stride + 1 for n in axis)
+        require(length > 0 and size > 0)
+        counts.append(Axis(int(length), size))
+    return counts
 
 
-@lowers(math.Dot, BatchedDot)
-def dot(node: Apply, a: Value, b: Value) -> Value:
-    """The product of vectors and matrices or, for any Op but `Dot`, of stacks of them."""
-    batch = "" if isinstance(node.op, math.Dot) else "b"
-    left = batch + "i" * (len(a.axes) - len(batch) - 1) + "k"
-    right = batch + "k" + "j" * (len(b.axes) - len(batch) - 1)
-    a, b = conform(f"{left} {right}", a, b)
-    arrays = a.filled(0, [-1]), b.filled(0, [len(batch)])
-    formula = f"{left},{right}->{left[:-1]}{right[len(batch) + 1 :]}"
-    product = jnp.einsum(formula, *(array.astype(node.out.dtype) for array in arrays))
-    return Value(product, (*a.axes[:-1], *b.axes[len(batch) + 1 :]))
+def _correlation(
+    images: Sequence[Axis],
+    filters: Sequence[Axis],
+    strides: tuple[int, ...],
+    dilation: tuple[int, ...],
+    groups: int,
+) -> tuple[Callable[[Array, Array], jax.Array], tuple[Axis, ...]]:
+    """The function of the images and the filters, and the axes of its result."""
+    require(not any(axis.is_padded for axis in (images[1], *filters)))
+    require(images[1].length == filters[1].length * groups and filters[0].length % groups == 0)
+    reaches = [(n - 1) * step + 1 for n, step in zip(lengths(filters[2:]), dilation, strict=True)]
+
+    def correlate(x: Array, weights: Array) -> jax.Array:
+        return lax.conv_general_dilated(
+            x, weights, strides, "VALID", rhs_dilation=dilation, feature_group_count=groups
+        )
+
+    return correlate, (images[0], filters[0], *_window_counts(images[2:], reaches, strides))
 
 
-@lowers(Draw)
-def _draw(node: Apply, key: Value, batch: Value, positions: Value) -> Value:
-    rows = batch.as_axis()
-    _, axes = broadcast(Value(np.zeros((rows.length, 1)), (rows, Axis.fixed(1))), positions)
-    spread = broadcast_to(positions, axes).array
-    count = axes[-2].length if not rows.is_unit else 1
-    return Value(node.op.compute(jnp.asarray(key.array), count, spread, jnp), axes)
+def _transposed(
+    linear: Callable[[Array], jax.Array], axes: Sequence[Axis], top: Padded, result: Sequence[Axis]
+) -> Padded:
+    """The gradient of a linear function's argument, which has these `axes`."""
+    for pair in zip(top.axes, result, strict=True):
+        common_axis(pair)
+    argument = jax.ShapeDtypeStruct(lengths(axes), top.array.dtype)
+    (gradient,) = jax.linear_transpose(linear, argument)(top.resized(result).filled())
+    return Padded(gradient, tuple(axes))
+
+
+@rule
+def _correlate(images: Padded, filters: Padded, **options: Any) -> Padded:
+    correlate, axes = _correlation(images.axes, filters.axes, **options)
+    return Padded(correlate(images.filled(), filters.filled()), axes)
+
+
+@rule
+def _correlate_to_filters(images: Padded, top: Padded, *shape: Padded, **options: Any) -> Padded:
+    axes, x = [size.as_axis() for size in shape], images.filled()
+    correlate, result = _correlation(images.axes, axes, **options)
+    return _transposed(lambda weights: correlate(x, weights), axes, top, result)
+
+
+@rule
+def _correlate_to_images(filters: Padded, top: Padded, *shape: Padded, **options: Any) -> Padded:
+    axes, weights = [size.as_axis() for size in shape], filters.filled()
+    correlate, result = _correlation(axes, filters.axes, **options)
+    return _transposed(lambda x: correlate(x, weights), axes, top, result)
+
+
+@rule
+def _pool(x: Padded, function: str, window: tuple[int, ...], strides: tuple[int, ...]) -> Padded:
+    ones = (1,) * (len(x.axes) - len(window))
+    axes = (*x.axes[: len(ones)], *_window_counts(x.axes[len(ones) :], window, strides))
+    start, combine = (0.0, lax.add) if function == "add" else (-np.inf, lax.max)
+    pooled = lax.reduce_window(x.array, start, combine, ones + window, ones + strides, "VALID")
+    return Padded(pooled, axes)
+
+
+@rule
+def _unpool(
+    x: Padded, top: Padded, *largest: Padded, window: tuple[int, ...], strides: tuple[int, ...]
+) -> Padded:
+    rank = len(window)
+    counts = _window_counts(x.axes[-rank:], window, strides)
+    # The index of each window's elements, with the axes of a window after those of the windows.
+    grid = np.ix_(*map(range, (*lengths(counts), *window)))
+    index = (..., *(grid[i] * strides[i] + grid[rank + i] for i in range(rank)))
+    each = (..., *[None] * rank)
+    top, *most = (broadcast_to(y, [*x.axes[:-rank], *counts]) for y in (top, *largest))
+    shares = top.filled()[each]
+    if most:
+        shares = jnp.where(jnp.asarray(x.array)[index] == most[0].array[each], shares, 0)
+    return x.with_array(jnp.zeros(x.array.shape, shares.dtype).at[index].add(shares))
+
+
+@rule
+def _mrg_uniform(streams: Padded, count: Padded, dtype: str) -> list[Padded]:
+    axis, width = count.as_axis(), streams.axes[0].length
+    require(width > 0 and not streams.is_padded)
+
+    def draw(states: jax.Array, start: jax.Array) -> tuple[jax.Array, jax.Array]:
+        advanced, numbers = mrg_step(states, dtype, jnp)
+        is_used = start + jnp.arange(width) < axis.size
+        return jnp.where(is_used[:, None], advanced, states), numbers
+
+    first = jnp.asarray(streams.array, "int64")
+    last, numbers = lax.scan(draw, first, jnp.arange(0, axis.length, width))
+    return [streams.with_array(last), Padded(numbers.ravel()[: axis.length], (axis,))]

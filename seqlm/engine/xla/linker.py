@@ -1,168 +1,205 @@
-"""A linker that runs a graph with XLA, and leaves placed variables on their devices."""
+"""The back end that runs a program with XLA, and leaves placed variables on their devices."""
 
 import warnings
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from aesara.compile.mode import Mode
-from aesara.graph import Apply, Constant, FunctionGraph, Variable
-from aesara.graph.basic import ancestors
-from aesara.link.basic import Container
-from aesara.link.jax.linker import JAXLinker
-from aesara.tensor.basic import MakeVector
-from aesara.tensor.shape import Shape
+from aesara.graph.rewriting.db import RewriteDatabaseQuery
 
 from seqlm.core.errors import DeviceError, SeqlmWarning
-from seqlm.engine.xla import (  # noqa: F401
-    arithmetic,
-    control,
-    grouped,
-    indexing,
-    recurrent,
-    rows,
-    shaping,
-    softmax,
-)
+from seqlm.engine.runtime import Mode, ProgramLinker
+from seqlm.engine.runtime.program import OBJECT, Node, Value, new_placeholder, nodes_for, rewritten
+from seqlm.engine.runtime.schedule import scheduled
+from seqlm.engine.runtime.signature import Signature
 from seqlm.engine.xla.donation import Update
-from seqlm.engine.xla.rewrites import QUERY
-from seqlm.engine.xla.stages import DeviceStage, HostStage
-from seqlm.engine.xla.tracing import LoweringError, is_array, lowering_of
-from seqlm.engine.xla.variables import PlacedContainer
+from seqlm.engine.xla.stages import DeviceStage, HostBackEnd, HostStage
+from seqlm.engine.xla.tracing import UntraceableError, without_rule
+from seqlm.engine.xla.variables import FETCH_REWRITE, PlacedContainer
 
 
 def xla_mode() -> Mode:
-    return Mode(XlaLinker(), QUERY)
+    return Mode(XlaLinker(), RewriteDatabaseQuery(["fast_run"], exclude=[FETCH_REWRITE]))
 
 
-class XlaLinker(JAXLinker):
-    def make_all(
-        self, input_storage: Any = None, output_storage: Any = None, storage_map: Any = None
-    ) -> Any:
-        fgraph = self.fgraph
-        cells = input_storage or [[None] for _ in fgraph.inputs]
-        inputs = [Container(v, cell) for v, cell in zip(fgraph.inputs, cells, strict=True)]
-        outputs = [Container(variable, [None], readonly=True) for variable in fgraph.outputs]
-        return Program(fgraph, cells), inputs, outputs, [], []
+class XlaLinker(ProgramLinker):
+    def back_end(self, signature: Signature, results: Sequence[Value]) -> "OnDevices":
+        containers = (getattr(x, "container", None) for x in self.fgraph.inputs)
+        homes = {i: c for i, c in enumerate(containers) if isinstance(c, PlacedContainer)}
+        return OnDevices(signature, results, homes, super().back_end)
 
 
-def _home(variable: Variable) -> PlacedContainer | None:
-    container = getattr(variable, "container", None)
-    return container if isinstance(container, PlacedContainer) else None
+Key = Value | int
+"""A value of the whole program that stages hand on, or the place of one of its results."""
 
 
-class Program:
-    """What a compiled function calls. `cells` hold the values of the graph's inputs."""
+class _Part(NamedTuple):
+    """A piece of the program, as a program of its own."""
 
-    allow_gc = True
-    need_update_inputs = False
+    host: HostStage
+    device: DeviceStage | None
+    reads: list[Value]
+    writes: list[Key]
+    originals: dict[Node, Node]
 
-    def __init__(self, fgraph: FunctionGraph, cells: Sequence[list[Any]]) -> None:
-        self._fgraph, self._cells = fgraph, cells
-        self._homes = [*map(_home, fgraph.inputs)]
-        devices = {device for home in self._homes if home for device in home.devices}
+
+class OnDevices:
+    """`run(*arguments)` gives the outputs, and puts the updates into their cells.
+
+    `homes` has the container of each input that is placed on devices.
+    """
+
+    def __init__(
+        self,
+        signature: Signature,
+        results: Sequence[Value],
+        homes: dict[int, PlacedContainer],
+        on_cpu: HostBackEnd,
+    ) -> None:
+        self._signature, self._results = signature, results
+        self._homes, self._on_cpu = homes, on_cpu
+        devices = {device for home in homes.values() for device in home.devices}
         if len({device.platform for device in devices}) > 1:
             raise DeviceError(f"one function cannot use devices of several kinds: {devices}")
         self._devices = sorted(devices, key=lambda device: device.id) or jax.local_devices()[:1]
-        placed = {variable for variable in fgraph.inputs if _home(variable)}
-        self._after_placed: set[Apply] = set()
-        for node in fgraph.toposort():
-            if any(v in placed or v.owner in self._after_placed for v in node.inputs):
+        count = len(results) - len(signature.updated)
+        self._updates = dict(enumerate(signature.updated, count))  # the inputs, by result
+        self._after_placed = {signature.inputs[place].node for place in homes}
+        for node in nodes_for(results):
+            if any(x.node in self._after_placed for x in node.inputs):
                 self._after_placed.add(node)
-        self._on_host: set[Apply] = set()
-        self._move_to_host([n for n in fgraph.toposort() if not lowering_of(n)], "has no lowering")
+        # What only a branch or a loop's step needs goes with its `cond` or its loop.
+        steps = [turn.step for turn in scheduled(results).turns if not turn.guard]
+        self._certain = {step.node for step in steps}
+        self._on_host: set[Node] = set()
+        self._warned: set[str] = set()
+        for step in steps:
+            if culprit := without_rule(step):
+                self._on_host.add(step.node)
+                if step.node in self._after_placed:
+                    self._warn(culprit, "has no lowering")
+        self._parts = self._cut()
 
-    def __call__(self, output_subset: Any = None) -> list[Any]:
-        fgraph = self._fgraph
-        for home, cell in zip(self._homes, self._cells, strict=True):
-            if home and isinstance(cell[0], np.ndarray):  # a function for the CPU has updated it
-                cell[0] = home.put(cell[0])
-        values = {v: cell[0] for v, cell in zip(fgraph.inputs, self._cells, strict=True)}
-        for stage in self._stages:
-            given = [values[variable] for variable in stage.inputs]
-            try:
-                results = stage(given)
-            except LoweringError as error:
-                results = stage.on_host(given)  # this raises if the inputs are at fault
-                self._move_to_host([error.node], f"cannot be lowered ({_reason(error)})")
-            values.update(zip(stage.outputs, results, strict=True))
-        results, updates = [], fgraph.update_mapping or {}
-        for index, variable in enumerate(fgraph.outputs):
-            value = variable.data if isinstance(variable, Constant) else values[variable]
-            home = self._homes[updates[index]] if index in updates else None
-            if home:
-                value = home.put(value)
-            elif isinstance(value, jax.Array):
-                value = np.array(value)
-            results.append(value)
-        for output, target in updates.items():
-            self._cells[target][0] = results[output]
+    def run(self, *arguments: object) -> list[Any]:
+        inputs, cells = self._signature.inputs, self._signature.cells
+        given = [*arguments, *(cell[0] for cell in cells[len(arguments) :])]
+        values: dict[Key, Any] = dict(
+            zip(inputs, map(self._input, range(len(given)), given), strict=True)
+        )
+        for part in self._parts:
+            values.update(
+                zip(part.writes, self._take(part, [values[x] for x in part.reads]), strict=True)
+            )
+        results = [self._result(place, values[place]) for place in range(len(self._results))]
+        for result, place in self._updates.items():
+            cells[place][0] = results[result]
+        return results[: len(results) - len(self._updates)]
+
+    def take_times(self) -> Iterator[tuple[Node, float, int, bool]]:
+        """Of what ran on the CPU. XLA's programs have no parts that can be timed."""
+        for part in self._parts:
+            yield from part.host.take_times()
+
+    def _input(self, place: int, value: Any) -> Any:
+        if (home := self._homes.get(place)) is None:
+            return self._signature.convert(place, value)
+        if not isinstance(value, jax.Array):  # a function for the CPU has updated it
+            value = self._signature.cells[place][0] = home.put(value)
+        return value
+
+    def _result(self, place: int, value: Any) -> Any:
+        if home := self._homes.get(self._updates.get(place, -1)):
+            return home.put(value)
+        return np.array(value) if isinstance(value, jax.Array) else value
+
+    def _take(self, part: _Part, given: Sequence[Any]) -> list[Any]:
+        try:
+            return (part.device or part.host)(given)
+        except UntraceableError as error:
+            failure = error
+        results = part.host(given)  # this raises if the inputs are at fault
+        node = part.originals.get(failure.node, failure.node)
+        if node in self._after_placed:
+            self._report(failure)
+        # Later parts then get such sizes as inputs, and so know how much room they need.
+        sizes = (x.node for x in node.inputs if x.node.name in ("elementwise", "cast"))
+        self._on_host |= {node, *filter(_is_size, sizes)}
+        self._parts = self._cut()
         return results
 
-    def _move_to_host(self, nodes: Collection[Apply], reason: str) -> None:
-        """Run these nodes on the CPU, and with them what they need that no device is needed for."""
-        costly = (node.op for node in nodes if node in self._after_placed)
-        for name in sorted({str(op) for op in costly if not getattr(op, "runs_on_host", False)}):
-            warnings.warn(f"{name} {reason}, so it runs on the CPU", SeqlmWarning, stacklevel=1)
-        early = [v for node in nodes if node not in self._after_placed for v in node.outputs]
-        self._on_host |= {*nodes, *(v.owner for v in ancestors(early) if v.owner)}
-        self._stages = _stages(self._fgraph, self._on_host, self._devices)
-        if self._stages and isinstance(self._stages[-1], DeviceStage):
-            self._allow_overwriting(self._stages[-1])
+    def _report(self, error: UntraceableError) -> None:
+        self._warn(error.culprit, f"cannot be lowered ({error})")
 
-    def _allow_overwriting(self, last: DeviceStage) -> None:
-        """Only the last stage may do so, since no later one can fail or need the old value."""
-        fgraph = self._fgraph
-        for output, target in (fgraph.update_mapping or {}).items():
-            new, old, home = fgraph.outputs[output], fgraph.inputs[target], self._homes[target]
+    def _warn(self, node: Node, reason: str) -> None:
+        op = node.origin and node.origin.node.op
+        if op and not getattr(op, "runs_on_host", False) and str(op) not in self._warned:
+            self._warned.add(str(op))
+            warnings.warn(f"{op} {reason}, so it runs on the CPU", SeqlmWarning, stacklevel=1)
+
+    def _turns(self) -> dict[Node, int]:
+        """When each node runs: the even turns are the host's, and the odd ones the devices'."""
+        # A node on the host takes along what it needs, if no device is needed for any of that.
+        early = (node.outputs[0] for node in self._on_host - self._after_placed)
+        on_host = {*self._on_host, *nodes_for(early)}
+        turns: dict[Node, int] = {}
+        for node in nodes_for(self._results):
+            ready = max((turns[x.node] for x in node.inputs), default=0)
+            turns[node] = ready + (node in self._certain and ready % 2 == (node in on_host))
+        return turns
+
+    def _cut(self) -> list[_Part]:
+        turns, parts = self._turns(), []
+        wanted: dict[Key, Value] = dict(enumerate(self._results))
+        # A result that is just an input or a constant is copied, an array by a device.
+        turns |= {
+            y.node: int(y.dtype != OBJECT) for y in self._results if y.node not in self._certain
+        }
+        for turn in range(max(turns.values(), default=0), -1, -1):
+            if writes := {key: y for key, y in wanted.items() if turns[y.node] == turn}:
+                done = [
+                    n
+                    for n in self._certain
+                    if turns[n] < turn and self._hands_on(n, turns[n], turn)
+                ]
+                parts.append(self._part(writes, done, is_on_device=turn % 2 == 1))
+                wanted |= {x: x for x in parts[-1].reads if x.node in self._certain}
+        if parts:
+            self._allow_overwriting(parts[0])
+        return parts[::-1]
+
+    def _hands_on(self, node: Node, source: int, target: int) -> bool:
+        """Whether one turn gives a node's results to another, which otherwise computes them too.
+
+        A device can give out nothing but arrays, and must see where its sizes come from.
+        """
+        has_objects = source % 2 and any(y.dtype == OBJECT for y in node.outputs)
+        return not has_objects and not (target % 2 and _is_size(node) and node not in self._on_host)
+
+    def _part(self, writes: dict[Key, Value], done: Collection[Node], is_on_device: bool) -> _Part:
+        new = {
+            y: new_placeholder(y.dtype, [None if n.number is None else n for n in y.shape])
+            for node in done
+            for y in node.outputs
+        }
+        sources = {x: x for x in self._signature.inputs} | {x: y for y, x in new.items()}
+        results = rewritten([*writes.values()], given=new)
+        inputs = [y for node in nodes_for(results) for y in node.outputs if y in sources]
+        host = HostStage(inputs, results, self._on_cpu)
+        device = DeviceStage(host, self._devices, self._report) if is_on_device else None
+        originals = {x.node: y.node for y, x in reversed(new.items())}
+        return _Part(host, device, [sources[x] for x in inputs], [*writes], originals)
+
+    def _allow_overwriting(self, last: _Part) -> None:
+        """Only the last part may do so, since no later one can fail or need the old value."""
+        for result, place in self._updates.items():
+            old, home = self._signature.inputs[place], self._homes.get(place)
             is_at_home = home and set(home.devices) == set(self._devices)
-            is_replaced = old in last.inputs and new in last.outputs
-            if is_at_home and is_replaced and old not in fgraph.outputs:
-                update = Update(last.outputs.index(new), self._cells[target])
-                last.updates[last.inputs.index(old)] = update
+            if last.device and is_at_home and old in last.reads and result in last.writes:
+                cell = self._signature.cells[place]
+                last.device.updates[old] = Update(last.writes.index(result), cell)
 
 
-def _reason(error: BaseException) -> str:
-    while isinstance(error, LoweringError) and error.__cause__:
-        error = error.__cause__
-    return str(error).partition("\n")[0] or "its result's shape depends on the data"
-
-
-def _stages(fgraph: FunctionGraph, on_host: Collection[Apply], devices: Sequence[Any]) -> list[Any]:
-    """Cut the graph into turns, the even ones for the host and the odd ones for the devices."""
-    turn_of: dict[Apply | None, int] = {None: 0}
-    turns = defaultdict(list)
-    for node in fgraph.toposort():
-        ready = max((turn_of[variable.owner] for variable in node.inputs), default=0)
-        turn_of[node] = ready + (ready % 2 == (node in on_host))
-        turns[turn_of[node]].append(node)
-    stages: list[Any] = []
-    wanted = dict.fromkeys(fgraph.outputs)
-    for turn in sorted(turns, reverse=True):
-        if outputs := [variable for variable in wanted if variable.owner in turns[turn]]:
-            inputs = _inputs(outputs, set(turns[turn]))
-            wanted |= dict.fromkeys(inputs)
-            stage = (
-                DeviceStage(inputs, outputs, devices) if turn % 2 else HostStage(inputs, outputs)
-            )
-            stages.insert(0, stage)
-    return stages
-
-
-def _inputs(outputs: Iterable[Variable], nodes: Collection[Apply]) -> list[Variable]:
-    """What a stage needs from outside. Shapes, and what is no array, it works out again itself."""
-    inputs, seen, pending = [], set(), list(outputs)
-    while pending:
-        variable = pending.pop()
-        if variable in seen or isinstance(variable, Constant):
-            continue
-        seen.add(variable)
-        node = variable.owner
-        repeated = node and (not is_array(variable) or isinstance(node.op, Shape | MakeVector))
-        if node in nodes or (repeated and lowering_of(node)):
-            pending += node.inputs
-        else:
-            inputs.append(variable)
-    return inputs
+def _is_size(node: Node) -> bool:
+    is_arithmetic = node.name in ("size", "joint", "slice_length", "elementwise", "cast", "check")
+    return is_arithmetic and not node.outputs[0].ndim and "float" not in node.outputs[0].dtype

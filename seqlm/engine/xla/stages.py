@@ -1,21 +1,31 @@
-"""The parts of a graph that run on the devices, and those that run on the host between them."""
+"""The parts of a program that run on the devices, and those that run on the host between them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
-import aesara
 import jax
 import numpy as np
-from aesara.graph import Apply, Variable
-from aesara.graph.basic import ancestors
-from aesara.tensor.shape import Shape, Shape_i
 
-from seqlm.engine.runtime import Mode, ProgramLinker
-from seqlm.engine.xla.donation import DonatingProgram, Update
-from seqlm.engine.xla.tracing import LoweringError, nodes_between, trace
-from seqlm.engine.xla.values import Axis, UnboundedError, Value, all_hold, collecting_conditions
-from seqlm.engine.xla.variables import full_precision, sharding
+from seqlm.engine.patches.threads import COMPILING
+from seqlm.engine.runtime.program import OBJECT, Node, Value, nodes_for
+from seqlm.engine.runtime.schedule import scheduled
+from seqlm.engine.runtime.signature import Numbers, Signature
+from seqlm.engine.xla import arithmetic, kernels, shaping  # noqa: F401
+from seqlm.engine.xla.donation import DonatingProgram, Outcome, Update
+from seqlm.engine.xla.padding import (
+    Array,
+    Axis,
+    MisfitError,
+    Padded,
+    Size,
+    all_hold,
+    collecting_conditions,
+)
+from seqlm.engine.xla.tracing import SIZE_ARITHMETIC, Report, trace
+from seqlm.engine.xla.variables import Device, full_precision, sharding
+
+HostBackEnd = Callable[[Signature, Sequence[Value]], Any]
 
 
 def bucket(size: int) -> int:
@@ -25,28 +35,28 @@ def bucket(size: int) -> int:
 
 
 class HostStage:
-    """Computes `outputs` from `inputs` on the CPU."""
+    """Computes `results` from `inputs` on the CPU."""
 
-    def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
-        self.inputs, self.outputs = list(inputs), list(outputs)
+    def __init__(self, inputs: list[Value], results: list[Value], build: HostBackEnd) -> None:
+        self.inputs, self.results, self._build = inputs, results, build
 
-    def __call__(self, values: Sequence[Any]) -> list[Any]:
-        return self._function(*(np.asarray(v) if isinstance(v, jax.Array) else v for v in values))
+    def __call__(self, given: Sequence[Any]) -> list[Any]:
+        return self._back_end.run(*map(self._fetched, range(len(given)), given))
+
+    def take_times(self) -> list[tuple[Node, float, int, bool]]:
+        return list(self._back_end.take_times()) if "_back_end" in vars(self) else []
+
+    def _fetched(self, place: int, value: object) -> object:
+        return value if self.inputs[place].dtype == OBJECT else np.require(value, None, ["A", "E"])
 
     @cached_property
-    def _function(self) -> Any:
-        fresh = {variable: variable.type() for variable in self.inputs}
-        copies = dict(fresh)
-        for node in nodes_between(self.inputs, self.outputs):
-            twin = node.clone_with_new_inputs([copies.get(v, v) for v in node.inputs])
-            copies = dict(zip(node.outputs, twin.outputs, strict=True)) | copies
-        outputs = [copies[variable] for variable in self.outputs]
-        mode = Mode(ProgramLinker(), None)
-        function = aesara.function(
-            [*fresh.values()], outputs, mode, accept_inplace=True, on_unused_input="ignore"
+    def _back_end(self) -> Any:
+        cells: list[list[object]] = [[None] for _ in self.inputs]
+        signature = Signature(
+            self.inputs, cells, [], [], [Numbers.NONE] * len(cells), self._fetched
         )
-        function.trust_input = True
-        return function
+        with COMPILING:
+            return self._build(signature, self.results)
 
 
 class _Form(NamedTuple):
@@ -59,107 +69,106 @@ class _Form(NamedTuple):
 
 
 class DeviceStage:
-    """Computes `outputs` from `inputs` with XLA. An axis is padded once its length has varied."""
+    """Computes what `host` does with XLA. An axis is padded once its length has varied."""
 
-    def __init__(
-        self, inputs: Sequence[Variable], outputs: Sequence[Variable], devices: Sequence[Any]
-    ) -> None:
-        self.inputs, self.outputs, self._devices = list(inputs), list(outputs), devices
-        self._host = HostStage(inputs, outputs)
-        self.updates: dict[int, Update] = {}  # by input, where it may be overwritten
-        self._programs: dict[tuple[_Form, ...], DonatingProgram] = {}
-        self._first_sizes: dict[tuple[int, int | None], int] = {}
-        self._varying: set[tuple[int, int | None]] = set()
-        self._size_inputs: set[Variable] = set()
+    def __init__(self, host: HostStage, devices: Sequence[Device], report: Report) -> None:
+        self.host, self._devices, self._report = host, devices, report
+        self.updates: dict[Value, Update] = {}  # of the inputs that may be overwritten
+        self._inputs = [x for x in host.inputs if x.dtype != OBJECT]
+        self._block, self._size_inputs = scheduled(host.results), _size_inputs(host.results)
+        self._programs: dict[tuple[_Form, ...], DonatingProgram | None] = {}
+        self._first_sizes: dict[tuple[Value, int | None], int] = {}
+        self._varying: set[tuple[Value, int | None]] = set()
 
-    def __call__(self, values: Sequence[Any]) -> list[Any]:
-        """Raises `LoweringError` for a node that cannot be traced."""
-        if all(np.size(value) for value in values):
+    def __call__(self, given: Sequence[Any]) -> list[Any]:
+        """Raises `UntraceableError` for a node that must move to the host."""
+        values = dict(zip(self.host.inputs, given, strict=True))
+        if all(np.size(values[x]) for x in self._inputs):
             for pad in (True, False):
-                if (results := self._attempt(self._arrays(values), pad)) is not None:
+                arrays = [self._reachable(values[x]) for x in self._inputs]
+                if (results := self._attempt(arrays, pad)) is not None:
                     return results
+                # The attempt has put what it overwrote back into the cells.
+                values |= {x: update.cell[0] for x, update in self.updates.items()}
+                if not self._varying:
+                    break
         # A bad index or a failed assertion gets the CPU's own error.
-        return self.on_host(values)
+        return self.host([*values.values()])
 
-    def on_host(self, values: Sequence[Any]) -> list[Any]:
-        return self._host(self._arrays(values))
-
-    def _arrays(self, values: Sequence[Any]) -> list[Any]:
-        """An attempt that failed has put what it overwrote back into the cells."""
-        current = {index: update.cell[0] for index, update in self.updates.items()}
-        return [self._reachable(current.get(index, value)) for index, value in enumerate(values)]
-
-    def _reachable(self, value: Any) -> Any:
-        if not isinstance(value, jax.Array):
-            return np.asarray(value)
-        if len(value.sharding.device_set) == len(self._devices):
+    def _reachable(self, value: Array) -> Array:
+        if not isinstance(value, jax.Array) or len(value.sharding.device_set) == len(self._devices):
             return value
         with full_precision():
             return jax.device_put(value, sharding(self._devices))
 
-    def _attempt(self, arrays: list[Any], pad: bool) -> list[Any] | None:
-        forms = tuple(self._form(index, array, pad) for index, array in enumerate(arrays))
+    def _attempt(self, arrays: list[Array], pad: bool) -> list[Array] | None:
+        forms = tuple(map(partial(self._form, pad), self._inputs, arrays))
         pairs = list(zip(arrays, forms, strict=True))
         sizes = [n for a, form in pairs for n, p in zip(a.shape, form.padded, strict=True) if p]
-        padded = [_padded(array, form.lengths) for array, form in pairs]
-        given = padded, np.array(sizes, "int64")
-        try:
-            with full_precision(), jax.default_device(self._devices[0]):
-                if forms not in self._programs:
-                    compute = partial(self._trace, forms)
-                    self._programs[forms] = DonatingProgram(compute, self.updates, *given)
-                valid, results = self._programs[forms](*given)
-        except LoweringError as error:
-            if _is_unbounded(error) and self._find_size_inputs(error.node):
-                return self._attempt(arrays, pad)
-            raise
-        return [_cropped(*result) for result in results] if valid else None
+        given = [_padded(array, form.lengths) for array, form in pairs], np.array(sizes, "int64")
+        with full_precision(), jax.default_device(self._devices[0]):
+            if forms not in self._programs:
+                self._programs[forms] = self._compiled(forms, *given)
+            program = self._programs[forms]
+            is_valid, results = program(*given) if program else (False, [])
+        return [_cropped(*result) for result in results] if is_valid else None
 
-    def _form(self, index: int, array: Any, pad: bool) -> _Form:
-        if self.inputs[index] in self._size_inputs:
-            varies = self._varies((index, None), int(array)) and pad and array >= 0
-            return _Form((), (), bucket(int(array)) if varies else int(array), not varies)
+    def _form(self, pad: bool, x: Value, array: Array) -> _Form:
+        if x in self._size_inputs:
+            size = int(array)
+            varies = self._varies((x, None), size) and pad and size >= 0
+            return _Form((), (), bucket(size) if varies else size, not varies)
         pad = pad and isinstance(array, np.ndarray)
-        padded = tuple(self._varies((index, i), n) and pad for i, n in enumerate(array.shape))
+        padded = tuple(self._varies((x, i), n) and pad for i, n in enumerate(array.shape))
         lengths = (bucket(n) if p else n for n, p in zip(array.shape, padded, strict=True))
         return _Form(tuple(lengths), padded)
 
-    def _varies(self, key: tuple[int, int | None], size: int) -> bool:
+    def _varies(self, key: tuple[Value, int | None], size: int) -> bool:
         if self._first_sizes.setdefault(key, size) != size:
             self._varying.add(key)
         return key in self._varying
 
-    def _find_size_inputs(self, node: Apply) -> bool:
-        """Note the integer scalars that a node may get a length from, and tell if any is new."""
-        everything = list(ancestors(node.inputs, self.inputs))
-        measured = [v for v in everything if v.owner and isinstance(v.owner.op, Shape | Shape_i)]
-        found = set(ancestors(node.inputs, [*self.inputs, *measured])) & set(self.inputs)
-        new = {v for v in found if v.type.ndim == 0 and "int" in v.dtype} - self._size_inputs
-        self._size_inputs |= new
-        return bool(new)
+    def _compiled(
+        self, forms: Sequence[_Form], arrays: Sequence[Array], sizes: Array
+    ) -> DonatingProgram | None:
+        updates = {self._inputs.index(x): update for x, update in self.updates.items()}
+        try:
+            return DonatingProgram(partial(self._trace, forms), updates, arrays, sizes)
+        except MisfitError:
+            return None
 
-    def _trace(self, forms: Sequence[_Form], arrays: Sequence[Any], sizes: Any) -> Any:
-        values, true_sizes = [], iter(sizes)
-        for form, array in zip(forms, arrays, strict=True):
+    def _trace(self, forms: Sequence[_Form], arrays: Sequence[Array], sizes: jax.Array) -> Outcome:
+        given, true_sizes = {}, iter(sizes)
+        for x, form, array in zip(self._inputs, forms, arrays, strict=True):
             pairs = zip(form.lengths, form.padded, strict=True)
             axes = tuple(Axis(n, next(true_sizes) if padded else n) for n, padded in pairs)
             bound = None if form.bound is None else np.array(form.bound).astype(array.dtype)
-            values.append(Value(bound if form.is_constant else array, axes, bound))
+            given[x] = Padded(
+                bound if form.is_constant and bound is not None else array, axes, bound
+            )
         with collecting_conditions() as conditions:
-            results = trace(self.inputs, self.outputs, values)
+            results = trace(self._block, given, self._report)
         return all_hold(conditions), [
-            (value.array, [axis.size if axis.is_padded else None for axis in value.axes])
-            for value in results
+            (y.array, [axis.size if axis.is_padded else None for axis in y.axes]) for y in results
         ]
 
 
-def _is_unbounded(error: BaseException | None) -> bool:
-    while isinstance(error, LoweringError):
-        error = error.__cause__
-    return isinstance(error, UnboundedError)
+def _size_inputs(results: Sequence[Value]) -> set[Value]:
+    """The integer scalars among the inputs that say how much room an array needs."""
+    lengths: list[Value] = []
+    for node in nodes_for(results):
+        lengths += (n for y in node.outputs for n in y.shape)
+        if node.name == "call" or (
+            node.name == "loop" and any(k is None for _, k in node["stacks"])
+        ):
+            lengths += node.inputs if node.name == "call" else node.inputs[:1]
+    followed = (*SIZE_ARITHMETIC, "check", "joint", "cond")
+    nodes = nodes_for(lengths, lambda node: node.inputs if node.name in followed else ())
+    inputs = (node.outputs[0] for node in nodes if node.name == "placeholder")
+    return {x for x in inputs if not x.ndim and "int" in x.dtype}
 
 
-def _padded(array: Any, lengths: tuple[int, ...]) -> Any:
+def _padded(array: Array, lengths: tuple[int, ...]) -> Array:
     if array.shape == lengths:
         return array
     padded = np.zeros(lengths, array.dtype)
@@ -167,9 +176,8 @@ def _padded(array: Any, lengths: tuple[int, ...]) -> Any:
     return padded
 
 
-def _cropped(array: Any, sizes: Sequence[Any]) -> Any:
-    shape = tuple(
-        n if size is None else int(size) for n, size in zip(array.shape, sizes, strict=True)
-    )
+def _cropped(array: Array, sizes: Sequence[Size | None]) -> Array:
+    pairs = zip(array.shape, sizes, strict=True)
+    shape = tuple(n if size is None else int(size) for n, size in pairs)
     # On a device, each new shape would compile a program.
     return array if shape == array.shape else np.array(np.asarray(array)[tuple(map(slice, shape))])

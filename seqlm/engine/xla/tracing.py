@@ -1,144 +1,218 @@
-"""Evaluate a graph on `Value`s, through the lowering that each Op has registered."""
+"""Evaluate a program on padded arrays while JAX traces, through the tables of rules."""
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
 
-import aesara.scalar as aes
-import aesara.tensor as at
+import jax.numpy as jnp
 import numpy as np
-from aesara.graph import Apply, Constant, Variable
-from aesara.tensor.basic import Join, MakeVector, ScalarFromTensor, TensorFromScalar
-from aesara.tensor.elemwise import CAReduce, DimShuffle, Elemwise
-from aesara.tensor.subtensor import Subtensor
+from aesara.graph import Apply
+from jax import lax
 
-from seqlm.engine.xla.values import Value, require
-
-Lowering = Callable[..., Any]
-"""Called as `(node, *inputs)`. Gives a `Value`, or a list with one for each output."""
-
-_lowerings: dict[type, Lowering] = {}
-
-# What graphs work out shapes with. NumPy follows these along, on short arrays.
-_ARITHMETIC = (
-    *(Elemwise, aes.ScalarOp, DimShuffle, CAReduce),
-    *(Subtensor, Join, MakeVector, ScalarFromTensor, TensorFromScalar),
+from seqlm.engine.runtime.control import Loop
+from seqlm.engine.runtime.functions import COMPARISONS
+from seqlm.engine.runtime.host import is_array
+from seqlm.engine.runtime.lowering.graph import lookup
+from seqlm.engine.runtime.program import OBJECT, Node, Value
+from seqlm.engine.runtime.reference import evaluate
+from seqlm.engine.runtime.schedule import Block, Guard, Step
+from seqlm.engine.xla.loops import run_loop
+from seqlm.engine.xla.padding import (
+    Array,
+    Axis,
+    MisfitError,
+    Padded,
+    all_hold,
+    collecting_conditions,
+    require,
 )
+
+Rule = Callable[..., Any]
+"""Gives a `Padded`, or a list with one for each result."""
+_Rule = TypeVar("_Rule", bound=Rule)
+
+SIZE_ARITHMETIC = ("elementwise", "cast", "pack", "sliced", "concatenate", "reduction", "transpose")
+"""NumPy follows these along on short arrays, which gives the bounds."""
 _SHORT = 32
 
+_primitive_rules: dict[str, Rule] = {}
+_op_rules: dict[type, Rule] = {}
 
-class LoweringError(Exception):
-    """`node` cannot be traced on the values that it was given."""
 
-    def __init__(self, node: Apply) -> None:
-        super().__init__(str(node.op))
+class UntraceableError(Exception):
+    """`node` cannot run on a device with these inputs. Within a loop, `culprit` is to blame."""
+
+    def __init__(self, node: Node, cause: Exception) -> None:
+        super().__init__(str(cause).partition("\n")[0])
         self.node = node
+        self.culprit: Node = cause.culprit if isinstance(cause, UntraceableError) else node
 
 
-def lowers(*kinds: type) -> Callable[[Lowering], Lowering]:
-    """Register a function as the lowering of some classes of Op."""
-
-    def register(lowering: Lowering) -> Lowering:
-        _lowerings.update(dict.fromkeys(kinds, lowering))
-        return lowering
-
-    return register
+Report = Callable[[UntraceableError], None]
+"""Is told of such a node in a branch, which the CPU then takes whenever it is chosen."""
 
 
-def is_array(variable: Variable) -> bool:
-    return isinstance(variable.type, at.TensorType | aes.ScalarType)
+def rule(function: _Rule) -> _Rule:
+    """Declare the rule of a primitive, whose name and arguments it has."""
+    _primitive_rules[function.__name__.lstrip("_")] = function
+    return function
 
 
-def _count_unless_reporting(node: Apply, count: Value, *squares: Value) -> Value:
-    """A call that has something to report is repeated on the CPU."""
-    require(sum(square.array for square in squares) < np.inf)
-    return count.with_array(count.array + 1)
+def op_rule(kind: type) -> Callable[[_Rule], _Rule]:
+    """Declare the rule, called as `(op, *inputs)`, of an Op that is not lowered to primitives."""
+    return lambda function: _op_rules.setdefault(kind, function)  # type: ignore[return-value]
 
 
-def lowering_of(node: Apply) -> Lowering | None:
-    if getattr(node.op, "reports_non_finite", False):
-        return _count_unless_reporting
-    for kind in type(node.op).__mro__:
-        if kind in _lowerings:
-            return _lowerings[kind]
-    # Whoever has given an Op of their own to `jax_funcify` has imported this.
+def _rule_for(node: Node) -> Rule | None:
+    if node.name != "call":
+        has_objects = any(x.dtype == OBJECT for x in (*node.inputs, *node.outputs))
+        return None if has_objects else _primitive_rules.get(node.name)
+    apply = getattr(node["host"], "node", None)
+    found = apply and lookup(_op_rules, apply.op)
+    return (lambda *inputs, host: found(host.op, *inputs)) if found else apply and _users(apply)
+
+
+def _users(apply: Apply) -> Rule | None:
+    """What an Op has registered with `jax_funcify`. Whoever did that has imported the module."""
     dispatch = sys.modules.get("aesara.link.jax.dispatch")
-    if dispatch is None or not all(map(is_array, [*node.inputs, *node.outputs])):
+    if dispatch is None or not all(is_array(x.type) for x in (*apply.inputs, *apply.outputs)):
         return None
     funcify = dispatch.jax_funcify
-    if funcify.dispatch(type(node.op)) is funcify.dispatch(object):
+    if funcify.dispatch(type(apply.op)) is funcify.dispatch(object):
         return None
 
-    def lower_unpadded(node: Apply, *inputs: Value) -> list[Value]:
-        if any(value.is_padded for value in inputs):
-            raise NotImplementedError("its lowering knows nothing of padding")
-        results = funcify(node.op, node=node)(*(value.array for value in inputs))
-        return [*map(Value.whole, results if len(node.outputs) > 1 else [results])]
+    def unpadded(*inputs: Padded, host: object) -> list[Padded]:
+        if any(x.is_padded for x in inputs):
+            raise NotImplementedError("its jax_funcify knows nothing of padding")
+        results = funcify(apply.op, node=apply)(*(jnp.asarray(x.array) for x in inputs))
+        return [Padded.whole(jnp.asarray(y)) for y in (results if apply.nout > 1 else [results])]
 
-    return lower_unpadded
-
-
-def nodes_between(inputs: Iterable[Variable], outputs: Iterable[Variable]) -> list[Apply]:
-    """In order. Aesara's `io_toposort` runs past inputs that are only some of a node's outputs."""
-    ready, pending, order = set(inputs), list(outputs), []
-    while pending:
-        node = pending[-1].owner
-        if node is None or pending[-1] in ready:
-            pending.pop()
-        elif waiting := [v for v in node.inputs if v.owner and v not in ready]:
-            pending += waiting
-        else:
-            ready.update(node.outputs)
-            order.append(node)
-    return order
+    return unpadded
 
 
-def trace(inputs: Sequence[Variable], outputs: Sequence[Variable], given: Iterable[Any]) -> Any:
-    """The values of `outputs`, from those of `inputs`."""
-    values = dict(zip(inputs, given, strict=True))
-
-    def value_of(variable: Variable) -> Any:
-        if isinstance(variable, Constant) and variable not in values:
-            data = variable.data
-            return Value.whole(np.asarray(data, variable.dtype)) if is_array(variable) else data
-        return values[variable]
-
-    for node in nodes_between(inputs, outputs):
-        try:
-            results = _lower(node, [*map(value_of, node.inputs)])
-        except Exception as error:
-            raise LoweringError(node) from error
-        values.update(zip(node.outputs, results, strict=True))
-    return [*map(value_of, outputs)]
+def without_rule(step: Step) -> Node | None:
+    """The node that keeps a step off the devices, if there is one."""
+    node = step.node
+    if node.name not in ("cond", "loop"):
+        return None if _rule_for(node) else node
+    inner = (turn.step for turn in step.body.turns if not turn.guard) if step.body else ()
+    has_objects = any(y.dtype == OBJECT for y in node.outputs)
+    return next(filter(None, map(without_rule, inner)), node if has_objects else None)
 
 
-def _lower(node: Apply, inputs: list[Any]) -> list[Any]:
-    bounds = _bounds(node, inputs)
-    if bounds and all(value.is_known for value in inputs):
-        return [*map(Value.whole, bounds)]
-    lowering = lowering_of(node)
-    if lowering is None:
-        raise NotImplementedError(f"{node.op} has no lowering")
-    results = lowering(node, *inputs)
+class _Values(dict[Value, Any]):
+    """A value is absent if it is in a branch that only the CPU can take."""
+
+    def __missing__(self, value: Value) -> Any:
+        if "data" not in value.node.attributes:
+            raise MisfitError
+        return value.node["data"] if value.dtype == OBJECT else Padded.whole(value.node["data"])
+
+
+def trace(block: Block, given: dict[Value, Padded], report: Report) -> list[Padded]:
+    """A block's results. Both sides of a `cond` are traced, but only the one taken can fail."""
+    values, compared = _Values(given), _compared(block)
+    for turn in block.turns:
+        step, tests = turn.step, _open_tests(turn.guard, values)
+        if tests is None:
+            continue
+        is_taken = all_hold(tests)
+        with collecting_conditions() as conditions:
+            try:
+                results = _take(step, values, is_taken, report)
+                for value, y in zip(step.outputs, results, strict=True):
+                    values[value] = _computed_once(y) if value in compared else y
+            except MisfitError:
+                conditions[:] = [np.array(False)]
+            except Exception as error:
+                if not turn.guard:
+                    raise UntraceableError(step.node, error) from error
+                report(UntraceableError(step.node, error))
+                conditions[:] = [np.array(False)]
+        if conditions:
+            require(all_hold(conditions) | ~is_taken if tests else all_hold(conditions))
+    return [values[value] for value in block.results]
+
+
+def _compared(block: Block) -> set[Value]:
+    """The arrays of floats that are compared with other results, as with their own maximum."""
+    found: set[Value] = set()
+    for node in (turn.step.node for turn in block.turns):
+        is_comparison = node.attributes.get("function") in COMPARISONS
+        if node.name == "unpool" or (is_comparison and all(x.number is None for x in node.inputs)):
+            found.update(x for x in node.inputs if x.ndim and "float" in x.dtype)
+    return found
+
+
+def _computed_once(x: Padded) -> Padded:
+    """XLA may compute an array anew for each reader, and round it differently each time.
+
+    On a CPU it does so across `optimization_barrier` too, but not across a loop that never runs.
+    """
+    if x.is_known or not x.array.size:
+        return x
+    return x._replace(array=lax.while_loop(lambda y: y.ravel()[0] > np.inf, lax.neg, x.array))
+
+
+def _open_tests(guard: Guard, values: _Values) -> list[Array] | None:
+    """What is left to decide when the program runs. None if the guard cannot hold."""
+    tests = []
+    for value, side in guard:
+        if value not in values or (values[value].is_known and values[value].array != side):
+            return None
+        if not values[value].is_known:
+            tests.append(values[value].array == side)
+    return tests
+
+
+def _take(step: Step, values: _Values, is_taken: Array, report: Report) -> Sequence[Any]:
+    node = step.node
+    if node.name == "cond":
+        return [_cond(values, *node.inputs)]
+    if step.body:
+        body, captured = step.body, {x: values[x] for x in step.body.captured if x in values}
+        return run_loop(
+            Loop.of(node), values, lambda given: trace(body, captured | given, report), is_taken
+        )
+    if (found := _rule_for(node)) is None:
+        raise NotImplementedError("it has no rule for a device")
+    inputs = [values[x] for x in node.inputs]
+    bound = _bound(node, inputs)
+    if bound is not None and all(x.is_known for x in inputs):
+        return [Padded.whole(bound)]
+    results = found(*inputs, **node.attributes)
     results = results if isinstance(results, list) else [results]
-    for index, (variable, result) in enumerate(zip(node.outputs, results, strict=True)):
-        if is_array(variable) and result.array.dtype != variable.dtype:
-            result = result.with_array(result.array.astype(variable.dtype))
-        if bounds and not result.is_known and not result.is_padded:
-            result = replace(result, bound=bounds[index])
-        results[index] = result
+    for place, (value, y) in enumerate(zip(node.outputs, results, strict=True)):
+        if value.dtype != OBJECT and y.array.dtype != value.dtype:
+            y = results[place] = y.with_array(y.array.astype(value.dtype))
+        if bound is not None and not y.is_padded:
+            results[place] = y._replace(bound=bound)
     return results
 
 
-def _bounds(node: Apply, inputs: list[Any]) -> list[np.ndarray] | None:
-    if not isinstance(node.op, _ARITHMETIC):
-        return None
-    if any(value.bound is None or value.bound.size > _SHORT for value in inputs):
-        return None
-    storage = {v: [value.bound] for v, value in zip(node.inputs, inputs, strict=True)}
-    storage |= {variable: [None] for variable in node.outputs}
-    done = {variable: [False] for variable in storage}
-    with np.errstate(all="ignore"):
-        node.op.make_thunk(node, storage, done, [], impl="py")()
-    return [np.array(storage[variable][0], variable.dtype) for variable in node.outputs]
+def _bound(node: Node, inputs: Sequence[Padded]) -> np.ndarray | None:
+    if node.name in SIZE_ARITHMETIC and all(
+        x.bound is not None and x.bound.size <= _SHORT for x in inputs
+    ):
+        with suppress(ArithmeticError, IndexError, ValueError):  # the rule then says what is wrong
+            return evaluate(node, *(x.bound for x in inputs))[0]
+    return None
+
+
+def _cond(values: _Values, test: Value, *branches: Value) -> Padded:
+    choice: Padded = values[test]
+    if choice.is_known:
+        return values[branches[0 if choice.array else 1]]
+    sides = [values[x] for x in branches if x in values or "data" in x.node.attributes]
+    require(bool(sides))
+    a, b = sides[0], sides[-1]
+    axes = [
+        i
+        if i.is_same(j)
+        else Axis(max(i.length, j.length), jnp.where(choice.array, i.size, j.size))
+        for i, j in zip(a.axes, b.axes, strict=True)
+    ]
+    chosen = jnp.where(choice.array, a.resized(axes).array, b.resized(axes).array)
+    bound = None if axes or a.bound is None or b.bound is None else np.maximum(a.bound, b.bound)
+    return Padded(chosen, tuple(axes), bound)

@@ -2,18 +2,20 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeAlias
 
 import aesara.tensor as at
 import jax
 import jax.experimental
 import numpy as np
 from aesara.compile import optdb
-from aesara.graph import Apply, Op
+from aesara.graph import Apply, FunctionGraph, Op, Variable
 from aesara.graph.rewriting.basic import graph_rewriter
 from aesara.link.basic import Container
 from aesara.tensor.sharedvar import TensorSharedVariable
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+Device: TypeAlias = Any  # JAX declares its class only when it runs
 
 FETCH_REWRITE = "seqlm_fetch_placed_variables"
 
@@ -24,14 +26,14 @@ _on_one_device = (
 )
 
 
-def _devices(platform: str | None = None) -> list[Any]:
+def _devices(platform: str | None = None) -> list[Device]:
     try:
         return jax.local_devices(backend=platform)
     except RuntimeError:  # no such platform
         return []
 
 
-def find_device(name: str) -> Any:
+def find_device(name: str) -> Device | None:
     """The device for `cpu`, `cudaN`, `gpuN` or `xla:N`, or None if it is absent."""
     kind = name.rstrip("0123456789")
     devices = _devices({"cpu": "cpu", "cuda": "gpu", "gpu": "gpu", "xla:": None}[kind])
@@ -44,7 +46,7 @@ def device_names() -> list[str]:
     return [*gpus, *(f"xla:{index}" for index in range(len(_devices())))]
 
 
-def sharding(devices: Iterable[Any], shape: tuple[int, ...] = ()) -> Any:
+def sharding(devices: Iterable[Device], shape: tuple[int, ...] = ()) -> jax.sharding.Sharding:
     """Cut the last axis that the devices can share equally. If there is none, each has a copy."""
     ordered = sorted(set(devices), key=lambda device: device.id)
     if len(ordered) == 1:
@@ -71,7 +73,7 @@ def _copied(value: Any) -> Any:
 class PlacedContainer(Container):
     """Moves whatever it is given to `devices`."""
 
-    devices: tuple[Any, ...]
+    devices: tuple[Device, ...]
 
     def put(self, value: Any) -> jax.Array:
         if not isinstance(value, jax.Array) or not self._fits(value):
@@ -92,9 +94,9 @@ class PlacedContainer(Container):
     data = value = property(Container.__get__, _store)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "PlacedContainer":
-        twin = PlacedContainer(self.type, [_copied(self.data)], name=self.name)
-        twin.devices = self.devices
-        return twin
+        copy = PlacedContainer(self.type, [_copied(self.data)], name=self.name)
+        copy.devices = self.devices
+        return copy
 
     def __reduce__(self) -> Any:
         return Container, (self.type, [np.array(self.data)])  # a device cannot be pickled
@@ -114,7 +116,9 @@ class PlacedVariable(TensorSharedVariable):
         self.set_value(np.zeros(self.container.data.shape, self.dtype))
 
 
-def placed(value: np.ndarray, name: str, devices: tuple[Any, ...], shape: Any) -> PlacedVariable:
+def placed(
+    value: np.ndarray, name: str, devices: tuple[Device, ...], shape: tuple[int | None, ...] | None
+) -> PlacedVariable:
     kind = at.TensorType(value.dtype.name, (None,) * value.ndim if shape is None else shape)
     container = PlacedContainer(kind, [None], name=name)
     container.devices, container.data = devices, value
@@ -126,7 +130,7 @@ class Fetch(Op):
 
     __props__ = ()
 
-    def make_node(self, variable: Any) -> Apply:
+    def make_node(self, variable: Variable) -> Apply:
         return Apply(self, [variable], [variable.type()])
 
     def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
@@ -134,7 +138,7 @@ class Fetch(Op):
 
 
 @graph_rewriter
-def _fetch_placed_variables(fgraph: Any) -> None:
+def _fetch_placed_variables(fgraph: FunctionGraph) -> None:
     """Lets `aesara.function` and `eval` run such a graph, on the CPU."""
     for variable in fgraph.inputs:
         if isinstance(variable, PlacedVariable):

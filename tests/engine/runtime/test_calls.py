@@ -19,8 +19,8 @@ from aesara.printing import Print
 from aesara.raise_op import Assert
 
 import seqlm
-from seqlm.engine.compilation import fast_mode
 from seqlm.engine.runtime import REFERENCE
+from seqlm.engine.runtime.linker import fast_mode
 from tests.engine.runtime.support import assert_close
 
 on_both = pytest.mark.parametrize("mode", [None, REFERENCE], ids=["interpreter", "reference"])

@@ -82,7 +82,7 @@ def test_training_matches_the_cpu(make_cell, make_optimizer, device, options, no
 
 @pytest.mark.slow
 def test_logits_in_blocks_give_the_same_numbers(monkeypatch):
-    monkeypatch.setattr("seqlm.engine.xla.blocks.BLOCK_BYTES", 4 * 4 * WORDS)
+    monkeypatch.setattr("seqlm.engine.xla.kernels.BLOCK_BYTES", 4 * 4 * WORDS)
 
     def single(params, device):
         return nn.RNNCell(params, "rnn", 6, 6, device=device)

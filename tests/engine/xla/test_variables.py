@@ -104,9 +104,9 @@ def test_a_size_that_is_an_input_is_bucketed_too(weights):
 
 
 def test_an_op_without_a_lowering_runs_on_the_cpu_between_the_others(weights):
-    with pytest.warns(seqlm.SeqlmWarning, match="Sort.* has no lowering"):
-        ordered = seqlm.function([], at.sort(-weights) * weights)
-    assert ordered().tolist() == [0, -1, 0]
+    with pytest.warns(seqlm.SeqlmWarning, match="Unique.* has no lowering") as said:
+        ordered = seqlm.function([], at.extra_ops.Unique()(-weights) * weights)
+    assert ordered().tolist() == [0, -1, 0] and len(said) == 1
 
 
 def test_a_shape_that_depends_on_the_weights_is_worked_out_on_the_cpu(weights):
