@@ -69,6 +69,14 @@ def _dtype_has_no_minus_one(node: Apply) -> bool:
     return node.out.dtype.startswith("uint")
 
 
+@decline(subtensor.local_IncSubtensor_serialize, test="test_increments_with_a_declared_length")
+def _increment_forgets_a_length(node: Apply) -> bool:
+    """It asserts that increments keep a sum's declared lengths, which those by index do not."""
+    by_index = AdvancedIncSubtensor, subtensor.AdvancedIncSubtensor1
+    terms = (x for x in node.inputs if x.owner and isinstance(x.owner.op, by_index))
+    return any(x.type.shape != node.out.type.shape for x in terms)
+
+
 @decline(math.local_op_of_op, test="test_a_sum_of_a_sum_over_unsorted_axes")
 def _inner_axes_are_out_of_order(node: Apply) -> bool:
     """It joins two reductions wrongly if the axes of the inner one are out of order."""

@@ -245,3 +245,10 @@ def test_a_convolution_without_c():
     of_image, of_filters = computed(gradients, image, filters)
     np.testing.assert_array_equal(of_image, np.full(image.shape, filters.sum()), strict=True)
     np.testing.assert_array_equal(of_filters, np.full(filters.shape, image.sum()), strict=True)
+
+
+def test_increments_with_a_declared_length():
+    x, y = at.TensorType("float64", (None, 3))(), at.dmatrix()
+    total = at.inc_subtensor(y[at.constant([0, 0])], 1) + at.inc_subtensor(x[1], 1) + x
+    found = aesara.function([x, y], total, ALL_REWRITES)(MATRIX, MATRIX)
+    np.testing.assert_allclose(found, 3 * MATRIX + [[2], [1], [0]])
