@@ -27,7 +27,7 @@ CASES = {
         ["--l2-regularization=0.01"],
     ),
     "bidirectional": (
-        models.describe("blstm size=4", "bgru size=4 activation=relu"),
+        models.describe("blstm size=4", "bgru size=4 candidate_activation=relu"),
         ONE,
         ["--cost=blackout", "--num-noise-samples=3", "--noise-sharing=seq"],
     ),

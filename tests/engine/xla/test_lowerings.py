@@ -6,12 +6,10 @@ import numpy as np
 import pytest
 from aesara.compile.builders import OpFromGraph
 from aesara.ifelse import ifelse
-from aesara.sandbox.rng_mrg import MRG_RandomStream
 from aesara.scan.utils import until
-from aesara.tensor.nnet.abstract_conv import conv2d
-from aesara.tensor.signal.pool import pool_2d
 
 import seqlm
+from seqlm.compat.facades import import_quietly
 from seqlm.engine import ops
 from seqlm.engine.ops.base import FusedOp
 from seqlm.engine.ops.grouped import GroupedProduct, StackedProduct
@@ -82,6 +80,8 @@ def last_rows(x, ids):
 
 
 def images(x, ids):
+    conv2d = import_quietly("aesara.tensor.nnet.abstract_conv").conv2d
+    pool_2d = import_quietly("aesara.tensor.signal.pool").pool_2d
     batch = x.dimshuffle(1, "x", 0, 2)
     filters = at.stack([x[:2, 0], -x[-2:, 0]]).reshape((2, 1, 2, 3))
     maps = conv2d(batch, filters, border_mode="full", subsample=(2, 1))
@@ -107,7 +107,7 @@ def choices(x, ids):
     yield at.inc_subtensor(x[:, 0][ids], x)
     yield ifelse(ids.sum() > 9, x[1:], x[:, :1])
     yield ifelse(ids.max() > 2, x[ids + 99].sum(), x.sum())
-    streams = MRG_RandomStream(1)
+    streams = import_quietly("aesara.sandbox.rng_mrg").MRG_RandomStream(1)
     yield from (streams.uniform(size=ids.shape, nstreams=5), streams.uniform(size=(7,), nstreams=3))
     yield random.uniform("common", None, ids.flatten())
 
