@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from seqlm.engine.patches.threads import COMPILING
+from seqlm.engine.runtime.control import Loop
 from seqlm.engine.runtime.program import OBJECT, Node, Value, nodes_for
 from seqlm.engine.runtime.schedule import scheduled
 from seqlm.engine.runtime.signature import Numbers, Signature
@@ -158,14 +159,17 @@ def _size_inputs(results: Sequence[Value]) -> set[Value]:
     lengths: list[Value] = []
     for node in nodes_for(results):
         lengths += (n for y in node.outputs for n in y.shape)
-        if node.name == "call" or (
-            node.name == "loop" and any(k is None for _, k in node["stacks"])
-        ):
-            lengths += node.inputs if node.name == "call" else node.inputs[:1]
+        if node.name == "call":
+            lengths += filter(_is_integer, node.inputs)
+        elif node.name == "loop" and not all(stack.keep for stack in Loop.of(node).stacks):
+            lengths.append(Loop.of(node).steps)
     followed = (*SIZE_ARITHMETIC, "check", "joint", "cond")
     nodes = nodes_for(lengths, lambda node: node.inputs if node.name in followed else ())
-    inputs = (node.outputs[0] for node in nodes if node.name == "placeholder")
-    return {x for x in inputs if not x.ndim and "int" in x.dtype}
+    return {*filter(_is_integer, (node.outputs[0] for node in nodes if node.name == "placeholder"))}
+
+
+def _is_integer(x: Value) -> bool:
+    return not x.ndim and "int" in x.dtype
 
 
 def _padded(array: Array, lengths: tuple[int, ...]) -> Array:
