@@ -38,6 +38,31 @@ def as_ids(name: str, value: TensorLike) -> Tensor:
     return at.cast(tensor, "int64")
 
 
+def known_width(x: Tensor) -> int | None:
+    """The length of the last axis, if its type, its value or the layer that made it tells."""
+    if isinstance(x, Shared):
+        return shape_of(x)[-1]
+    return x.type.shape[-1] or getattr(x.tag, "width", None)
+
+
+def with_width(x: Tensor, width: int) -> Tensor:
+    """Note the length of the last axis. In the type, it would have to match in every `scan`."""
+    x.tag.width = width
+    return x
+
+
+def as_features(
+    path: str, value: TensorLike, width: int, dtype: str | None = None, ndim: int | None = None
+) -> Tensor:
+    """Make a tensor of the input of the layer at `path`, which takes `width` features."""
+    tensor = as_tensor(f"{path}: the input", value, dtype, ndim)
+    if tensor.ndim == 0:
+        raise ArgumentError(f"{path}: expected {width} features, found a scalar")
+    if (found := known_width(tensor)) not in (None, width):
+        raise ArgumentError(f"{path}: expected {width} features, found {found}")
+    return tensor
+
+
 def divisor(weights: Tensor) -> Tensor:
     """What a weighted mean is divided by: the sum of the weights, or 1 if they are all zero."""
     total = weights.sum()

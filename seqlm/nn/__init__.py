@@ -4,6 +4,7 @@ from seqlm.nn import initializers
 from seqlm.nn.cell import Cell
 from seqlm.nn.composite import BidirectionalCell, ResidualCell, StackedCell
 from seqlm.nn.layers import Dense, Dropout, Embedding
+from seqlm.nn.normalization import LayerNorm
 from seqlm.nn.penalties import activation_penalty
 from seqlm.nn.recurrent import GRUCell, LSTMCell, RNNCell
 from seqlm.nn.softmax import Softmax, monte_carlo_logprobs
@@ -19,6 +20,7 @@ __all__ = [
     "Embedding",
     "GRUCell",
     "LSTMCell",
+    "LayerNorm",
     "RNNCell",
     "ResidualCell",
     "Softmax",
