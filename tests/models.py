@@ -63,8 +63,17 @@ VARIANTS = {
     "glu of 1.2.0": describe("glu release=1.2.0 kernel_size=4 depth=2"),
     "glu of 1.2.3": describe("glu release=1.2.3 size=2 filter_size=5"),
 }
+VARIANTS["normalized"] = describe(
+    "layernorm epsilon=0.01",
+    "function function=elu slope=0.5",
+    "lstm size=5",
+    "layernorm center=false",
+    "function function=gelu",
+)
+ONLY_IN_WINDOWS = {"reverse", "flatten", "window", "padding", "skip_start"}
+"""The types and fields that model/test_windows.py tries."""
 EVERY_LAYER = ARCHITECTURES | VARIANTS
-"""Between them these have each type of layer, and each field that changes what one computes."""
+"""These have each other type of layer, and each field that changes what one computes."""
 
 
 def word_counts():

@@ -14,6 +14,7 @@ from seqlm.core.errors import ArgumentError, InputError
 from seqlm.kernels.arrays import expect_ids, expect_shape
 from seqlm.model.fields import DROPOUT_RATES
 from seqlm.model.layers import LAYER_TYPES, Layer
+from seqlm.model.window import Window
 from seqlm.text import Vocabulary
 
 if TYPE_CHECKING:
@@ -71,12 +72,15 @@ class Predictor(Stepper):
         (output,) = (layer for layer in computed if LAYER_TYPES[layer.kind].is_output)
         self.num_classes, self.feature_size = output.size, output.input_size
         self._is_hierarchical = output.kind == "hsoftmax"
-        self.state_size = sum(sum(layer.state.values()) for layer in computed)
+        self.window = Window.of(layers, vocabulary)
+        self._carried = sum(sum(layer.state.values()) for layer in computed)
+        self.state_size = self.window.size if self.window else self._carried
         self.width = self.state_size + self.feature_size + 1
         self.causal = all(layer.causal for layer in computed)
         self.has_dropout = any(any(map(layer.options.get, DROPOUT_RATES)) for layer in computed)
         # Enough tokens in one call for fast products, in little memory.
         features = sum(layer.size for layer in computed if layer is not output)
+        features *= self.window.size if self.window else 1
         self.token_budget = min(max(_FEATURES_AT_ONCE // features, 256), 4096)
 
     @property

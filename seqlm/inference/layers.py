@@ -10,10 +10,11 @@ from seqlm.kernels.activations import ACTIVATIONS
 from seqlm.kernels.cells import CELLS
 from seqlm.kernels.packed import PackedAffine
 from seqlm.kernels.strips import log_normalizers
-from seqlm.model import convolution, paths
+from seqlm.model import convolution, functions, paths
 from seqlm.model.cells import cell_arguments
 from seqlm.model.file import Model
 from seqlm.model.layers import STARTED, Layer, window
+from seqlm.model.window import mirrored
 
 Arrays = Sequence[np.ndarray]
 _sigmoid = ACTIVATIONS["sigmoid"]
@@ -114,6 +115,38 @@ class Addition(Forward):
         return sum(others, first)
 
 
+class Function(Forward):
+    def __init__(self, layer: Layer, weights: Weights) -> None:
+        self.options = layer.options
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        return functions.apply_function(np, _sigmoid, _erf, self.options, x)
+
+
+def _erf(x: np.ndarray) -> np.ndarray:
+    from scipy.special import erf  # few models need it, and it is slow to import
+
+    return erf(x)
+
+
+class LayerNorm(Forward):
+    def __init__(self, layer: Layer, weights: Weights) -> None:
+        self.options, self.own = layer.options, weights.of(layer)
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        return functions.normalize(self.options, x, self.own[paths.SCALE], self.own[paths.SHIFT])
+
+
+class Reverse(Forward):
+    def run(self, inputs: Arrays, mask: np.ndarray, state: np.ndarray) -> np.ndarray:
+        return joined(inputs)[mirrored(np, mask), np.arange(mask.shape[1])]
+
+
+class Flatten(Forward):
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        return joined(list(x))[None].repeat(len(x), axis=0)
+
+
 class Recurrent(Forward):
     def __init__(self, layer: Layer, weights: Weights) -> None:
         own, arguments, kind = weights.of(layer), cell_arguments(layer), CELLS[layer.kind]
@@ -185,6 +218,10 @@ HIDDEN_LAYERS: dict[str, Callable[[Layer, Weights], Forward]] = {
     "highway": Highway,
     "add": Addition,
     "dropout": Forward,
+    "function": Function,
+    "layernorm": LayerNorm,
+    "reverse": Reverse,
+    "flatten": Flatten,
     **dict.fromkeys(CELLS, Recurrent),
     "blstm": Bidirectional,
     "bgru": Bidirectional,

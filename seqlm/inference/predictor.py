@@ -30,12 +30,29 @@ class KernelPredictor(Predictor):
         self, states: np.ndarray, word_ids: np.ndarray, mask: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         states = np.array(states, self.dtype, order="C")
+        if not self.window:
+            return self._through_layers(states, word_ids, mask), states
+        ids, lengths, states = self.window.slide(np, states, word_ids, mask.sum(axis=0))
+        features = np.empty((len(lengths), self.feature_size), self.dtype)
+        for first in range(0, len(lengths), self.token_budget):
+            some = slice(first, first + self.token_budget)
+            real = np.arange(len(ids))[:, None] < lengths[some]
+            zeros = np.zeros((real.shape[1], self._carried), self.dtype)
+            steps = self._through_layers(zeros, ids[:, some], real)
+            features[some] = steps[np.maximum(lengths[some] - 1, 0), np.arange(len(zeros))]
+        return features.reshape(*mask.shape, self.feature_size), states
+
+    def _through_layers(
+        self, states: np.ndarray, word_ids: np.ndarray, mask: np.ndarray
+    ) -> np.ndarray:
         ids = {"word": word_ids, "class": self.vocabulary.word_id_to_class_id[word_ids]}
         outputs = {layer.name: ids[layer.kind] for layer in self._inputs}
         for layer, forward, place in self._hidden:
             inputs = [outputs[source.name] for source in layer.inputs]
             outputs[layer.name] = forward.run(inputs, mask, states[:, place])
-        return joined([outputs[name] for name in self._features]), states
+            if self.window and layer.state:  # an empty window leaves zeros
+                outputs[layer.name] = np.where(mask[..., None], outputs[layer.name], 0)
+        return joined([outputs[name] for name in self._features])
 
     def _normalizers(self, features: np.ndarray) -> np.ndarray:
         return self._head.logits.normalizers(features)

@@ -41,7 +41,7 @@ def convert_language_model(
 ) -> "LanguageModel":
     """Do what `seqlm convert --language-model` does, and give the model as `seqlm.load` does.
 
-    Each assumption and unused array is reported as a `SeqlmWarning`.
+    Each assumption is reported as a `SeqlmWarning`.
 
     Args:
         source: A checkpoint of PyTorch, Keras, Lasagne, TensorFlow, MXNet or DL4MT.
@@ -79,8 +79,7 @@ def convert_language_model(
     )
     model = to_language_model(checkpoint, choices)
     saving.save(model, path, saving.encode(model, path))
-    unused = ", ".join(model.left_out.get("not used", ()))
-    for message in [*model.notes, *([f"not used: {unused}"] if unused else [])]:
+    for message in model.notes:
         warn(f"{source}: {message}")
     return load(path)
 

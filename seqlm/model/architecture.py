@@ -181,7 +181,26 @@ def resolve(architecture: Architecture, vocabulary: Vocabulary) -> dict[str, Lay
         except InputError as error:
             raise InputError(f"layer {name}: {error}") from None
         layers[name] = layer
+    _check_window(layers.values(), layers[architecture.output_layer].options, counts["word"])
     return layers
+
+
+def _check_window(layers: Iterable[Layer], output: Mapping[str, Any], words: int) -> None:
+    size, padding = output.get("window") or 0, output.get("padding")
+    if not size and (padding is not None or output.get("skip_start")):
+        raise InputError("padding and skip_start have no effect without window")
+    if padding is not None and padding >= words:
+        raise InputError(f"padding must be an id below {words}, not {padding}")
+    for layer in layers:
+        where = f"layer {layer.name}"
+        if layer.kind in ("reverse", "flatten") and not size:
+            raise InputError(f"{where}: a {layer.kind} layer needs window= on the softmax")
+        if layer.kind == "flatten" and (padding is None or layer.size != size * layer.input_size):
+            raise InputError(
+                f"{where}: expected size={size * layer.input_size}, and padding= on the softmax"
+            )
+        if size and not layer.causal:
+            raise InputError(f"{where}: in a window, a reverse layer is the way to read backwards")
 
 
 def _check_tying(output: Layer, projection: Layer) -> None:

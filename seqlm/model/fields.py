@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from seqlm.core.errors import InputError
 from seqlm.kernels.activations import ACTIVATIONS, HARD_SLOPES
+from seqlm.model.functions import FUNCTIONS
 
 MAX_SIZE = 1 << 24
 MAX_FILTER_SIZE = 1 << 10
@@ -36,10 +37,10 @@ class Field(NamedTuple):
     version: int = 1
 
 
-def _count(maximum: int) -> Callable[[str], int]:
+def _count(maximum: int, minimum: int = 1) -> Callable[[str], int]:
     def parse(text: str) -> int:
-        if not (text.isdecimal() and len(text) < 20 and 1 <= int(text) <= maximum):
-            raise ValueError(f"an integer from 1 to {maximum}")
+        if not (text.isdecimal() and len(text) < 20 and minimum <= int(text) <= maximum):
+            raise ValueError(f"an integer from {minimum} to {maximum}")
         return int(text)
 
     return parse
@@ -59,6 +60,15 @@ def _number(text: str) -> float:
         return float(text)
     except ValueError:
         return math.nan
+
+
+def _real(minimum: float) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        if not minimum <= _number(text) < 1e30:
+            raise ValueError(f"a number of at least {minimum:g}")
+        return float(text)
+
+    return parse
 
 
 def _rate(text: str) -> float:
@@ -121,6 +131,13 @@ FIELDS = {
     "init": Field(_initializer("default", "glorot", "orthogonal"), ("default", 1.0)),
     "bias_init": Field(_initializer("default", "zero")),
     "filter_size": Field(_count(MAX_FILTER_SIZE), 5),
+    "function": Field(_one_of(*FUNCTIONS), "tanh", version=3),
+    "slope": Field(_real(-100), version=3),
+    "epsilon": Field(_real(0), 1e-5, version=3),
+    "center": Field(_switch, True, version=3),
+    "window": Field(_count(MAX_FILTER_SIZE), version=3),
+    "padding": Field(_count(MAX_SIZE, 0), version=3),
+    "skip_start": Field(_switch, False, version=3),
     # Earlier releases of TheanoLM had other layers under the name glu.
     "release": Field(_one_of("1.2.0", "1.2.3")),
     "kernel_size": Field(_count(MAX_FILTER_SIZE), 5),

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from seqlm.core.errors import InputError
 from seqlm.model import groups, paths
 from seqlm.model.fields import FIELDS, parse_field, version_of_value
+from seqlm.model.functions import SLOPES
 
 Shape = tuple[int, ...]
 
@@ -87,6 +88,21 @@ def _affine(layer: Layer, width: int | None = None) -> None:
 def _highway(layer: Layer) -> None:
     _same_size(layer)
     _affine(layer, 2 * layer.size)  # the transform, and then the gate
+
+
+def _function(layer: Layer) -> None:
+    _same_size(layer)
+    if layer.options["slope"] is not None and layer.options["function"] not in SLOPES:
+        raise InputError(f"only {' and '.join(SLOPES)} have a slope")
+
+
+def _layer_norm(layer: Layer) -> None:
+    _same_size(layer)
+    layer.shapes = dict.fromkeys((paths.SCALE, paths.SHIFT), (layer.size,))
+
+
+def _flatten(layer: Layer) -> None:
+    """Its size is checked once the window is known."""
 
 
 def _add(layer: Layer) -> None:
@@ -188,6 +204,7 @@ _RECURRENT = (
 )
 _LSTM = (*_RECURRENT, "activation", "candidate_activation", "gate_activation", "peepholes")
 _GRU = (*_RECURRENT, "candidate_activation", "gate_activation", "reset_after")
+_WINDOW = ("window", "padding", "skip_start")
 _GLU = (*_BIASED, "filter_size", "release", "kernel_size", "depth")
 
 _TYPES = [
@@ -197,13 +214,17 @@ _TYPES = [
     LayerType("highway", _highway, (*_BIASED, "activation")),
     LayerType("add", _add, _WEIGHTED),
     LayerType("dropout", _same_size, ("dropout_rate", "variational"), splits=False),
+    LayerType("function", _function, ("function", "slope"), splits=False, version=3),
+    LayerType("layernorm", _layer_norm, ("frozen", "epsilon", "center"), splits=False, version=3),
+    LayerType("reverse", _same_size, splits=False, version=3),
+    LayerType("flatten", _flatten, splits=False, version=3),
     LayerType("lstm", _recurrent, _LSTM),
     LayerType("gru", _recurrent, _GRU),
     LayerType("rnn", _recurrent, (*_RECURRENT, "activation"), version=2),
     LayerType("blstm", _bidirectional, _LSTM),
     LayerType("bgru", _bidirectional, _GRU),
     LayerType("glu", _glu, _GLU, reads="one", splits=False),
-    LayerType("softmax", _softmax, (*_BIASED, "tied_to"), is_output=True),
+    LayerType("softmax", _softmax, (*_BIASED, "tied_to", *_WINDOW), is_output=True),
     LayerType("hsoftmax", _hierarchical, _BIASED, is_output=True, splits=False),
 ]
 LAYER_TYPES = {layer_type.kind: layer_type for layer_type in _TYPES}

@@ -2,6 +2,7 @@
 
 EMBEDDING = "W"
 WEIGHTS, BIAS = "input/W", "input/b"
+SCALE, SHIFT = "normalized/W", "normalized/b"
 MEMBER_WEIGHTS, MEMBER_BIAS = "level1/W", "level1/b"
 
 INPUT_WEIGHTS, INPUT_BIAS = "layer_input/W", "layer_input/b"

@@ -19,8 +19,9 @@ from seqlm.engine.blocks import Initializer, PartitionInfo
 from seqlm.engine.devices import Preferred
 from seqlm.engine.parameters import Parameters
 from seqlm.engine.variables import Shared, Tensor
-from seqlm.model import paths
+from seqlm.model import functions, paths
 from seqlm.model.layers import Layer
+from seqlm.model.window import mirrored
 from seqlm.nn import initializers
 from seqlm.nn.activations import ACTIVATIONS
 from seqlm.text import Vocabulary, read_word_vectors
@@ -70,6 +71,9 @@ class LayerContext:
 
     def bias(self, name: str, default: ArrayLike = 0.0) -> Shared:
         return self._create(name, self.bias_initializer(default))
+
+    def filled(self, name: str, value: float) -> Shared:
+        return self._create(name, initializers.Constant(value))
 
     def _create(self, name: str, initializer: Initializer, blocks: int = 1) -> Shared:
         path, shape = f"{self.layer.path}/{name}", self.layer.shapes[name]
@@ -231,6 +235,40 @@ class Addition(GraphLayer):
         for index, weights in self.projections.items():
             terms[index] = ops.affine(terms[index], weights)
         return reduce(operator.add, terms), state
+
+
+class Function(GraphLayer):
+    def __init__(self, context: LayerContext) -> None:
+        super().__init__(context)
+        self.options = context.options
+
+    def apply(self, x: Tensor, training: bool) -> Tensor:
+        return functions.apply_function(at, at.sigmoid, at.erf, self.options, x)
+
+
+class LayerNorm(GraphLayer):
+    def __init__(self, context: LayerContext) -> None:
+        super().__init__(context)
+        self.options = context.options
+        self.scale = context.filled(paths.SCALE, 1)
+        self.shift = context.filled(paths.SHIFT, 0)
+
+    def apply(self, x: Tensor, training: bool) -> Tensor:
+        return functions.normalize(self.options, x, self.scale, self.shift)
+
+
+class Reverse(GraphLayer):
+    def run(
+        self, inputs: Sequence[Tensor], mask: Tensor | None, state: State, training: bool
+    ) -> tuple[Tensor, State]:
+        return steps_of(joined(inputs), mirrored(at, mask)[..., None]), state
+
+
+class Flatten(GraphLayer):
+    def apply(self, x: Tensor, training: bool) -> Tensor:
+        time, batch, _ = x.shape
+        whole = x.dimshuffle(1, 0, 2).reshape((batch, self.size))
+        return at.alloc(whole, time, batch, self.size)
 
 
 class Dropout(GraphLayer):

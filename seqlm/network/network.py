@@ -20,6 +20,7 @@ from seqlm.model.fields import DROPOUT_RATES
 from seqlm.model.file import stored_precision, write_description
 from seqlm.model.layers import INPUT_TYPES, Layer
 from seqlm.model.legacy import upgraded
+from seqlm.model.window import Window
 from seqlm.network import layers
 from seqlm.network.convolution import GatedConvolution
 from seqlm.network.layers import GraphLayer, LayerContext
@@ -36,6 +37,10 @@ _BUILDERS: dict[str, Callable[[LayerContext], GraphLayer]] = {
     "highway": layers.Highway,
     "add": layers.Addition,
     "dropout": layers.Dropout,
+    "function": layers.Function,
+    "layernorm": layers.LayerNorm,
+    "reverse": layers.Reverse,
+    "flatten": layers.Flatten,
     **dict.fromkeys(["lstm", "gru", "rnn"], Recurrent),
     **dict.fromkeys(["blstm", "bgru"], Bidirectional),
     "glu": GatedConvolution,
@@ -88,7 +93,9 @@ class Network(SymbolicInterface):
         }
         self.has_dropout = any(layer.options.get(rate) for layer in table for rate in DROPOUT_RATES)
         self.causal = all(layer.causal for layer in table)
-        self.recurrent_state_size = [size for layer in table for size in layer.state.values()]
+        self.window = Window.of(self._table, vocabulary)
+        self._carried = [size for layer in table for size in layer.state.values()]
+        self.recurrent_state_size = [self.window.size] if self.window else self._carried
         super().__init__(mode)
 
     @classmethod
@@ -155,13 +162,33 @@ class Network(SymbolicInterface):
         for each of `recurrent_state_size`, and starts from zeros.
         """
         word_ids = as_tensor("word_ids", as_ids("word_ids", word_ids), ndim=2)
-        if class_ids is None:
-            class_ids = at.constant(self.vocabulary.word_id_to_class_id).take(word_ids)
         mask = None if mask is None else as_tensor("mask", mask, ndim=2)
         sizes, dtype = tuple(self.recurrent_state_size), self.params.dtype
         if state is None:
             state = [at.zeros((word_ids.shape[1], size), dtype) for size in sizes]
-        remaining, final = iter(as_state("state", state, sizes, dtype)), list[Tensor]()
+        before = cast("tuple[Tensor, ...]", as_state("state", state, sizes, dtype))
+        if not self.window:
+            return self._through_layers(word_ids, class_ids, mask, before, training)
+        time, batch = word_ids.shape
+        counts = time if mask is None else at.neq(mask, 0).sum(axis=0)
+        ids, lengths, after = self.window.slide(at, before[0], word_ids, counts)
+        zeros = [at.zeros((time * batch, size), dtype) for size in self._carried]
+        real = at.arange(self.window.size)[:, None] < lengths
+        steps, _ = self._through_layers(ids, None, real, zeros, training)
+        last = layers.steps_of(steps, at.maximum(lengths - 1, 0)[:, None])
+        return last.reshape((time, batch, steps.shape[2])), (after,)
+
+    def _through_layers(
+        self,
+        word_ids: Tensor,
+        class_ids: Tensor | ArrayLike | None,
+        mask: Tensor | None,
+        state: Sequence[Tensor],
+        training: bool,
+    ) -> tuple[Tensor, tuple[Tensor, ...]]:
+        if class_ids is None:
+            class_ids = at.constant(self.vocabulary.word_id_to_class_id).take(word_ids)
+        remaining, final = iter(state), list[Tensor]()
         ids = {"word": word_ids, "class": class_ids}
         outputs: dict[str, Tensor] = {}
         for name, layer in self._table.items():
@@ -174,6 +201,8 @@ class Network(SymbolicInterface):
                 own_state = tuple(islice(remaining, len(layer.state)))
                 outputs[name], own_state = self._hidden[name].run(inputs, mask, own_state, training)
                 final += own_state
+                if self.window and layer.state and mask is not None:  # an empty one leaves zeros
+                    outputs[name] = at.where(mask[..., None], outputs[name], 0)
         return features, tuple(final)
 
     def zero_state(self, batch: int) -> list[np.ndarray]:

@@ -9,12 +9,22 @@ from seqlm import ArgumentError, InputError, open_state
 from seqlm.inference.predictor import KernelPredictor
 from seqlm.model.layers import LAYER_TYPES
 from seqlm.network.opening import as_predictor, open_predictor
-from tests.models import ARCHITECTURES, LSTM, build, describe, make_vocabulary, save
+from tests.models import (
+    ARCHITECTURES,
+    LSTM,
+    ONLY_IN_WINDOWS,
+    VARIANTS,
+    build,
+    describe,
+    make_vocabulary,
+    save,
+)
 from tests.network.reference import word_logprobs
 
 OLD_CELLS = "recurrent_bias=true learn_initial_state=true"
 MODELS = ARCHITECTURES | {
     "onehot": describe("rnn size=5").replace("projection", "onehot").replace(" size=6", ""),
+    "normalized": VARIANTS["normalized"],
     "old cells": describe(
         f"lstm size=5 peepholes=true gate_activation=hard_sigmoid {OLD_CELLS}",
         f"gru size=18 reset_after=false {OLD_CELLS}",
@@ -32,7 +42,8 @@ MASK = np.arange(6)[:, None] < [6, 1, 4, 0]
 
 
 def test_every_type_of_layer_is_tried():
-    assert set(re.findall(r"layer type=(\w+)", "".join(MODELS.values()))) == set(LAYER_TYPES)
+    tried = set(re.findall(r"layer type=(\w+)", "".join(MODELS.values())))
+    assert tried == set(LAYER_TYPES) - ONLY_IN_WINDOWS
 
 
 def opened(path, **options):

@@ -84,7 +84,7 @@ def test_lasagne_lstm_with_peepholes_and_a_learned_state(tmp_path, version):
     source = saved_pickle(tmp_path / "a.pkl", {"param values": values})
     cell = load_cell(source, lasagne_version=version)
     assert_computes(cell, lstm("ifgo", w, u, b, peep=peep, outside=version == "0.1"), (h, c))
-    with pytest.warns(SeqlmWarning, match="assumed the options .*lasagne_version='0.2'"):
+    with pytest.raises(ArgumentError, match="lasagne_version='0.2' or lasagne_version='0.1'"):
         load_cell(source)
 
 
@@ -107,7 +107,7 @@ def test_lasagne_named_weights_and_plain_layer(tmp_path):
     source = saved_npz(tmp_path / "a.npz", dict(zip(names, per_gate(3, w, u, b), strict=True)))
     assert_computes(load_cell(source, "g"), gru("zrn", w, u, b, keeps=False))
     w, u, b, h = weights(1)
-    cell = load_cell(saved_pickle(tmp_path / "b.pkl", [h[None], w, b, u]))
+    cell = load_cell(saved_pickle(tmp_path / "b.pkl", [h[None], w, b, u]), activation="relu")
     assert_computes(cell, lambda x, s: (np.maximum(x @ w + s[0] @ u + b, 0),), (h,))
 
 

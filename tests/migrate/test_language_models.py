@@ -10,7 +10,7 @@ import pytest
 import seqlm
 from seqlm import migrate
 from seqlm.commands import main
-from seqlm.core.errors import SeqlmError, SeqlmWarning
+from seqlm.core.errors import SeqlmError
 
 pytestmark = pytest.mark.filterwarnings("ignore::seqlm.core.errors.SeqlmWarning")
 
@@ -24,6 +24,11 @@ OPTIONS = {
     "keras2-tokenizer.h5.gz": {"vocabulary": MODELS / "tokenizer.json"},
     "lasagne-characters.pkl": {"vocabulary": None},
     "lasagne.npz": {"lasagne_version": "0.1"},
+    "tf-lstm.index": {"forget_bias": 1},
+    "tf-mixed.ckpt": {
+        "forget_bias": 1,
+        "activations": {"rnn/multi_rnn_cell/cell_2/basic_rnn_cell": "tanh"},
+    },
     "torch-both.pth": {"vocabulary": None},
     "torch-characters.pt": {"vocabulary": None},
 }
@@ -169,9 +174,12 @@ def test_an_activation_that_the_file_lacks_must_be_given():
     assert model.score(TEXT) == pytest.approx(SCORES["torch-characters.pt"], abs=1e-4)
 
 
-def test_an_unused_array_is_reported():
-    with pytest.warns(SeqlmWarning, match="not used: extra"):
-        converted(saved(migrate.read_arrays(MODELS / "torch-lstm.pt") | {"extra": np.ones(7)}))
+def test_an_unused_array_is_an_error_unless_it_is_excluded():
+    source = saved(migrate.read_arrays(MODELS / "torch-lstm.pt") | {"extra": np.ones(7)})
+    with pytest.raises(SeqlmError, match="did with extra; --exclude"):
+        converted(source)
+    found = converted(source, exclude=["extra"]).score(TEXT)
+    assert found == pytest.approx(SCORES["torch-lstm.pt"], abs=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -126,12 +126,13 @@ def test_the_constructor_refuses_an_unknown_field():
         Architecture(plain.inputs, plain.layers)
 
 
-@pytest.mark.parametrize("name", sorted(fields.SWITCHES))
+@pytest.mark.parametrize("name", sorted(fields.SWITCHES - {"skip_start"}))
 @pytest.mark.parametrize(
     ("texts", "meaning"), [("true True YES on 1", True), ("false False NO off 0", False)]
 )
 def test_a_switch_means_what_it_says_also_once_it_is_stored(name, texts, meaning):
-    kind = {"variational": "dropout", "reset_after": "gru"}.get(name, "lstm drop_states=0.1")
+    kinds = {"variational": "dropout", "reset_after": "gru", "center": "layernorm"}
+    kind = kinds.get(name, "lstm drop_states=0.1")
     for text in texts.split():
         described = parse(describe(f"{kind} {name}={text}"))
         layers = parse(describe(kind)).layers

@@ -65,8 +65,10 @@ def path(name, tmp_path):
 
 def test_the_examples_cover_the_table():
     lines = [line for name in models.EVERY_LAYER for line in network_of(name).architecture.layers]
-    assert {line["type"] for line in lines} == set(LAYER_TYPES)
-    assert {name for name in FIELDS if FIELDS[name].version > 1} <= set().union(*lines)
+    assert {line["type"] for line in lines} == set(LAYER_TYPES) - models.ONLY_IN_WINDOWS
+    assert {name for name in FIELDS if FIELDS[name].version > 1} <= models.ONLY_IN_WINDOWS.union(
+        *lines
+    )
 
 
 @pytest.mark.parametrize("name", [name for name in models.EVERY_LAYER if "glu of" not in name])
@@ -95,7 +97,7 @@ def test_the_graph_and_the_file_have_the_tables_parameters(name, path):
     assert model.architecture.layers == network.architecture.layers
     assert len(network.forward([[0]])[1]) == len(network.recurrent_state_size)
     as_released = name in models.ARCHITECTURES or name.startswith(("glu", "reversed"))
-    assert version == (1 if as_released else 2)
+    assert version == (1 if as_released else 3 if name == "normalized" else 2)
 
 
 @every_layer
@@ -129,6 +131,7 @@ def test_theanolm_gets_only_the_layers_that_it_computes_alike(name, path, comman
 def test_pytorch_gets_only_the_cells_that_it_computes_alike(name, path, command):
     result = command("convert", path, path.with_suffix(".npz"), "--torch")
     exact = ["lstm", "gru", "hsoftmax", "tied", "blstm", "bgru", "onehot", "rnn", "reversed"]
+    exact += ["normalized"]
     assert (result.status == 0) == (name in exact)
     assert result.status == 0 or "PyTorch cannot compute" in result.err or "glu" in name
 

@@ -225,7 +225,7 @@ def options_for(layer: Layer) -> tuple[str, ...]:
     allowed: tuple[str, ...] = _OPTIONS[layer.kind]
     if PEEPHOLES[0] in layer.weights or layer.settings.get("lasagne"):
         allowed += ("lasagne_version",)
-    return (*allowed, "forget_bias") if "forget_bias" in layer.assumed else allowed
+    return (*allowed, "forget_bias") if "forget_bias" in layer.assumed | layer.doubts else allowed
 
 
 def resolve(layer: Layer, options: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
@@ -242,6 +242,12 @@ def resolve(layer: Layer, options: dict[str, Any]) -> tuple[dict[str, Any], list
         )
     for name in allowed if layer.setup else ():
         _check_against_record(layer, name, options)
+    for name, values in layer.doubts.items():
+        if name not in options:
+            raise ArgumentError(
+                f"the file does not record the {name} of layer {layer}; "
+                f"give {' or '.join(f'{name}={value!r}' for value in values)}"
+            )
     known = layer.settings | layer.assumed | options
     settings = {name: known[name] for name in _OPTIONS[layer.kind] if name in known}
     peepholes = choose("lasagne_version", str(known.get("lasagne_version", "0.2")), _PEEPHOLES)

@@ -63,7 +63,7 @@ def _leading_layer(paths: list[str], arrays: list[np.ndarray]) -> Layer | None:
     layer.settings["lasagne"] = True
     if kind == "lstm" and [array.shape for array in arrays[end : end + 3]] == [(units,)] * 3:
         layer.weights |= dict(zip(PEEPHOLES, arrays[end : end + 3], strict=True))
-        layer.assumed["lasagne_version"] = "0.2"
+        layer.doubts["lasagne_version"] = ("0.2", "0.1")
         end += 3
     states: list[np.ndarray | None] = []
     wanted = 2 if kind == "lstm" else 1
@@ -88,7 +88,7 @@ def _plain_layer(paths: list[str], arrays: list[np.ndarray]) -> Layer | None:
     if not is_gate([input_weights, step_weights, bias]) or hidden.shape != (1, len(bias)):
         return None
     layer = Layer(paths[0], "rnn", paths[:4]).fill("h", input_weights, step_weights, bias)
-    layer.assumed = {"activation": "relu"}
+    layer.doubts = {"activation": ("relu", "tanh")}
     layer.settings["lasagne"] = True
     layer.start_from(hidden)
     return layer

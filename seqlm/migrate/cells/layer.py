@@ -25,6 +25,7 @@ class Layer:
     """`weights` go by their paths within the cell, and `sources` are the file's own paths.
 
     `assumed` has the options that the file does not record, with the values taken for them.
+    `doubts` has those that cannot be assumed, with the values that are in common use.
     A layer with a `problem` can be listed, but seqlm has no cell that computes the same.
     `setup` is what a file of seqlm's or TheanoLM's records.
     """
@@ -35,6 +36,7 @@ class Layer:
     weights: dict[str, np.ndarray] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
     assumed: dict[str, Any] = field(default_factory=dict)
+    doubts: dict[str, tuple[Any, ...]] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
     problem: str = ""
     setup: Setup | None = None

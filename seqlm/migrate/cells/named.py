@@ -70,7 +70,7 @@ def find_transposed(checkpoint: Checkpoint) -> Iterator[Layer]:
             if recorded := checkpoint.loose_values.get(f"{module}/nonlinearity"):
                 layer.settings["activation"] = recorded
             elif kind == "rnn":
-                layer.assumed = {"activation": "tanh"}
+                layer.doubts = {"activation": ("tanh", "relu")}
             if name.endswith("_reverse"):
                 layer.remarks.append(BACKWARDS)
             yield layer.fill(TORCH_ORDERS[kind], input_weights.T, step_weights, bias, step_bias)

@@ -30,8 +30,13 @@ def find_tensorflow(checkpoint: Checkpoint) -> Iterator[Layer]:
             if layer := fused_layer([arrays[source] for source in sources]):
                 layer.name, layer.sources = start.removesuffix("/cell"), sources
                 layer.assumed = {"activation": "tanh"}
-                layer.assumed |= {"gate_activation": "sigmoid"} if layer.kind != "rnn" else {}
+                if layer.kind == "rnn":
+                    layer.doubts = {"activation": ("tanh", "relu")}
+                else:
+                    layer.assumed["gate_activation"] = "sigmoid"
                 yield layer
+        elif path.replace("/kernel", "/recurrent_kernel") in arrays and "/kernel" in path:
+            continue
         elif (match := _KERNEL.fullmatch(path)) and (layer := _cell(arrays, match)):
             yield layer
 
@@ -55,7 +60,11 @@ def _cell(arrays: dict[str, np.ndarray], match: re.Match[str]) -> Layer | None:
     layer = Layer(name, kind, kernels + biases)
     layer.fill(_ORDERS[kind], matrix[:-units], matrix[-units:], bias)
     layer.settings["reset_after"] = False
-    layer.assumed = {"activation": "tanh"} | ({"forget_bias": 1.0} if kind == "lstm" else {})
+    layer.assumed = {"activation": "tanh"}
+    if kind == "rnn":
+        layer.doubts = {"activation": ("tanh", "relu")}
+    elif kind == "lstm" and "cudnn_compatible" not in name:  # which adds nothing
+        layer.doubts = {"forget_bias": (1.0, 0.0)}
     diagonals = [p for g in "ifo" for p in (f"{name}/w_{g}_diag", f"{name}/W_{g.upper()}_diag")]
     diagonals = [path for path in diagonals if path in arrays and arrays[path].shape == (units,)]
     if len(diagonals) == len(PEEPHOLES):

@@ -21,26 +21,43 @@ from seqlm.model.file import Model
 
 log = logging.getLogger(__name__)
 
+_MOST_SHOWN = 8
+
 
 def to_language_model(source: Checkpoint, choices: Choices) -> Checkpoint:
-    """The model's file, whose `notes` have each assumption, and `left_out` each unused array."""
+    """The model's file, whose `notes` have each assumption."""
     if groups.ARCHITECTURE in source:
         raise ArgumentError("the source is a language model already; leave out --language-model")
     source = replace(source, arrays=dict(source.arrays), attributes=dict(source.attributes))
     source.remove(is_foreign_training_state, "training state")
     _remove_copies(source)
     draft = _draft(source, choices)
+    _account_for_arrays(source, draft)
     size = len(draft.parts[0].weights.get(paths.EMBEDDING, range(draft.parts[0].size)))
     model = _model(draft, mark(read_tokens(choices, source, size), size, draft))
     target = Checkpoint(
         format=source.format, notes=source.notes + draft.notes, left_out=source.left_out
     )
-    floats = (path for path, array in source.arrays.items() if array.dtype.kind == "f")
-    target.leave_out("not used", *(path for path in floats if path not in draft.used))
     model.write(target)
     tokens = model.vocabulary.tokenizer.kind
     log.info("found a model of %s %s:\n%s", f"{size:,}", tokens, model.architecture)
     return target
+
+
+def _account_for_arrays(source: Checkpoint, draft: Draft) -> None:
+    """An integer matrix may be quantized weights."""
+    unused = [
+        path
+        for path, array in source.arrays.items()
+        if path not in draft.used
+        and (array.dtype.kind in "fc" or (array.dtype.kind in "iu" and array.ndim > 1))
+    ]
+    if unused:
+        more = f" and {len(unused) - _MOST_SHOWN} more" if len(unused) > _MOST_SHOWN else ""
+        raise InputError(
+            f"seqlm cannot tell what the model did with {', '.join(unused[:_MOST_SHOWN])}{more}; "
+            "--exclude leaves out arrays that had no part in its predictions"
+        )
 
 
 def _remove_copies(source: Checkpoint) -> None:
@@ -99,6 +116,7 @@ def _model(draft: Draft, marked: Marked) -> Model:
             own[path] = _with_marks(own.get(path), part, first, marked)
         if part is output:
             own = marked.outputs(own)
+            fields |= marked.window
             if np.array_equal(
                 part.weights[paths.WEIGHTS].T, first.weights.get(paths.EMBEDDING, ())
             ):

@@ -13,8 +13,13 @@ from seqlm.core.messages import flag
 from seqlm.kernels.activations import ACTIVATIONS
 from seqlm.migrate.cells import options_for, resolve
 from seqlm.migrate.cells.layer import BACKWARDS, Layer
+from seqlm.migrate.doubts import Undecided
 from seqlm.model import paths
 from seqlm.model.cells import cell_fields
+from seqlm.model.functions import FUNCTIONS, SLOPES
+
+ZEROS = -1
+"""As a window's padding, an input of zeros."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +37,8 @@ class Choices:
     gate_activation: str | None = None
     lasagne_version: str | None = None
     forget_bias: float | None = None
+    window: int | None = None
+    padding: str | None = None
 
 
 @dataclass(eq=False)
@@ -47,7 +54,11 @@ class Part:
 
 
 class Draft:
-    """Add the parts from the input to the output. `used` has the paths of the arrays in them."""
+    """Add the parts from the input to the output. `used` has the paths of the arrays in them.
+
+    A model with a `window` reads so many tokens anew for each prediction. The id `padding` fills
+    its front, unless it `masks_padding`.
+    """
 
     def __init__(self, choices: Choices) -> None:
         self.choices = choices
@@ -55,6 +66,9 @@ class Draft:
         self.used: set[str] = set()
         self.notes: list[str] = []
         self.starts_from_zero = False
+        self.window: int | None = None
+        self.padding: int | None = None
+        self.masks_padding = False
         self._heeded: set[str] = set()
 
     def embedding(self, name: str, table: np.ndarray) -> Part:
@@ -69,9 +83,12 @@ class Draft:
         given["activation"] = self.chosen_activation(layer.name)
         options = {name: value for name, value in given.items() if value is not None}
         self._heeded.update(options)
+        for name, values in layer.doubts.items():
+            if name not in options:
+                raise _undecided(layer, name, values)
         arguments, _ = resolve(layer, options)
         self.notes += [f"{layer.name} {remark}" for remark in layer.remarks]
-        if assumed := [_as_flag(layer, name) for name in layer.assumed if name not in options]:
+        if assumed := [_as_flag(layer, n, v) for n, v in layer.assumed.items() if n not in options]:
             self.notes.append(f"assumed for {layer.name}: {', '.join(assumed)}")
         self.used.update(layer.sources)
         fields = cell_fields(layer.kind, arguments)
@@ -88,16 +105,65 @@ class Draft:
         """`matrix` is (inputs, outputs). The output layer's activation is "softmax"."""
         bias = np.zeros(matrix.shape[1], matrix.dtype) if bias is None else bias
         part = Part(name, "fc", len(bias), inputs, {paths.WEIGHTS: matrix, paths.BIAS: bias})
-        self.activate(part, activation)
-        return self.add(part)
+        part.fields["activation"] = "linear"
+        return self.activate(self.add(part), activation)
 
-    def activate(self, part: Part, activation: Any) -> None:
-        if activation == "softmax":
-            part.kind, part.fields = "softmax", {}
-        elif isinstance(activation, str) and activation in ACTIVATIONS:
-            part.fields["activation"] = activation
-        else:
-            raise InputError(f"seqlm has no activation {activation!r:.60}, which {part.name} has")
+    def activate(self, part: Part, activation: Any) -> Part:
+        """Give a linear dense layer its function."""
+        if activation != "softmax":
+            return self.function(f"{part.name}_{activation}", [part], activation)
+        part.kind, part.fields = "softmax", {}
+        return part
+
+    def function(
+        self,
+        name: str,
+        inputs: list[Part],
+        function: Any,
+        slope: float | None = None,
+        shared: bool = False,
+    ) -> Part:
+        """It becomes that of a linear dense layer, unless another layer has `shared` that one."""
+        if not isinstance(function, str) or function not in FUNCTIONS:
+            raise InputError(f"seqlm has no activation {function!r:.60}, which {name} has")
+        first, is_plain = inputs[0], slope in (None, SLOPES.get(function))
+        if len(inputs) == 1 and function == "linear":
+            return first
+        is_open = (first.kind, first.fields) == ("fc", {"activation": "linear"}) and not shared
+        if len(inputs) == 1 and is_open and is_plain and function in ACTIVATIONS:
+            first.fields["activation"] = function
+            return first
+        fields = {"function": function} | ({} if is_plain else {"slope": str(slope)})
+        return self.add(Part(name, "function", _width(inputs), inputs, {}, fields))
+
+    def layer_norm(
+        self,
+        name: str,
+        inputs: list[Part],
+        scale: np.ndarray | None,
+        shift: np.ndarray | None,
+        epsilon: float,
+        center: bool = True,
+    ) -> Part:
+        zeros = np.zeros(_width(inputs), "float32")
+        weights = {
+            paths.SCALE: zeros + 1 if scale is None else scale,
+            paths.SHIFT: zeros if shift is None else shift,
+        }
+        fields = {"epsilon": str(epsilon)} | ({} if center else {"center": "false"})
+        return self.add(Part(name, "layernorm", len(zeros), inputs, weights, fields))
+
+    def scaled(self, name: str, inputs: list[Part], scale: np.ndarray, shift: np.ndarray) -> Part:
+        """Each feature times its scale, plus its shift, as after batch normalization."""
+        return self.dense(name, inputs, np.diag(scale), shift, "linear")
+
+    def reverse(self, name: str, inputs: list[Part]) -> Part:
+        return self.add(Part(name, "reverse", _width(inputs), inputs))
+
+    def flatten(self, name: str, inputs: list[Part]) -> Part:
+        if not (steps := self.choices.window or self.window):
+            raise InputError(f"{name} joins all the steps, so the model needs --window")
+        return self.add(Part(name, "flatten", steps * _width(inputs), inputs))
 
     def add(self, part: Part) -> Part:
         self.parts.append(part)
@@ -131,8 +197,20 @@ def check_forwards(layer: Layer) -> None:
         raise InputError(f"layer {layer} runs backwards, so it sees the words that it predicts")
 
 
-def _as_flag(layer: Layer, name: str) -> str:
-    value = layer.assumed[name]
+def _width(parts: list[Part]) -> int:
+    return sum(part.size for part in parts)
+
+
+def _undecided(layer: Layer, name: str, values: Sequence[Any]) -> Undecided:
+    flags = " or ".join(_as_flag(layer, name, value) for value in values)
+    readings = [
+        {"activations": {layer.name: v}} if name == "activation" else {name: v} for v in values
+    ]
+    what = name.replace("_", " ")
+    return Undecided(f"the file does not record the {what} of {layer}; give {flags}", readings)
+
+
+def _as_flag(layer: Layer, name: str, value: Any) -> str:
     if name == "activation":
         return f"--activation {layer.name}={value}"
     return f"{flag(name)} {value}" if hasattr(Choices, name) else f"{name}={value}"

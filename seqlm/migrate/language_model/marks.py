@@ -6,7 +6,7 @@ import numpy as np
 
 from seqlm.core.errors import ArgumentError, InputError
 from seqlm.core.messages import guess
-from seqlm.migrate.language_model.draft import Choices, Draft
+from seqlm.migrate.language_model.draft import ZEROS, Choices, Draft
 from seqlm.migrate.language_model.tokens import Tokens
 from seqlm.model import paths
 from seqlm.model.file import UNLIKELY
@@ -32,6 +32,7 @@ class Marked:
 
     vocabulary: Vocabulary
     start: int | None
+    window: dict[str, str]  # the output layer's fields
 
     def rows(self, table: np.ndarray) -> np.ndarray:
         """A row for each of the vocabulary's ids. An added mark's is zero, but for `<s>`."""
@@ -54,8 +55,11 @@ def mark(tokens: Tokens, size: int, draft: Draft) -> Marked:
     words, notes = _by_id(tokens, size, draft.notes), draft.notes
     ids = {own: _find(own, words, draft) for own in _FLAGS}
     is_spelled = _is_spelled(words, draft.choices, notes)
-    start = ids[START]
-    if start is None and not draft.starts_from_zero:
+    start, window = ids[START], draft.choices.window or draft.window
+    padding = _padding(draft, window)
+    if window and start is None and ids[END] is None:
+        start = None if padding == ZEROS else padding
+    elif start is None and not draft.starts_from_zero:
         start = ids[END]
         first = "an input of zeros" if start is None else "the end mark"
         notes.append(f"without --bos, {first} starts a sentence")
@@ -68,7 +72,36 @@ def mark(tokens: Tokens, size: int, draft: Draft) -> Marked:
             words[number] = own
         elif own in _WITHOUT:
             notes.append(f"without --{_FLAGS[own]}, {_WITHOUT[own]}")
-    return Marked(Vocabulary(words, tokenizer=Characters() if is_spelled else None), start)
+    vocabulary = Vocabulary(words, tokenizer=Characters() if is_spelled else None)
+    fields = {"window": str(window)} if window else {}
+    if padding == ZEROS:
+        padding = _id_of_zeros(vocabulary, size, start)
+    if padding is not None:
+        fields["padding"] = str(padding)
+    elif window and start is None:
+        fields["skip_start"] = "true"
+    return Marked(vocabulary, start, fields)
+
+
+def _padding(draft: Draft, window: int | None) -> int | None:
+    given = draft.choices.padding
+    if given is None:
+        return draft.padding if window and not draft.masks_padding else None
+    if not window:
+        raise ArgumentError("--padding needs --window")
+    if not (given in ("none", "zeros") or given.isdecimal()):
+        raise ArgumentError(f"--padding takes an id, zeros or none, not {given!r}")
+    return int(given) if given.isdecimal() else {"none": None, "zeros": ZEROS}[given]
+
+
+def _id_of_zeros(vocabulary: Vocabulary, size: int, start: int | None) -> int:
+    """An added mark has an input of zeros."""
+    added = [
+        n for n in range(size, vocabulary.num_words()) if start is None or n != vocabulary.sos_id
+    ]
+    if not added:
+        raise InputError("every token of the model has an input, so none can pad with zeros")
+    return added[0]
 
 
 def _by_id(tokens: Tokens, size: int, notes: list[str]) -> list[str]:

@@ -78,8 +78,8 @@ def _require_torch_cell(layer: Layer, settings: dict[str, Any]) -> None:
 
 
 def _feed_forward(path: str, array: np.ndarray) -> tuple[str, np.ndarray]:
-    """The names and shapes of nn.Embedding, nn.Linear and nn.Conv1d."""
+    """The names and shapes of nn.Embedding, nn.Linear, nn.LayerNorm and nn.Conv1d."""
     owner, _, leaf = path.removeprefix(groups.layer_path("")).rpartition("/")
-    name = re.sub("/input$", "", owner).replace("/", ".")
+    name = re.sub("/(input|normalized)$", "", owner).replace("/", ".")
     is_product = leaf == "W" and re.search(r"/input\d*$", owner)
     return f"{name}.{'weight' if leaf == 'W' else 'bias'}", array.T if is_product else array
