@@ -40,6 +40,19 @@ def _declare_alike(
     init(op, inputs, outputs, info, *rest, **options)
 
 
+@FAULTS.around(Scan, "__init__", test="test_a_float32_loop_that_draws_has_a_gradient")
+def _write_rows_in_their_dtype(
+    init: Original, op: Scan, inputs: Any, outputs: Any, info: ScanInfo, *rest: Any, **options: Any
+) -> None:
+    """The gradient of a float32 loop may mix in `floatX`, and then no longer fit its own rows."""
+    outputs, read, written = list(outputs), info.n_seqs, 0
+    for reads, writes in zip(info.mit_mot_in_slices, info.mit_mot_out_slices, strict=True):
+        for place in range(written, written + len(writes)):
+            outputs[place] = outputs[place].astype(inputs[read].dtype)
+        read, written = read + len(reads), written + len(writes)
+    init(op, inputs, outputs, info, *rest, **options)
+
+
 @FAULTS.around(Scan, "__init__", test="test_a_loop_on_another_linker")
 def _step_in_a_virtual_machine(init: Original, op: Scan, *arguments: Any, **options: Any) -> None:
     """A loop counts on its step to apply updates, which some linkers leave to the caller."""

@@ -80,6 +80,34 @@ enum class Phase {
   kCommitting,
 };
 
+using Clock = std::chrono::steady_clock;
+
+// A thread that has lost its core to another process keeps the others waiting for milliseconds.
+// After such a wait one thread takes all the ranks for a while, which gives the same results.
+inline void run_ranks(int ranks, void* context, void (*body)(void*, Team)) {
+  using std::chrono::milliseconds;
+  static thread_local Clock::time_point alone_until;
+  const WithoutGil unlocked;
+  const auto start = Clock::now();
+  if (ranks == 1 || start < alone_until) {
+    for (int rank = 0; rank < ranks; ++rank) body(context, {rank, ranks});
+    return;
+  }
+#ifdef _OPENMP
+  [[maybe_unused]] KeepAffinity keep;
+  Clock::duration own{};
+#pragma omp parallel num_threads(ranks)
+  {
+    const auto begun = Clock::now();
+    for (int rank = omp_get_thread_num(); rank < ranks; rank += omp_get_num_threads()) body(context, {rank, ranks});
+    if (!omp_get_thread_num()) own = Clock::now() - begun;
+  }
+  const auto end = Clock::now();
+  if (const auto lost = end - start - ranks * own; lost > milliseconds(1))
+    alone_until = end + std::min<Clock::duration>(10 * lost, milliseconds(200));
+#endif
+}
+
 struct Machine {
   Array* registers;
   PyObject* objects;         // a tuple
@@ -127,17 +155,11 @@ struct Machine {
     return std::min(threads, ::threads_for(work, share));
   }
 
-  // Runs `body` on each of so many threads. It must not throw, or make or destroy an Array.
+  // Runs `body` for each of so many ranks. It must not throw, or make or destroy an Array.
   template <class Body>
   static void on_threads(int threads, bool is_long, Body body) {
     if (threads == 1 && !is_long) return body(Team{0, 1});
-    const WithoutGil unlocked;
-    if (threads == 1) return body(Team{0, 1});
-#ifdef _OPENMP
-    [[maybe_unused]] KeepAffinity keep;
-#pragma omp parallel num_threads(threads)
-    body(Team{omp_get_thread_num(), omp_get_num_threads()});
-#endif
+    run_ranks(threads, &body, [](void* erased, Team team) { (*static_cast<Body*>(erased))(team); });
   }
 
   template <class Body>
@@ -148,7 +170,6 @@ struct Machine {
  private:
   // A loop's own time leaves out that of its step.
   __attribute__((noinline)) void run_timed(const Instruction& instruction) {
-    using Clock = std::chrono::steady_clock;
     const double before = std::exchange(seconds_within, 0);
     const auto start = Clock::now();
     instruction.handler(*this, instruction);

@@ -11,6 +11,7 @@ from aesara.scan.utils import until
 from aesara.tensor.rewriting.shape import ShapeFeature
 
 import seqlm
+from seqlm.compat.facades import import_quietly
 from tests.engine.patches.support import computed
 
 
@@ -124,3 +125,14 @@ def test_loops_that_stop_on_other_conditions_stay_apart():
 
     found = computed(both, np.arange(4.0), np.arange(4.0) * 2)
     assert [rows.tolist() for rows in found] == [[1, 2, 3], [1, 3]]
+
+
+def test_a_float32_loop_that_draws_has_a_gradient():
+    x, streams = at.fmatrix(), import_quietly("aesara.sandbox.rng_mrg").MRG_RandomStream(1)
+
+    def step(row, state):
+        return state / 2 + row + 0 * streams.uniform((row + state).shape, dtype="float32")
+
+    states, updates = aesara.scan(step, x, x[0].zeros_like())
+    gradient = seqlm.function([x], aesara.grad(states[-1].sum(), x), updates=updates)
+    np.testing.assert_allclose(gradient(np.ones((3, 1), "float32")), [[0.25], [0.5], [1]])
