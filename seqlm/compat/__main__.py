@@ -1,9 +1,11 @@
 """`python -m seqlm.compat`."""
 
 import argparse
+import math
 import sys
 from pathlib import Path
 
+from seqlm.compat.comparing import compare, recorder
 from seqlm.compat.executable import create_executable
 from seqlm.compat.runner import run
 from seqlm.core.errors import SeqlmError
@@ -13,6 +15,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         prog="python -m seqlm.compat",
         usage="%(prog)s [--python2 | --python3] [--replace] (SCRIPT | -m MODULE) [ARGS ...]\n"
+        "       %(prog)s --compare OLD [--calls N] [--seed N] [--tolerance X] SCRIPT [ARGS ...]\n"
+        "       %(prog)s --recorder\n"
         "       %(prog)s --executable FOLDER",
         description="Run a script that imports theano or theanolm.",
     )
@@ -39,26 +43,66 @@ def main() -> int:
         metavar="FOLDER",
         help="create FOLDER/theanolm, for recipes that call that command",
     )
+    _add_comparing(parser)
     parser.add_argument(
         "command", nargs=argparse.REMAINDER, metavar="SCRIPT", help="the script and its arguments"
     )
     options = parser.parse_args()
-    if bool(options.command) == bool(options.executable):
-        parser.error("give either a script or --executable")
+    if sum(map(bool, (options.command, options.executable, options.recorder))) != 1:
+        parser.error("give either a script, --recorder or --executable")
+    of_comparing = {name: getattr(options, name) for name in ("calls", "seed", "tolerance")}
+    for name, value in of_comparing.items():
+        if value is not None and options.compare is None:
+            parser.error(f"--{name} needs --compare")
+    if options.compare is not None and not options.command:
+        parser.error("--compare needs a script")
+    of_running = {name: getattr(options, name) for name in ("is_module", "python", "replace")}
     try:
+        if options.recorder:
+            print(Path(recorder.__file__).read_text("ascii"), end="")
+            return 0
         if options.executable:
             print(create_executable(options.executable))
             return 0
+        if options.compare is not None:
+            verdict = compare(options.compare, options.command, **of_comparing, **of_running)
+            print(verdict.text)
+            return 0 if verdict.agrees else 1
         target, *arguments = options.command
-        return run(
-            target,
-            arguments,
-            is_module=options.is_module,
-            python=options.python,
-            replace=options.replace,
-        )
+        return run(target, arguments, **of_running)
     except (SeqlmError, OSError) as error:
         parser.exit(1, f"{parser.prog}: error: {error}\n")
+
+
+def _add_comparing(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("proving that the numbers are Theano's")
+    group.add_argument(
+        "--compare",
+        metavar="OLD",
+        help="compare every call of a compiled function with its run under OLD, which is a Python "
+        "that has the real Theano, or a record",
+    )
+    group.add_argument("--calls", type=recorder.positive, metavar="N", help="stop after N calls")
+    group.add_argument(
+        "--seed", type=recorder.seed_number, metavar="N", help="for what has no seed (default: 0)"
+    )
+    group.add_argument(
+        "--tolerance",
+        type=tolerance,
+        metavar="X",
+        help="the relative difference that counts (default: 1e-4 in float32, 1e-6 in float64)",
+    )
+    group.add_argument(
+        "--recorder",
+        action="store_true",
+        help="print the program that makes a record on a machine without seqlm",
+    )
+
+
+def tolerance(text: str) -> float:
+    if not 0 <= float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"must be finite and at least 0, not {text}")
+    return float(text)
 
 
 if __name__ == "__main__":

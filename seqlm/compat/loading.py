@@ -20,6 +20,11 @@ from seqlm.compat.views import Views
 _VIEWS = {2: Views(libraries.CHANGES | python2.CHANGES), 3: Views(libraries.CHANGES)}
 
 
+def private_view(module: ModuleType, version: int) -> ModuleType:
+    """What old code of a Python sees as the module. Only that code sees a change to its `vars`."""
+    return _VIEWS[version].view(module)
+
+
 class OldCodeFinder(MetaPathFinder):
     """`chosen` is the Python that the user names for the project, and `guessed` its likely one."""
 

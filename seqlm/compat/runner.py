@@ -21,6 +21,7 @@ _GO_BETWEENS = (
     *(f"seqlm.compat.{name}" for name in "libraries loading python2 runner translation".split()),
     "importlib._bootstrap",
     "runpy",
+    "seqlm_recorder",
 )
 
 

@@ -17,11 +17,16 @@ class Views:
 
     def of(self, value: Any) -> Any:
         """The view of a module that has one. Anything else comes back as it is."""
-        if not isinstance(value, ModuleType) or value.__name__ not in self._changes:
+        if not isinstance(value, ModuleType):
             return value
-        if value not in self._made:
-            self._made[value] = _View(value, self._changes[value.__name__](value), self)
-        return self._made[value]
+        return self.view(value) if value.__name__ in self._changes else self._made.get(value, value)
+
+    def view(self, module: ModuleType) -> ModuleType:
+        """The view of any module, which has one from now on."""
+        if module not in self._made:
+            changes = self._changes.get(module.__name__)
+            self._made[module] = _View(module, changes(module) if changes else {}, self)
+        return self._made[module]
 
 
 class _View(ModuleType):
