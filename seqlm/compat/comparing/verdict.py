@@ -27,7 +27,7 @@ def judge(old: Record, new: Record, limit: int | None, tolerance: float | None) 
         if found := comparison.first_difference(theirs, ours):
             what, side = found
             causes = _likely_causes(old, new, count, comparison.measure, drift, side)
-            lines = f"Call {count:,} differs: {_describe(ours)}.", f"{what}.", side, *causes
+            lines = [f"Call {count:,} differs: {_describe(ours)}.", f"{what}.", side, *causes]
             before = _agreement(count - 1, drift, comparison.measure) if count > 1 else ""
             return Verdict(False, "\n".join(lines) + (before and f"\nBefore it, {before}"))
     agreement = _agreement(count, comparison.measure.largest, comparison.measure)
