@@ -254,7 +254,11 @@ class Parameters(Mapping[str, Shared]):
         if not isinstance(path, str) or {"", "."} & set(path.removeprefix("/").split("/")):
             raise ArgumentError(f"a path must be names joined by single slashes, not {path!r}")
         if path in self:
-            raise ArgumentError(f"{path} is already among the parameters")
+            raise ArgumentError(
+                f"{path} is already among the parameters. Give a second layer another path or, to "
+                "build the model again, as when a notebook's cell is rerun, make a new "
+                "seqlm.Parameters() in the same cell"
+            )
         for other in self:
             if other.startswith(f"{path}/") or path.startswith(f"{other}/"):
                 raise ArgumentError(f"{path} and {other} cannot both be saved: one holds the other")

@@ -18,6 +18,9 @@ Tensor: TypeAlias = TensorVariable
 Shared: TypeAlias = TensorSharedVariable
 TensorLike: TypeAlias = TensorVariable | ArrayLike
 
+NEVER = -1e30
+"""The score of what is impossible. Unlike -inf, it makes no NaN of a difference or a gradient."""
+
 
 def as_tensor(
     name: str, value: TensorLike, dtype: str | None = None, ndim: int | None = None
@@ -30,37 +33,20 @@ def as_tensor(
     return tensor if dtype is None else at.cast(tensor, dtype)
 
 
-def as_ids(name: str, value: TensorLike) -> Tensor:
+def as_ids(name: str, value: TensorLike, ndim: int | None = None) -> Tensor:
     """Make an int64 tensor of `value`, which must be of integers."""
-    tensor = as_tensor(name, value)
+    tensor = as_tensor(name, value, ndim=ndim)
     if np.dtype(tensor.dtype).kind not in "iu":
         raise ArgumentError(f"{name} must be integers, not {tensor.dtype}")
     return at.cast(tensor, "int64")
 
 
-def known_width(x: Tensor) -> int | None:
-    """The length of the last axis, if its type, its value or the layer that made it tells."""
-    if isinstance(x, Shared):
-        return shape_of(x)[-1]
-    return x.type.shape[-1] or getattr(x.tag, "width", None)
-
-
-def with_width(x: Tensor, width: int) -> Tensor:
-    """Note the length of the last axis. In the type, it would have to match in every `scan`."""
-    x.tag.width = width
-    return x
-
-
-def as_features(
-    path: str, value: TensorLike, width: int, dtype: str | None = None, ndim: int | None = None
-) -> Tensor:
-    """Make a tensor of the input of the layer at `path`, which takes `width` features."""
-    tensor = as_tensor(f"{path}: the input", value, dtype, ndim)
-    if tensor.ndim == 0:
-        raise ArgumentError(f"{path}: expected {width} features, found a scalar")
-    if (found := known_width(tensor)) not in (None, width):
-        raise ArgumentError(f"{path}: expected {width} features, found {found}")
-    return tensor
+def as_mask(value: "TensorLike | None") -> Tensor:
+    """Make a boolean (time, batch) tensor, which is true at the real steps. None stays None."""
+    if value is None:
+        return None
+    mask = as_tensor("mask", value, ndim=2)
+    return mask if mask.dtype == "bool" else at.neq(mask, 0)
 
 
 def divisor(weights: Tensor) -> Tensor:

@@ -10,9 +10,10 @@ from seqlm.engine.ops.stepping import Masks, Weights
 from seqlm.engine.parameters import Parameters
 from seqlm.engine.scan_steps import current_step
 from seqlm.engine.variables import Tensor, as_tensor
+from seqlm.engine.widths import as_features, with_width
 from seqlm.kernels.cells import Recurrence
 from seqlm.model.cells import Setup
-from seqlm.nn.runner import Runnable, Runner, StepRunner, is_training
+from seqlm.nn.runner import Runnable, Runner, Source, StepRunner, is_training
 from seqlm.nn.states import Sizes, State, as_state, flatten, unflatten
 
 
@@ -44,6 +45,9 @@ class Cell:
 
     causal = True
     """Whether an output depends on earlier inputs only."""
+
+    attends = False
+    """Whether the cell needs a `source`."""
 
     def __init__(
         self,
@@ -82,13 +86,19 @@ class Cell:
         return unflatten(self.state_sizes, zeros)
 
     def __call__(
-        self, x: Tensor | ArrayLike, state: State | None = None, *, training: bool = False
+        self,
+        x: Tensor | ArrayLike,
+        state: State | None = None,
+        *,
+        training: bool = False,
+        source: Source | Tensor | ArrayLike | None = None,
     ) -> tuple[Tensor, State]:
         """Take one step by hand, from `x` (batch, input_size) to the output and the next state.
 
         In the step of a `scan`, each call of the compiled function is a sequence, with variational
         masks of its own. Elsewhere a call may be a single step, so the masks stay the same, across
-        calls too, until `reset` or until an optimizer has taken a step through them.
+        calls too, until `reset` or until an optimizer has taken a step through them. `source` is
+        as for `unroll`.
         """
         self.require_causal("stepping by hand")
         x, random = as_tensor("x", x, self.params.dtype, ndim=2), self.params.random
@@ -103,9 +113,10 @@ class Cell:
             training=training,
             random=random,
             sequence=self._sequence,
+            source=source,
             previous_outputs=self._previous_outputs,
         )
-        return self.route(x, as_state("state", state, self.state_sizes, self.params.dtype), runner)
+        return self.checked_route(x, "state", state, runner)
 
     def reset(self) -> None:
         """Start a new sequence by hand, with new masks, also in functions already compiled."""
@@ -119,6 +130,21 @@ class Cell:
     def route(self, x: Tensor, state: State, runner: Runner) -> tuple[Tensor, State]:
         """Send `x`, which is one step or a whole sequence, through this cell's layers."""
         return runner.run(self, x, state)
+
+    def checked_route(
+        self, x: Tensor, state_name: str, state: State, runner: Runner
+    ) -> tuple[Tensor, State]:
+        """`route`, for what a user gives."""
+        if runner.source is not None and not self.attends:
+            raise ArgumentError(f"{self.path} has no attention, so it cannot take a source")
+        x = as_features(self.layers()[0].path, x, self.input_size)
+        state = as_state(state_name, state, self.state_sizes, self.params.dtype)
+        for leaf, size in zip(flatten(state), flatten(self.state_sizes), strict=True):
+            as_features(self.path, leaf, size, role=state_name)
+        output, state = self.route(x, state, runner)
+        for leaf, size in zip(flatten(state), flatten(self.state_sizes), strict=True):
+            with_width(leaf, size)
+        return with_width(output, self.output_size), state
 
     def layers(self) -> list["Cell"]:
         """The innermost cells, in the order of their states."""

@@ -31,6 +31,7 @@ class Composite(Cell):
         self.cells = tuple(cells)
         super().__init__(params, path, first.input_size, sizes, cells[-1].output_size)
         self.causal = all(cell.causal for cell in cells)
+        self.attends = any(cell.attends for cell in cells)
 
     def initial_state(self, batch: int | Tensor) -> State:
         return tuple(cell.initial_state(batch) for cell in self.cells)

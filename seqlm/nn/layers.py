@@ -10,6 +10,7 @@ from seqlm.engine.blocks import Deferred, Initializer, or_default
 from seqlm.engine.devices import Device
 from seqlm.engine.parameters import Parameters
 from seqlm.engine.variables import Tensor, as_ids, as_tensor
+from seqlm.engine.widths import as_features, with_width
 from seqlm.nn.activations import Activation, as_activation
 from seqlm.nn.initializers import Constant, GlorotUniform, Uniform
 from seqlm.nn.runner import is_training
@@ -56,7 +57,7 @@ class Embedding:
 
     def __call__(self, words: Tensor | ArrayLike, *, training: bool = False) -> Tensor:
         ids = as_ids("words", words)
-        vectors = ops.lookup(self.weights, ids)
+        vectors = with_width(ops.lookup(self.weights, ids), self.size)
         if not is_training(training) or self.drop_words == 0:
             return vectors
         if ids.ndim == 0:
@@ -107,7 +108,8 @@ class Dense:
         params.declare_layer(path)
 
     def __call__(self, x: Tensor | ArrayLike) -> Tensor:
-        return self.activation(ops.affine(as_tensor("x", x), self.weights, self.bias))
+        total = ops.affine(as_features(self.path, x, self.input_size), self.weights, self.bias)
+        return self.activation(with_width(total, self.size))
 
 
 class Dropout:

@@ -1,6 +1,7 @@
 """The LSTM, the GRU and the plain recurrent cell. `kernels/cells.py` has their equations."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
+from typing import Literal
 
 import aesara.tensor as at
 import numpy as np
@@ -18,11 +19,16 @@ from seqlm.model.cells import Option, Setup
 from seqlm.nn.activations import Activation, as_activation, name_of
 from seqlm.nn.cell import Cell
 from seqlm.nn.initializers import Constant, GlorotUniform, Orthogonal, PartitionConstant
+from seqlm.nn.normalization import GateNorm, LayerNorm
 from seqlm.nn.states import State
+from seqlm.nn.variants import CoupledLSTM, FullPeepholeLSTM
 
 
 class _FusedCell(Cell):
     """The weights of a `recurrence`: a block of `units` columns for each gate."""
+
+    layer_norm = False
+    _norm_groups: tuple[int, ...] = ()  # how many gates are normalized together, in turn
 
     def __init__(
         self,
@@ -46,17 +52,21 @@ class _FusedCell(Cell):
         self.input_weights = self._gate_blocks(
             "layer_input/W", [input_size], or_default(initializer, GlorotUniform())
         )
-        self.bias = self._gate_blocks(
-            "layer_input/b", [], or_default(bias_initializer, self._default_bias())
-        )
+        bias = or_default(bias_initializer, self._default_bias())
+        self.bias = self._gate_blocks("layer_input/b", [], Constant(0) if self.layer_norm else bias)
         recurrent = or_default(recurrent_initializer, or_default(initializer, Orthogonal()))
         self.step_weights = self._gate_blocks("step_input/W", [units], recurrent)
         self.step_bias = (
             self._gate_blocks("step_input/b", [], Constant(0)) if recurrent_bias else None
         )
         learned = states if learn_initial_state else ()
-        self.learned_state = [self._unit_vector(f"initial_state/{name}") for name in learned]
+        self.learned_state = [self._zeros(f"initial_state/{name}") for name in learned]
         self.peephole_weights: list[Shared] = []
+        self.norms = [
+            GateNorm(params, f"{path}/{product}/norm", units, self._norm_groups, shift, device)
+            for product, shift in (("layer_input", bias), ("step_input", Constant(0)))
+            if self.layer_norm
+        ]
         params.declare_cell(self.setup())
 
     @property
@@ -65,7 +75,7 @@ class _FusedCell(Cell):
         raise NotImplementedError
 
     def step(self, x: Tensor, state: State, masks: Masks) -> tuple[Tensor, State]:
-        return stepping.step(self.recurrence, self._weights(), x, state, masks)
+        return stepping.step(self._stepped(), self._weights(), x, state, masks, self.norms)
 
     def initial_state(self, batch: int | Tensor) -> State:
         learned = tuple(at.alloc(vector, batch, self.units) for vector in self.learned_state)
@@ -73,19 +83,29 @@ class _FusedCell(Cell):
 
     def setup(self) -> Setup:
         recurrence = self.recurrence
-        kind = next((kind for kind, known in CELLS.items() if type(recurrence) is known), None)
+        kind = next((kind for kind, known in CELLS.items() if isinstance(recurrence, known)), None)
         if kind is None or self._has_own_step():
             return super().setup()
         given = {field.name: getattr(recurrence, field.name) for field in fields(recurrence)}
         options: dict[str, Option] = {k: None if callable(v) else v for k, v in given.items()}
         options["recurrent_bias"] = self.step_bias is not None
         options["learn_initial_state"] = bool(self.learned_state)
+        if variation := self._variation():  # to other readers, this must not look like a plain cell
+            return Setup(self.path, f"{kind.upper()}Cell", options | variation)
         return Setup(self.path, kind, options)
 
     def fused(self) -> tuple[Recurrence, Weights] | None:
-        if self._has_own_step() or not self.recurrence.has_kernel:
+        if self._has_own_step() or self.layer_norm or not self.recurrence.has_kernel:
             return None
         return self.recurrence, self._weights()
+
+    def _stepped(self) -> Recurrence:
+        """The equations as `step` takes them."""
+        return self.recurrence
+
+    def _variation(self) -> dict[str, Option]:
+        """The options that set the cell apart from those which the kernels compute."""
+        return {"layer_norm": True} if self.layer_norm else {}
 
     def _has_own_step(self) -> bool:
         return getattr(self.step, "__func__", None) is not _FusedCell.step
@@ -103,9 +123,9 @@ class _FusedCell(Cell):
             path, shape, initializer, blocks=self.gates, axis=-1, device=self.device
         )
 
-    def _unit_vector(self, name: str) -> Shared:
-        path = f"{self.path}/{name}"
-        return self.params.create(path, (self.units,), Constant(0), device=self.device)
+    def _zeros(self, name: str, axes: int = 1) -> Shared:
+        path, shape = f"{self.path}/{name}", (self.units,) * axes
+        return self.params.create(path, shape, Constant(0), device=self.device)
 
 
 class RNNCell(_FusedCell):
@@ -151,6 +171,13 @@ class LSTMCell(_FusedCell):
         output_activation: That of the memory, if it is not `activation`.
         peepholes: Let the gates see the memory, through the vectors `peepholes/input`, `forget` and
             `output`. "outside" adds the output gate's term after its function, as Lasagne 0.1 did.
+            "full" makes them (units, units) matrices.
+        coupled: Forget as much as is written, `f = 1 - i`. The weights then have the blocks i, o
+            and g, and `forget_bias` is subtracted from the input gate's.
+        layer_norm: Normalize `x W + b` and `h U`, each over all four gates, and the memory on its
+            way out (Ba et al., 2016). The weights are in `layer_input/norm`, `step_input/norm` and
+            `memory/norm`, and the bias of the first is what `forget_bias` or `bias_initializer`
+            fills.
 
     >>> import seqlm
     >>> params = seqlm.Parameters(seed=1)
@@ -173,7 +200,9 @@ class LSTMCell(_FusedCell):
         activation: str | Activation = "tanh",
         gate_activation: str | Activation = "sigmoid",
         output_activation: str | Activation | None = None,
-        peepholes: Peepholes = False,
+        peepholes: Peepholes | Literal["full"] = False,
+        coupled: bool = False,
+        layer_norm: bool = False,
         recurrent_bias: bool = False,
         learn_initial_state: bool = False,
         initializer: Initializer | None = None,
@@ -187,8 +216,14 @@ class LSTMCell(_FusedCell):
         self.gate_activation = as_activation("gate_activation", gate_activation)
         self.output_activation = as_activation("output_activation", output_activation or activation)
         if not isinstance(peepholes, bool):
-            choose("peepholes, unless True or False,", peepholes, {"outside": None})
-        self.peepholes = peepholes
+            choose("peepholes, unless True or False,", peepholes, {"outside": None, "full": None})
+        self.peepholes, self.coupled = peepholes, check_flag("coupled", coupled)
+        if coupled and peepholes == "outside":
+            raise ArgumentError(f'{path}: peepholes="outside" is for an LSTM with a forget gate')
+        uncoupled = FullPeepholeLSTM if peepholes == "full" else LSTM
+        self._equations = CoupledLSTM if coupled else uncoupled
+        self.gates = self._equations.gates
+        self.layer_norm, self._norm_groups = check_flag("layer_norm", layer_norm), (self.gates,)
         super().__init__(
             params,
             path,
@@ -202,17 +237,33 @@ class LSTMCell(_FusedCell):
             bias_initializer=bias_initializer,
             device=device,
         )
-        names = ("input", "forget", "output") if peepholes else ()
-        self.peephole_weights = [self._unit_vector(f"peepholes/{name}") for name in names]
+        names = ("input", "output") if coupled else ("input", "forget", "output")
+        axes = 2 if peepholes == "full" else 1
+        self.peephole_weights = [self._zeros(f"peepholes/{n}", axes) for n in names if peepholes]
+        if layer_norm:
+            self.memory_norm = LayerNorm(params, f"{path}/memory/norm", units, device=device)
 
     @property
     def recurrence(self) -> Recurrence:
         functions = self.activation, self.gate_activation, self.output_activation
         activation, gate, output = map(name_of, functions)
-        return LSTM(activation, gate, output, self.peepholes)
+        peepholes: Peepholes = "outside" if self.peepholes == "outside" else bool(self.peepholes)
+        return self._equations(activation, gate, output, peepholes)
+
+    def _stepped(self) -> Recurrence:
+        if not self.layer_norm:
+            return self.recurrence
+        shown = {"output_activation": lambda c: self.output_activation(self.memory_norm(c))}
+        return replace(self.recurrence, **shown)
+
+    def _variation(self) -> dict[str, Option]:
+        if self._equations is LSTM and not self.layer_norm:
+            return {}
+        return {"layer_norm": self.layer_norm, "coupled": self.coupled, "peepholes": self.peepholes}
 
     def _default_bias(self) -> Initializer:
-        return PartitionConstant(np.repeat([0, self.forget_bias, 0, 0], self.units))
+        biases = [-self.forget_bias, 0, 0] if self.coupled else [0, self.forget_bias, 0, 0]
+        return PartitionConstant(np.repeat(biases, self.units))
 
 
 class GRUCell(_FusedCell):
@@ -225,9 +276,12 @@ class GRUCell(_FusedCell):
         activation: The candidate's function.
         gate_activation: That of the two gates.
         reset_after: If false, r multiplies the state before the product, `(r h) U`, as in Keras 1.
+        layer_norm: Normalize `x W + b` and `h U`, the two gates together and the candidate apart
+            (Ba et al., 2016), as Nematus does. The weights are in `layer_input/norm` and
+            `step_input/norm`, and the bias of the first is what `bias_initializer` fills.
     """
 
-    gates = GRU.gates
+    gates, _norm_groups = GRU.gates, (2, 1)
 
     def __init__(
         self,
@@ -239,6 +293,7 @@ class GRUCell(_FusedCell):
         activation: str | Activation = "tanh",
         gate_activation: str | Activation = "sigmoid",
         reset_after: bool = True,
+        layer_norm: bool = False,
         recurrent_bias: bool = False,
         learn_initial_state: bool = False,
         initializer: Initializer | None = None,
@@ -248,6 +303,7 @@ class GRUCell(_FusedCell):
     ) -> None:
         self.gate_activation = as_activation("gate_activation", gate_activation)
         self.reset_after = check_flag("reset_after", reset_after)
+        self.layer_norm = check_flag("layer_norm", layer_norm)
         super().__init__(
             params,
             path,

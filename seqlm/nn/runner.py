@@ -1,6 +1,6 @@
 """A runner owns time and the drawing of masks, so that a cell need know neither."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple, Protocol, cast
@@ -17,7 +17,7 @@ from seqlm.engine.ops.zoneout import Hold
 from seqlm.engine.parameters import Parameters
 from seqlm.engine.scan_steps import current_step
 from seqlm.engine.streams import RandomStreams
-from seqlm.engine.variables import Tensor
+from seqlm.engine.variables import Tensor, TensorLike
 from seqlm.kernels.cells import Recurrence, masked
 from seqlm.kernels.layer import Operands
 from seqlm.nn.states import Sizes, State, flatten, unflatten
@@ -35,6 +35,23 @@ class Runnable(Protocol):
     def fused(self) -> tuple[Recurrence, Weights] | None: ...
 
     def checked_step(self, x: Tensor, state: State, masks: Masks) -> tuple[Tensor, State]: ...
+
+
+StepFunction = Callable[[Tensor, State, Masks], tuple[Tensor, State]]
+
+
+class Source(NamedTuple):
+    """What a decoder attends to.
+
+    Attributes:
+        values: (source time, batch, size), such as an encoder's outputs.
+        mask: (source time, batch), zero at padding.
+        keys: What `Attention.prepare` has made of the values, if it has been called.
+    """
+
+    values: TensorLike
+    mask: "TensorLike | None" = None
+    keys: "TensorLike | None" = None
 
 
 class Rates(NamedTuple):
@@ -66,15 +83,25 @@ class Runner:
     training: bool
     random: RandomStreams
     sequence: int = 0
+    source: "Source | TensorLike | None" = None
     rates: Mapping[Runnable, Rates] = field(default_factory=dict)
     changes: Mapping[Runnable, Masks] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         is_training(self.training)
 
-    def run(self, cell: Runnable, x: Tensor, state: State) -> tuple[Tensor, State]:
-        """Run one layer, with its dropout and zoneout."""
+    def run(
+        self, cell: Runnable, x: Tensor, state: State, step: StepFunction | None = None
+    ) -> tuple[Tensor, State]:
+        """Run one layer, with its dropout and zoneout. A `step` replaces the cell's own."""
         raise NotImplementedError
+
+    def source_for(self, cell: Runnable) -> "Source | TensorLike":
+        if self.source is None:
+            raise ArgumentError(
+                f"{cell.path} attends to a source; give source=nn.Source(encoded, mask)"
+            )
+        return self.source
 
     def hold(self, cell: Runnable, output: Tensor, changes: Tensor) -> Tensor:
         """Zoneout of a cell's output: where `changes` is zero, the one before stays."""
@@ -137,10 +164,12 @@ class StepRunner(Runner):
     given_masks: Mapping[Runnable, Masks] = field(default_factory=dict)
     previous_outputs: dict[Runnable, Tensor] = field(default_factory=dict)
 
-    def run(self, cell: Runnable, x: Tensor, state: State) -> tuple[Tensor, State]:
+    def run(
+        self, cell: Runnable, x: Tensor, state: State, step: StepFunction | None = None
+    ) -> tuple[Tensor, State]:
         input_mask, masks = self.layer_masks(cell)
         masks = self.given_masks.get(cell, masks)
-        output, new = cell.checked_step(masked(x, input_mask), state, masks)
+        output, new = (step or cell.checked_step)(masked(x, input_mask), state, masks)
         zoned = map(zone_out, self.changes_of(cell), flatten(new), flatten(state))
         return output, unflatten(new, zoned)
 
@@ -163,7 +192,9 @@ class SequenceRunner(Runner):
     mask: Tensor | None
     recompute: bool
 
-    def run(self, cell: Runnable, x: Tensor, state: State) -> tuple[Tensor, State]:
+    def run(
+        self, cell: Runnable, x: Tensor, state: State, step: StepFunction | None = None
+    ) -> tuple[Tensor, State]:
         (input_mask, masks), changes = self.layer_masks(cell), self.changes_of(cell)
         if fused := cell.fused():
             recurrence, weights = fused
@@ -171,14 +202,16 @@ class SequenceRunner(Runner):
             operands = [x, *weights, *state, self.mask, input_mask, *masks, *changes]
             return ops.recur(recurrence, Operands._make(operands), self.recompute)
 
-        def step(x: Tensor, old: stepping.Tensors) -> tuple[Tensor, stepping.Tensors]:
+        take_step = step or cell.checked_step
+
+        def flat_step(x: Tensor, old: stepping.Tensors) -> tuple[Tensor, stepping.Tensors]:
             if loop := current_step():  # for what the cell's own step draws
                 loop.is_chunk, loop.has_padding = self.recompute, self.mask is not None
-            output, new = cell.checked_step(masked(x, input_mask), unflatten(state, old), masks)
+            output, new = take_step(masked(x, input_mask), unflatten(state, old), masks)
             return output, flatten(new)
 
         outputs, final = stepping.scan_steps(
-            step, x, flatten(state), self.mask, changes, self.recompute
+            flat_step, x, flatten(state), self.mask, changes, self.recompute
         )
         return outputs, unflatten(state, final)
 

@@ -15,6 +15,7 @@ from seqlm.engine.blocks import Initializer, or_default
 from seqlm.engine.devices import Device
 from seqlm.engine.parameters import Parameters
 from seqlm.engine.variables import Tensor, as_ids, as_tensor, divisor
+from seqlm.engine.widths import as_features, with_width
 from seqlm.nn.initializers import Constant, GlorotUniform
 from seqlm.nn.layers import Embedding
 
@@ -84,7 +85,7 @@ class Softmax:
         weights: Tensor | ArrayLike | None = None,
     ) -> Tensor:
         """The weighted mean cross-entropy, in nats. Targets of weight zero cost no time."""
-        (x, ids), dtype = _matched(outputs, targets), self.params.dtype
+        (x, ids), dtype = self._matched(outputs, targets), self.params.dtype
         weights = at.ones(ids.shape, dtype) if weights is None else weights
         shares = as_tensor("weights", weights, dtype, ids.ndim)
         return ops.cross_entropy(x, self.weights, self.bias, ids, shares / divisor(shares))
@@ -97,13 +98,13 @@ class Softmax:
         mask: Tensor | ArrayLike | None = None,
     ) -> Tensor:
         """The log-probability of each target, and zero where `mask` is."""
-        x, ids = _matched(outputs, targets)
+        x, ids = self._matched(outputs, targets)
         real = None if mask is None else as_tensor("mask", mask, ndim=ids.ndim)
         return ops.target_logprobs(x, self.weights, self.bias, ids, real)
 
     def logits(self, outputs: Tensor | ArrayLike) -> Tensor:
         """The unnormalized score of every class: (..., size)."""
-        return ops.affine(as_tensor("outputs", outputs), self.weights, self.bias)
+        return with_width(ops.affine(self._input(outputs), self.weights, self.bias), self.size)
 
     def all_logprobs(self, outputs: Tensor | ArrayLike) -> Tensor:
         """The log-probability of every class: (..., size)."""
@@ -111,7 +112,7 @@ class Softmax:
 
     def log_normalizer(self, outputs: Tensor | ArrayLike) -> Tensor:
         """The log of the sum of the logits' exponentials: (...)."""
-        return ops.log_normalizer(as_tensor("outputs", outputs), self.weights, self.bias)
+        return ops.log_normalizer(self._input(outputs), self.weights, self.bias)
 
     def excluding(self, class_id: int) -> "Softmax":
         """This layer, with one class's probability shared out among the others."""
@@ -121,10 +122,14 @@ class Softmax:
         layer.bias = self.bias + offset
         return layer
 
+    def _input(self, outputs: Tensor | ArrayLike) -> Tensor:
+        return as_features(self.path, outputs, self.input_size)
 
-def _matched(outputs: Tensor | ArrayLike, targets: Tensor | ArrayLike) -> tuple[Tensor, Tensor]:
-    ids = as_ids("targets", targets)
-    return as_tensor("outputs", outputs, ndim=ids.ndim + 1), ids
+    def _matched(
+        self, outputs: Tensor | ArrayLike, targets: Tensor | ArrayLike
+    ) -> tuple[Tensor, Tensor]:
+        ids = as_ids("targets", targets)
+        return self._input(as_tensor("outputs", outputs, ndim=ids.ndim + 1)), ids
 
 
 def monte_carlo_logprobs(

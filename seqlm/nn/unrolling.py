@@ -1,13 +1,12 @@
 """Run a cell over a whole sequence."""
 
-import aesara.tensor as at
 from numpy.typing import ArrayLike
 
 from seqlm.core.errors import ArgumentError
-from seqlm.engine.variables import Tensor, as_tensor
+from seqlm.engine.variables import Tensor, as_mask, as_tensor
 from seqlm.nn.cell import Cell
-from seqlm.nn.runner import SequenceRunner
-from seqlm.nn.states import State, as_state
+from seqlm.nn.runner import SequenceRunner, Source
+from seqlm.nn.states import State
 
 
 def unroll(
@@ -18,18 +17,21 @@ def unroll(
     initial_state: State | None = None,
     training: bool = False,
     recompute: bool = False,
+    source: Source | Tensor | ArrayLike | None = None,
 ) -> tuple[Tensor, State]:
     """Run a cell over a batch of sequences.
 
     Args:
         cell: Any cell. The LSTM, GRU and plain cells run as one compiled kernel a layer. A cell
-            with a `step` or a function of your own runs through `aesara.scan`, which is slower.
+            with `layer_norm`, a `step` or a function of your own runs as a `scan`, which is slower.
         inputs: (time, batch, input_size).
         mask: (time, batch), zero at padding. There the output is zero and the state stays.
         initial_state: Nested as `cell.state_sizes`, with (batch, size) leaves. By default
             `cell.initial_state`.
         training: Whether dropout and zoneout apply. It is a Python flag, not an Aesara variable.
         recompute: Keep the state only every √time steps, and run the steps again for the gradient.
+        source: What a cell with attention looks at: (source time, batch, size) or, if that is
+            padded, `Source(values, mask)`.
 
     Returns:
         The outputs (time, batch, output_size), and each row's state after its last real step.
@@ -43,14 +45,14 @@ def unroll(
     """
     if not isinstance(cell, Cell):
         raise ArgumentError(f"cell must be an nn.Cell, not {cell!r}")
-    dtype = cell.params.dtype
-    x = as_tensor("inputs", inputs, dtype, ndim=3)
-    if (found := x.type.shape[2]) not in (None, cell.input_size):
-        raise ArgumentError(f"{cell.path}: expected {cell.input_size} features, found {found}")
-    real = None if mask is None else at.neq(as_tensor("mask", mask, ndim=2), 0)
-    batch = x.shape[1]
-    state = cell.initial_state(batch) if initial_state is None else initial_state
+    x = as_tensor("inputs", inputs, cell.params.dtype, ndim=3)
+    state = cell.initial_state(x.shape[1]) if initial_state is None else initial_state
     runner = SequenceRunner(
-        batch=batch, training=training, random=cell.params.random, mask=real, recompute=recompute
+        batch=x.shape[1],
+        training=training,
+        random=cell.params.random,
+        source=source,
+        mask=as_mask(mask),
+        recompute=recompute,
     )
-    return cell.route(x, as_state("initial_state", state, cell.state_sizes, dtype), runner)
+    return cell.checked_route(x, "initial_state", state, runner)

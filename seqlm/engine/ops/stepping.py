@@ -37,26 +37,37 @@ class Weights(NamedTuple):
 
 
 def step(
-    cell: Recurrence, weights: Weights, x: Tensor, state: Tensors, masks: Masks
+    cell: Recurrence,
+    weights: Weights,
+    x: Tensor,
+    state: Tensors,
+    masks: Masks,
+    norms: Sequence[Callable[[Tensor], list[Tensor]]] = (),
 ) -> tuple[Tensor, tuple[Tensor, ...]]:
-    """The output and the next state. `x` and the first mask may have an axis of gates first."""
+    """The output and the next state. `x` and the first mask may have an axis of gates first.
+
+    Two `norms` normalize the input's product and the recurrent one, and cut them into their gates.
+    """
 
     def by_gate(matrix: Tensor) -> list[Tensor]:
         # Slices would take Aesara several times as long to compile.
         sizes = [weights.step_weights.shape[0]] * cell.gates
         return at.split(matrix, sizes, cell.gates, axis=1) if cell.gates > 1 else [matrix]
 
-    def products(x: Tensor, matrix: Tensor, bias: Tensor | None) -> list[Tensor]:
+    def products(x: Tensor, matrix: Tensor, bias: Tensor | None) -> Tensor:
         if x.ndim == 2:
             product = at.dot(x, matrix)
         else:
             product = at.concatenate([at.dot(x[k], m) for k, m in enumerate(by_gate(matrix))], 1)
-        return by_gate(product if bias is None else product + bias)
+        return product if bias is None else product + bias
+
+    cut_direct, cut_recurrent = norms or (by_gate, by_gate)
 
     def recurrent(hidden: Tensor) -> list[Tensor]:
-        return products(masked(hidden, masks[0]), weights.step_weights, weights.step_bias)
+        seen = masked(hidden, masks[0])
+        return cut_recurrent(products(seen, weights.step_weights, weights.step_bias))
 
-    direct = products(x, weights.input_weights, weights.bias)
+    direct = cut_direct(products(x, weights.input_weights, weights.bias))
     given = Inputs(direct, recurrent, state, masks[1] if masks[1:] else None, weights.peepholes)
     new = cell.step(given, ACTIVATIONS).state
     return new[0], tuple(new)
