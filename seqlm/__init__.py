@@ -29,6 +29,7 @@ if TYPE_CHECKING:  # for editors and mypy; `__getattr__` imports these when they
     from seqlm import training as training
     from seqlm.core.state import open_state
     from seqlm.engine.compilation import function
+    from seqlm.engine.loading import LoadReport
     from seqlm.engine.parameters import Parameters
     from seqlm.model.architecture import Architecture
     from seqlm.network import Network, RecurrentState
@@ -44,6 +45,7 @@ __all__ = [
     "DeviceError",
     "IncompatibleStateError",
     "InputError",
+    "LoadReport",
     "Network",
     "NumberError",
     "Parameters",
@@ -64,6 +66,7 @@ __all__ = [
 # Aesara takes a second to import, so nothing that needs it loads before it is used.
 _HOMES = {
     "Architecture": "model.architecture",
+    "LoadReport": "engine.loading",
     "Network": "network",
     "Parameters": "engine.parameters",
     "RecurrentState": "network",

@@ -1,6 +1,7 @@
 """Checks of arguments and of optional packages, worded alike everywhere."""
 
 import math
+import re
 from collections.abc import Mapping
 from importlib import import_module
 from numbers import Integral, Real
@@ -51,6 +52,14 @@ def check_flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise ArgumentError(f"{name} must be True or False, not {value!r}")
     return bool(value)
+
+
+def check_pattern(name: str, value: Any) -> re.Pattern[str]:
+    """Compile a regular expression."""
+    try:
+        return re.compile(value)
+    except (re.error, TypeError) as error:
+        raise ArgumentError(f"{name}: {value!r} is no regular expression: {error}") from None
 
 
 def choose(name: str, value: Any, choices: Mapping[str, Choice]) -> Choice:

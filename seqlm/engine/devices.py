@@ -36,6 +36,17 @@ class Placement:
         variable.tag.layout = Layout(listed if is_splittable(path, value.ndim) else ())
         return variable
 
+    def take_over(self, variable: Shared, path: str, device: Device) -> None:
+        """Move a variable that graphs may hold already. On a device, it stays unless told."""
+        if device is None and devices_of(variable):
+            return
+        placed = self.place(variable.get_value(borrow=True), path, device)
+        variable.tag.layout = placed.tag.layout
+        if devices_of(placed) != devices_of(variable):
+            container = variable.container
+            variable.__class__, container.__class__ = type(placed), type(placed.container)
+            container.devices, container.storage[0] = devices_of(placed), placed.container.data
+
     def _choose(self, path: str, device: Device) -> tuple[Any, ...]:
         configured = contexts.configured_default()
         absent = None

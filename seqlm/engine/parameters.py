@@ -1,22 +1,35 @@
 """The dictionary of a model's shared variables."""
 
 import math
+import os
 import reprlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
+from aesara.graph import Variable
+from aesara.tensor.sharedvar import TensorSharedVariable
 from numpy.typing import ArrayLike, DTypeLike
 
 from seqlm.core.atomic import StrPath
-from seqlm.core.checks import check_integer
+from seqlm.core.checks import check_flag, check_integer
 from seqlm.core.errors import ArgumentError
+from seqlm.core.messages import warn
 from seqlm.core.state import opened
 from seqlm.core.store import State, Store
 from seqlm.engine.blocks import Blocks, Deferred, Initializer
 from seqlm.engine.devices import Device, Placement
+from seqlm.engine.loading import LoadReport, Renames, matched, renamed
 from seqlm.engine.streams import RandomStreams, name_hash
-from seqlm.engine.variables import Shared, Unfed, assign, read_variables, save_variables, shape_of
+from seqlm.engine.variables import (
+    Shared,
+    Unfed,
+    assign,
+    by_name,
+    read_variables,
+    save_variables,
+    shape_of,
+)
 from seqlm.model import groups, paths
 from seqlm.model.cells import Setup, read_setup, write_setup
 from seqlm.model.elements import read_elements
@@ -49,7 +62,7 @@ class Parameters(Mapping[str, Shared]):
     ) -> None:
         self.dtype = _float_type(dtype)
         self._placement = Placement(default_device)
-        self.random = RandomStreams(seed)
+        self.random = RandomStreams(seed, self.dtype)
         self.saves_cell_setups = True
         self._casts_arrays = dtype is not None
         self._variables: dict[str, Shared] = {}
@@ -83,8 +96,13 @@ class Parameters(Mapping[str, Shared]):
         """A dict from path to variable, in the order of adding."""
         return dict(self)
 
-    def add(self, path: str, value: ArrayLike, device: Device = None) -> Shared:
-        """Add a variable that holds a copy of `value`, and return it."""
+    def add(self, path: str, value: ArrayLike | Shared, device: Device = None) -> Shared:
+        """Add a variable that holds a copy of `value`, and return it.
+
+        A shared variable is not copied but adopted, as by `adopt`.
+        """
+        if isinstance(value, Variable):
+            return self.adopt({path: value}, device=device)[path]
         self._check_new(path)
         array = np.asarray(value)
         if array.dtype.kind not in "biufc":
@@ -93,6 +111,51 @@ class Parameters(Mapping[str, Shared]):
         if dtype.kind == "f" and (self._casts_arrays or not hasattr(value, "dtype")):
             dtype = np.dtype(self.dtype)
         return self._own(path, np.array(array, dtype, order="C"), device)
+
+    def adopt(
+        self,
+        variables: Mapping[str, Shared] | Iterable[Shared],
+        group: str = "",
+        *,
+        device: Device = None,
+    ) -> dict[str, Shared]:
+        """Add a script's own shared variables. The graphs that use them go on working.
+
+        Args:
+            variables: A dict by path, or a list. A variable in a list goes by its name or, unless
+                that is its alone, by its position, as in `variable_3`.
+            group: Is put before each path.
+            device: Where to move them, by default `default_device`. Compile after moving.
+
+        Returns:
+            The same variables, by their paths.
+
+        >>> import aesara
+        >>> Parameters().adopt([aesara.shared(np.ones(3), "W")], "old")
+        {'old/W': W}
+        """
+        listed = [variables] if isinstance(variables, Variable) else variables
+        named = dict(listed) if isinstance(listed, Mapping) else by_name(listed)
+        named = {f"{group}/{path}" if group else path: v for path, v in named.items()}
+        known = {variable: path for path, variable in self.items()}
+        for path, variable in named.items():
+            self._check_new(path, known.values())
+            if not isinstance(variable, TensorSharedVariable):
+                raise ArgumentError(
+                    f"{path}: expected a shared variable that holds an array, found "
+                    f"{reprlib.repr(variable)}"
+                )
+            if known.setdefault(variable, path) != path:
+                raise ArgumentError(f"{path} is the same variable as {known[variable]}")
+            if self._casts_arrays and "float" in variable.dtype != self.dtype:
+                raise ArgumentError(
+                    f"{path} is {variable.dtype}, and these Parameters are {self.dtype}; "
+                    "without dtype=, they take variables of either precision"
+                )
+        for path, variable in named.items():
+            self._placement.take_over(variable, path, device)
+        self._variables.update(named)
+        return named
 
     def create(
         self,
@@ -184,14 +247,52 @@ class Parameters(Mapping[str, Shared]):
         with opened(state) as source:
             assign(self._read(Store.of(source)))
 
+    def load(
+        self,
+        source: StrPath | Mapping[str, ArrayLike],
+        rename: Renames | None = None,
+        partial: bool = False,
+    ) -> LoadReport:
+        """Set the variables from another program's weights. `set_state` is for resuming a run.
+
+        If anything does not fit, nothing changes, and one `IncompatibleStateError` lists it all.
+        Floats of another width are cast. A file's training state and vocabulary are passed over.
+
+        Args:
+            source: Any file that `seqlm convert` reads, or a dict of arrays.
+            rename: Rules, which apply in turn. A key is a regular expression, which is searched for
+                in the arrays' names. Its value is a replacement, as for `re.sub`; or None, to leave
+                those arrays out; or a function, which gets the dict of the matching arrays and
+                returns a dict to take their place. That can join, split or transpose them.
+            partial: Allow variables that get no array, and arrays that no variable takes. An array
+                of the wrong shape is an error even so.
+
+        >>> params = Parameters()
+        >>> _ = params.add("out/W", np.zeros((2, 3))), params.add("out/b", np.zeros(3))
+        >>> old = {"fc_W": np.ones((3, 2)), "fc_b": np.ones(3)}
+        >>> params.load(old, {"^fc_": "out/", "W$": lambda found: {"out/W": found["out/W"].T}})
+        LoadReport(loaded=['out/W', 'out/b'], missing=[], unused=[])
+        """
+        check_flag("partial", partial)
+        if isinstance(source, str | os.PathLike):
+            from seqlm.migrate.weights import read_weights
+
+            store: Store = read_weights(source, wanted=self._label().paths)
+        elif isinstance(source, Mapping):
+            store = Store("the dict", {name: _value_of(x) for name, x in source.items()})
+        else:
+            raise ArgumentError(f"expected a path or a dict, found {reprlib.repr(source)}")
+        changed = Store(store.name, renamed(store, rename or {}))
+        kept = {name for name, array in changed.arrays.items() if array is store.arrays.get(name)}
+        same = [s for s in self._setups() if f"{s.path}/{paths.STEP_WEIGHTS}".lstrip("/") in kept]
+        values, report = matched(changed, self, partial, _differences(same, store))
+        assign(values)
+        if not values:
+            warn(f"{store.name} has no array under the path of a variable, so nothing was loaded")
+        return report
+
     def _read(self, store: Store) -> dict[Shared, np.ndarray]:
-        sections = Sections(store, groups.RANDOM)
-        problems = [
-            difference
-            for setup in self._setups()
-            if (stored := read_setup(store, setup.path.lstrip("/")))
-            for difference in setup.differences(stored)
-        ]
+        sections, problems = Sections(store, groups.RANDOM), _differences(self._setups(), store)
         if self._layers and (surplus := self._unknown(self._stored_weights(store), sections)):
             problems.append(f"the layers have no place for {', '.join(surplus)}")
         values = read_variables(store, self, problems)
@@ -250,7 +351,7 @@ class Parameters(Mapping[str, Shared]):
         self._variables[path] = self._placement.place(value, path, device)
         return self._variables[path]
 
-    def _check_new(self, path: str) -> None:
+    def _check_new(self, path: str, others: Iterable[str] | None = None) -> None:
         if not isinstance(path, str) or {"", "."} & set(path.removeprefix("/").split("/")):
             raise ArgumentError(f"a path must be names joined by single slashes, not {path!r}")
         if path in self:
@@ -259,7 +360,7 @@ class Parameters(Mapping[str, Shared]):
                 "build the model again, as when a notebook's cell is rerun, make a new "
                 "seqlm.Parameters() in the same cell"
             )
-        for other in self:
+        for other in self if others is None else others:
             if other.startswith(f"{path}/") or path.startswith(f"{other}/"):
                 raise ArgumentError(f"{path} and {other} cannot both be saved: one holds the other")
 
@@ -304,6 +405,20 @@ class JointParameters(Parameters):
                 )
             joined |= part
         return joined
+
+
+def _value_of(array: ArrayLike | Shared) -> ArrayLike:
+    return array.get_value() if isinstance(array, TensorSharedVariable) else array
+
+
+def _differences(setups: Iterable[Setup], store: Store) -> list[str]:
+    """How the cells differ from those that were saved under their paths."""
+    return [
+        difference
+        for setup in setups
+        if (stored := read_setup(store, setup.path.lstrip("/")))
+        for difference in setup.differences(stored)
+    ]
 
 
 def _float_type(dtype: DTypeLike | None) -> str:

@@ -9,8 +9,9 @@ import hashlib
 import json
 import secrets
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from types import ModuleType
+from typing import TypeAlias
 
 import aesara
 import aesara.tensor as at
@@ -18,16 +19,18 @@ import numpy as np
 from aesara.gradient import DisconnectedType
 from aesara.graph import Apply, Op, graph_inputs
 
-from seqlm.core.checks import check_integer
+from seqlm.core.checks import check_integer, check_number
 from seqlm.core.errors import ArgumentError, IncompatibleStateError
 from seqlm.core.store import Store, as_text
 from seqlm.engine.scan_steps import STEP_LIMIT, current_step
-from seqlm.engine.variables import Shared, Tensor, TensorLike, as_tensor
+from seqlm.engine.variables import Shared, Tensor, TensorLike, as_ids, as_tensor
 from seqlm.kernels import buffers, kernels_for
 from seqlm.kernels.arrays import as_rows
 from seqlm.kernels.splitmix import random_bits
 
 _SEED, _COUNTER, _FIRST_ROW, _ROW_STRIDE = range(4)
+
+Shape: TypeAlias = int | Sequence[int | Tensor] | Tensor
 
 
 def name_hash(name: str) -> int:
@@ -93,9 +96,24 @@ class Draw(Op):
 
 
 class RandomStreams:
-    """A seed, and a counter that advances at each call of a compiled function that draws."""
+    """A seed, and a counter that advances at each call of a compiled function that draws.
 
-    def __init__(self, seed: int | None = None) -> None:
+    This is `params.random`. Its `uniform`, `normal`, `bernoulli` and `categorical` give tensors
+    that are new at each call of the compiled function, at each use in a graph, and at each step of
+    a `scan`. They are the same on every device, and after a resume. Each takes a `name`, so that a
+    draw added elsewhere changes none of the others.
+
+    Without a `batch_axis`, all the ranks of an MPI job draw the same, as weight noise needs. With
+    one, a row's numbers depend on its place in the whole batch, however that is shared out.
+
+    >>> import seqlm
+    >>> noise = seqlm.function([], seqlm.Parameters(seed=1).random.normal("noise", (2, 3)))
+    >>> noise().shape, bool((noise() == noise()).any())
+    ((2, 3), False)
+    """
+
+    def __init__(self, seed: int | None = None, dtype: str = "float32") -> None:
+        self.dtype = dtype
         seed = secrets.randbits(63) if seed is None else check_integer("seed", seed, 0)
         if seed >= 2**63:
             raise ArgumentError(f"seed must be below 2**63, not {seed}")
@@ -145,7 +163,46 @@ class RandomStreams:
         """Let the next graph draw as the first did. It must not be joined with an earlier one."""
         self._uses.clear()
 
-    def uniform(
+    def uniform(self, name: str, shape: Shape = (), *, batch_axis: int | None = None) -> Tensor:
+        """Numbers in [0, 1)."""
+        sizes = _sizes(shape)
+        if batch_axis is not None and not -len(sizes) <= batch_axis < len(sizes):
+            raise ArgumentError(f"{name}: a shape of {len(sizes)} axes has no axis {batch_axis}")
+        batch = None if batch_axis is None else sizes.pop(batch_axis)
+        count = at.mul(np.int64(1), *sizes)
+        positions = at.arange(count, dtype="int64")
+        if step := current_step():
+            positions = step.number * count + positions
+        rows = self.uniform_at(self._next_use(f"own//{name}"), batch, positions, self.dtype)
+        if batch_axis is None:
+            return rows.reshape(sizes) if sizes else rows[0, 0]
+        return at.moveaxis(rows.reshape([batch, *sizes]), 0, batch_axis)
+
+    def normal(self, name: str, shape: Shape = (), *, batch_axis: int | None = None) -> Tensor:
+        """Numbers from the standard normal distribution."""
+        radius, angle = (self.uniform(name, shape, batch_axis=batch_axis) for _ in range(2))
+        return at.sqrt(-2 * at.log1p(-radius)) * at.cos(angle * np.array(2 * np.pi, self.dtype))
+
+    def bernoulli(
+        self, name: str, shape: Shape, p: TensorLike, *, batch_axis: int | None = None
+    ) -> Tensor:
+        """Booleans, each true with probability `p`, which may be a tensor."""
+        if isinstance(p, float | int):
+            check_number(f"{name}: p", p, 0, 1)
+        return self.uniform(name, shape, batch_axis=batch_axis) < as_tensor("p", p)
+
+    def categorical(self, name: str, logits: TensorLike, *, batch_axis: int | None = -2) -> Tensor:
+        """An index into the last axis of `logits`, drawn by their softmax.
+
+        The batch is taken to be the axis before that, if there is one.
+        """
+        scores = as_tensor("logits", logits)
+        axis = None if (scores.ndim, batch_axis) == (1, -2) else batch_axis
+        draws = self.uniform(name, scores.shape, batch_axis=axis)
+        least = np.finfo(self.dtype).tiny
+        return (scores - at.log(-at.log(at.maximum(draws, least)))).argmax(axis=-1)
+
+    def uniform_at(
         self, name: str, batch: TensorLike | None, positions: TensorLike, dtype: str = "float64"
     ) -> Tensor:
         """One number in [0, 1) for each of the integer `positions` and each of `batch` rows.
@@ -164,7 +221,7 @@ class RandomStreams:
         rate: float,
         shared: bool = False,
     ) -> Tensor:
-        """Like `uniform`, but 0 with probability `rate` and otherwise 1 / (1 - rate).
+        """Like `uniform_at`, but 0 with probability `rate` and otherwise 1 / (1 - rate).
 
         If `shared`, all the rows are the same.
         """
@@ -182,9 +239,7 @@ class RandomStreams:
             positions, span = at.arange(x.shape[0])[:, None, None] * size + positions, STEP_LIMIT
         if step := current_step():
             positions = step.number * span + positions
-        use = self._uses[name]
-        self._uses[name] += 1
-        return self.mask(f"{name}//{use}" if use else name, x.shape[-2], positions, dtype, rate)
+        return self.mask(self._next_use(name), x.shape[-2], positions, dtype, rate)
 
     def write_state(self, store: Store, group: str) -> None:
         held = json.dumps({name: int(counter.get_value()) for name, counter in self._held.items()})
@@ -202,6 +257,11 @@ class RandomStreams:
             message = f"{store.name}: {group} must have an integer seed and counter"
             raise IncompatibleStateError(message) from None
         return {self.key: key, **counters}
+
+    def _next_use(self, name: str) -> str:
+        use = self._uses[name]
+        self._uses[name] += 1
+        return f"{name}//{use}" if use else name
 
     def _held_counter(self, name: str) -> Shared:
         if name not in self._held:
@@ -226,6 +286,15 @@ class RandomStreams:
         key = self.key.get_value()
         key[field] = value
         self.key.set_value(key)
+
+
+def _sizes(shape: Shape) -> list[Tensor]:
+    is_one = isinstance(shape, int | np.integer) or getattr(shape, "ndim", 1) == 0
+    sizes = [shape] if is_one else list(shape)  # type: ignore[arg-type]
+    return [
+        as_ids("a size", size if isinstance(size, at.TensorVariable) else check_integer("a size", size, 0), 0)
+        for size in sizes
+    ]
 
 
 def renewals(outputs: Iterable[Tensor]) -> list[tuple[Shared, Tensor]]:

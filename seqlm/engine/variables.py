@@ -1,6 +1,7 @@
 """Small things that every user of Aesara's variables needs."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NoReturn, TypeAlias
 
 import aesara.tensor as at
@@ -53,6 +54,16 @@ def divisor(weights: Tensor) -> Tensor:
     """What a weighted mean is divided by: the sum of the weights, or 1 if they are all zero."""
     total = weights.sum()
     return at.switch(at.eq(total, 0), 1, total)
+
+
+def by_name(variables: Iterable[Shared]) -> dict[str, Shared]:
+    """Each goes by its name or, unless that is its alone, by its position."""
+    distinct = {id(variable): variable for variable in variables}.values()
+    uses = Counter(names := [getattr(variable, "name", None) for variable in distinct])
+    return {
+        name if name and uses[name] == 1 else f"variable_{position}": variable
+        for position, (name, variable) in enumerate(zip(names, distinct, strict=True))
+    }
 
 
 def shape_of(variable: Shared) -> tuple[int, ...]:

@@ -51,7 +51,7 @@ class Noise:
         """Classes of shape (steps, rows, count), with 1 for each axis that shares them."""
         steps = 1 if self.sharing == "batch" else steps
         positions = at.arange(steps)[:, None, None] * count + at.arange(count)
-        draws = random.uniform("noise", rows if self.sharing is None else None, positions)
+        draws = random.uniform_at("noise", rows if self.sharing is None else None, positions)
         bounds = np.cumsum(self.probabilities)
         drawn = at.extra_ops.searchsorted(at.constant(bounds[:-1] / bounds[-1]), draws, "right")
         shared = {None: (), "seq": (1,), "batch": (0, 1)}[self.sharing]

@@ -118,7 +118,7 @@ class Attention:
         if query.ndim == 2:
             context = (weights[:, :, None] * values).sum(axis=0)
         else:
-            context = _by_row(weights.dimshuffle(0, 2, 1), values.dimshuffle(1, 0, 2))
+            context = _by_row(weights.dimshuffle(0, 2, 1), at.swapaxes(values, 0, 1))
         return with_width(context, self.source_size), weights
 
     def prepare(self, source: Source | TensorLike, mask: TensorLike | None = None) -> Source:
@@ -210,8 +210,9 @@ class AttentionCell(Modifier):
         source = self.attention.prepare(runner.source_for(self))
         # All the layers take each step together, since the top one steers the lowest.
         settings = {field.name: getattr(runner, field.name) for field in fields(Runner)}
+        settings["changes"] = {}  # zoneout applies to the state of all the layers together
         within = StepRunner(
-            **settings | {"changes": {}},
+            **settings,
             given_masks=getattr(runner, "given_masks", {}),
             previous_outputs=getattr(runner, "previous_outputs", {}),
         )

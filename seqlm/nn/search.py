@@ -89,11 +89,11 @@ def beam_search(
         has_ended = np.isin(tokens, [] if end is None else [end])
         for parent, total in zip(parents[has_ended], totals[has_ended], strict=True):
             keep(rows[parent], pasts[parent], total, ended=True)
-        parents, tokens, totals = (x[~has_ended] for x in (parents, tokens, totals))
+        parents, tokens, totals = parents[~has_ended], tokens[~has_ended], totals[~has_ended]
         rows, pasts = rows[parents], np.column_stack([pasts[parents], tokens])
         states = [x[parents] for x in states]
     for row, past, total in zip(rows, pasts, totals, strict=True):
-        keep(row, past, total, ended=False)
+        keep(int(row), past, total, ended=False)
     return [sorted(some, key=lambda hypothesis: -hypothesis.score) for some in found]
 
 

@@ -23,7 +23,7 @@ Config = dict[str, Any]
 
 _LIMITS = ("clipnorm", "global_clipnorm", "clipvalue")
 # The first change nothing while they are None, and the others never do.
-_INERT = ("ema_overwrite_frequency", "gradient_accumulation_steps", "loss_scale_factor")
+_INERT = ("ema_overwrite_frequency", "loss_scale_factor")
 _EXECUTION = ("is_legacy_optimizer", "jit_compile")
 
 

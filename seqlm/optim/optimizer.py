@@ -2,9 +2,10 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from types import SimpleNamespace
+from types import MappingProxyType, SimpleNamespace
 from typing import TypeAlias, TypedDict
 
 import aesara
@@ -16,15 +17,15 @@ from aesara.graph.basic import io_toposort
 from aesara.graph.op import compute_test_value
 
 from seqlm.core.atomic import StrPath
-from seqlm.core.checks import check_positive, check_rate
+from seqlm.core.checks import check_integer, check_number, check_pattern, check_positive, check_rate
 from seqlm.core.errors import ArgumentError, IncompatibleStateError
-from seqlm.core.state import opened
+from seqlm.core.state import opened, stamp_version
 from seqlm.engine import ranks
 from seqlm.engine.streams import renewals
-from seqlm.engine.variables import Shared, Tensor, as_tensor, assign, read_variables, save_variables
+from seqlm.engine.variables import Shared, Tensor, as_tensor, assign, save_variables
 from seqlm.model import groups
 from seqlm.model.sections import Label
-from seqlm.optim import keras, parallel, schedules, storage
+from seqlm.optim import accumulation, keras, parallel, schedules, storage
 from seqlm.optim.clipping import Gradient
 from seqlm.optim.hyperparameters import Flag, Hyperparameter, Hyperparameters, Value
 from seqlm.optim.registry import Config, CustomObjects, Registry
@@ -37,6 +38,7 @@ from seqlm.optim.targets import (
     Trainable,
     by_path,
     check_frozen,
+    check_patterns,
     frozen_among,
     without_frozen,
 )
@@ -58,6 +60,9 @@ class CommonOptions(TypedDict, total=False):
     update_clipnorm: Value
     clipvalue_last: bool
     frozen: Frozen
+    rate_scales: Mapping[str, float] | None
+    exclude_from_weight_decay: Iterable[str] | str
+    gradient_accumulation_steps: int | None
     use_ema: bool
     ema_momentum: Value
     average_from: Value
@@ -89,8 +94,15 @@ class Optimizer:
             apply, as TheanoLM does.
         clipvalue_last: apply `clipvalue` after the two limits of norms, as Keras did before 2.4.
         weight_decay: shrinks the weights by its product with the rate.
+        exclude_from_weight_decay: regular expressions for the paths that are not to shrink.
+        rate_scales: a factor on the rate, by a regular expression that is searched for in each
+            path. The first that matches counts. Clipping is still over all the gradients together.
+        gradient_accumulation_steps: update only once in so many calls, from the mean gradient.
+            As in Keras 3, `iterations` then counts the updates, while schedules and `use_ema` go
+            by the calls.
         frozen: variables, paths, groups or patterns to leave alone. It can be set after compiling,
-            but to thaw what was frozen before `updates` takes a new call of that.
+            but to thaw what was frozen before `updates` takes a new call of that. A run
+            can resume with less frozen than it was saved with: the new slots start afresh.
         use_ema: keep a moving average of the weights, which forgets by `ema_momentum`.
         average_from: keep the mean of the weights from this step on.
         data_parallel: the ranks of an MPI job each take a share of the batch.
@@ -129,6 +141,9 @@ class Optimizer:
         update_clipnorm: Value = None,
         clipvalue_last: bool = False,
         weight_decay: Value = None,
+        exclude_from_weight_decay: Iterable[str] | str = (),
+        rate_scales: Mapping[str, float] | None = None,
+        gradient_accumulation_steps: int | None = None,
         frozen: Frozen = (),
         use_ema: bool = False,
         ema_momentum: Value = 0.99,
@@ -148,6 +163,12 @@ class Optimizer:
         self.data_parallel = data_parallel
         self.iterations = aesara.shared(np.array(0), "iterations")
         self.skipped_steps = aesara.shared(np.array(0), "skipped_steps")
+        self.rate_scales = rate_scales or {}
+        self.exclude_from_weight_decay(var_names=exclude_from_weight_decay)
+        if (steps := gradient_accumulation_steps) is not None:
+            steps = check_integer("gradient_accumulation_steps", steps)
+        self._accumulation_steps = None if steps == 1 else steps
+        self._pending = aesara.shared(np.array(0), "accumulated_batches")
         self.skip_reporter = SkipReporter()
         self.gradient_norm: Tensor | None = None
         self.batch_cost: Tensor | None = None
@@ -173,6 +194,51 @@ class Optimizer:
         for variable in before - self._frozen_variables():
             if average := self._store.by_owner.get((variable, "average")):
                 average.set_value(variable.get_value())
+
+    @property
+    def rate_scales(self) -> Mapping[str, float]:
+        """The factors on the rate, by pattern. They can be replaced until `updates` is called."""
+        return MappingProxyType(self._rate_scales)
+
+    @rate_scales.setter
+    def rate_scales(self, scales: Mapping[str, float]) -> None:
+        self._require_unbuilt("rate_scales")
+        if not isinstance(scales, Mapping):
+            raise ArgumentError(f"rate_scales must be a dict of factors by pattern, not {scales!r}")
+        self._rate_scales = {
+            check_pattern("rate_scales", key).pattern: check_number(f"rate_scales: {key}", value, 0)
+            for key, value in scales.items()
+        }
+
+    @property
+    def gradient_accumulation_steps(self) -> int | None:
+        """How many calls make one update, if more than one."""
+        return self._accumulation_steps
+
+    def exclude_from_weight_decay(
+        self, var_list: Iterable[Shared] | None = None, var_names: Iterable[str] | str | None = None
+    ) -> None:
+        """Before `updates`, say which variables `weight_decay` is to leave alone, as in Keras.
+
+        Args:
+            var_list: the variables themselves.
+            var_names: regular expressions, which are searched for in each path. A bias of seqlm's
+                layers ends in `/b`, and the weights of a normalization in `/scale` and `/bias`.
+        """
+        self._require_unbuilt("exclude_from_weight_decay")
+        names = [var_names] if isinstance(var_names, str) else var_names or ()
+        self._undecayed = [check_pattern("exclude_from_weight_decay", n).pattern for n in names]
+        self._undecayed_variables = [*by_path(() if var_list is None else var_list).values()]
+
+    def hyperparameters_at(self, path: str, hyper: Values) -> Values:
+        """`hyper`, with the rate and the weight decay of one variable."""
+        own = SimpleNamespace(**vars(hyper))
+        scales = [scale for key, scale in self._rate_scales.items() if re.search(key, path)]
+        if scales:
+            own.learning_rate = hyper.learning_rate * np.float64(scales[0])
+        if any(re.search(pattern, path) for pattern in self._undecayed_patterns()):
+            own.weight_decay = None
+        return own
 
     def slots(self) -> dict[str, Slot]:
         """The state that the rule keeps for each variable, by name."""
@@ -263,8 +329,9 @@ class Optimizer:
 
     def current_learning_rate(self) -> float:
         """The rate that the next update will use."""
-        step, number = int(self.iterations.get_value()), self.hyperparameters.number
-        return number("learning_rate", step) / (1 + number("decay", step) * step)
+        step, number = self._schedule_step(), self.hyperparameters.number
+        decay = number("decay", step) * int(self.iterations.get_value())
+        return number("learning_rate", step) / (1 + decay)
 
     def averaged_weights(self) -> AbstractContextManager[None]:
         """Within the block, the variables hold their averages. After `load`, `build` first."""
@@ -286,7 +353,7 @@ class Optimizer:
             e if isinstance(e, str) else self._store.paths.get(e, e.name) for e in self.frozen
         ]
         own = in_use(use_ema=self.use_ema, frozen=frozen, clipvalue_last=self.clipvalue_last)
-        return config | own
+        return config | own | self._fine_tuning()
 
     @classmethod
     def from_config(
@@ -324,9 +391,29 @@ class Optimizer:
             self._read(source, storage.sections_of(source).best_match(label, remedy))
 
     def all_slots(self) -> dict[str, Slot]:
-        """The rule's slots, and the one for the averaged weights."""
+        """The rule's slots, and those for the averaged weights and the accumulated gradient."""
         averages = self.use_ema or self.hyperparameters.is_on("average_from")
-        return self.slots() | ({"average": Slot("_average")} if averages else {})
+        slots = self.slots() | ({"average": Slot("_average")} if averages else {})
+        return slots | ({accumulation.NAME: accumulation.SLOT} if self._accumulation_steps else {})
+
+    def _fine_tuning(self) -> dict[str, object]:
+        return in_use(
+            rate_scales=dict(self._rate_scales),
+            exclude_from_weight_decay=self._undecayed_patterns(),
+            gradient_accumulation_steps=self._accumulation_steps,
+        )
+
+    def _undecayed_patterns(self) -> list[str]:
+        paths = (self._store.paths.get(v, v.name or repr(v)) for v in self._undecayed_variables)
+        return [*self._undecayed, *(f"^{re.escape(path)}$" for path in paths)]
+
+    def _require_unbuilt(self, name: str) -> None:
+        if self.hyperparameters.is_compiled:
+            raise ArgumentError(f"{name} cannot change once the updates are built; set it before")
+
+    def _schedule_step(self) -> int:
+        steps = int(self.iterations.get_value()) * (self._accumulation_steps or 1)
+        return steps + int(self._pending.get_value())
 
     def _present_label(self) -> Label:
         paths = self._label.paths or (self._stored_label or self._label).paths
@@ -334,20 +421,24 @@ class Optimizer:
 
     def _write(self, section: h5py.Group) -> None:
         config, step = json.dumps(serialize(self)), int(self.iterations.get_value())
+        if self._fine_tuning():
+            stamp_version(section, 3)
         self._store.get_state(section)
-        save_variables(section, self._schedule_variables())
-        rate = self.hyperparameters.number("learning_rate", step)
+        save_variables(section, self._own_variables())
+        rate = self.hyperparameters.number("learning_rate", self._schedule_step())
         progress = storage.Progress(step, int(self.skipped_steps.get_value()), rate)
         storage.write(section, config, progress, self._store.dtype, self.data_parallel)
 
     def _read(self, state: h5py.Group, prefix: str) -> None:
         section, sections = state[prefix or "."], storage.sections_of(state)
         iterations, skipped, rate = storage.read_progress(section)
-        remembered = {p: v for p, v in self._schedule_variables().items() if p in section}
-        values = read_variables(section, self._store.by_path | remembered)
+        remembered = {p: v for p, v in self._own_variables().items() if p in section}
+        untrained = storage.untrained(section, sections.labels.get(prefix))
+        values = {self._pending: np.array(0)}
+        values |= self._store.read(section, self.all_slots(), untrained, remembered)
         values |= {self.iterations: np.array(iterations), self.skipped_steps: np.array(skipped)}
         suffixes = [slot.suffix for slot in self.all_slots().values()]
-        self._store.unclaimed = self._store.read_unclaimed(section, suffixes)
+        self._store.unclaimed = self._store.read_unclaimed(section, suffixes, untrained)
         assign(values)
         if rate is not None and isinstance(self.learning_rate, SharedVariable):
             self.learning_rate.set_value(np.array(rate, self.learning_rate.dtype))
@@ -360,8 +451,10 @@ class Optimizer:
         met = self._store.paths.items()
         return {v for v, path in met if frozen_among({path: v}, self._frozen)}
 
-    def _schedule_variables(self) -> dict[str, Shared]:
-        return {
+    def _own_variables(self) -> dict[str, Shared]:
+        """The state that belongs to no weight: the schedules', and the count of summed batches."""
+        pending = {f"{groups.OWN_OPTIMIZER}/accumulated_batches": self._pending}
+        return (pending if self._accumulation_steps else {}) | {
             f"{groups.OWN_OPTIMIZER}/{owner}/{name}": variable
             for owner, schedule in self.hyperparameters.schedules().items()
             for name, variable in schedule.get_variables().items()
@@ -399,12 +492,18 @@ class Optimizer:
         tokens: int | Tensor,
     ) -> list[tuple[Shared, Tensor]]:
         switches = Switches(by_path(params), self.frozen)
-        hyper = self.hyperparameters.graph(self.iterations, switches.check)
+        paths, steps = (
+            dict.fromkeys([*self._store.paths.values(), *by_path(params)]),
+            self._accumulation_steps,
+        )
+        check_patterns("rate_scales", self._rate_scales, paths)
+        calls = self.iterations * steps + self._pending if steps else self.iterations
+        hyper = self.hyperparameters.graph(calls, switches.check)
         hyper.step = self.iterations.astype("float64")
         if hyper.decay is not None:
             hyper.learning_rate = hyper.learning_rate / (1 + hyper.decay * hyper.step)
         sparse = self.ignores_zero_gradients() and hyper.weight_decay is None
-        sparse = sparse and "average" not in self.all_slots()
+        sparse = sparse and "average" not in self.all_slots() and not steps
         gradients = []
         for path, variable in self.build(params).items():
             if found[variable] is not None:
@@ -413,15 +512,23 @@ class Optimizer:
                 gradients.append(gradient.sparse() if sparse else gradient)
         if not gradients:
             raise ArgumentError("the cost depends on none of the variables to train")
+        check_patterns("exclude_from_weight_decay", self._undecayed_patterns(), paths)
         self._switches.append(switches)
         self.batch_cost = cost
         if self.data_parallel and ranks.size() > 1:
             gradients, self.batch_cost = parallel.join_ranks(params, gradients, cost, tokens)
-        step = Step(self, hyper, gradients)
+        if steps:
+            sums = accumulation.Accumulation(steps, self._pending, gradients, self.get_slot)
+            step = Step(self, hyper, sums.means(), sums.is_due)
+            summed, is_taken = sums.updates(step.is_finite), step.is_finite & sums.is_due
+        else:
+            step = Step(self, hyper, gradients)
+            summed, is_taken = [], step.is_finite
         self.gradient_norm = step.gradient_norm
         return [
             *step.updates(),
-            (self.iterations, self.iterations + step.is_finite),
+            *summed,
+            (self.iterations, self.iterations + is_taken),
             (self.skipped_steps, self.skipped_steps + at.invert(step.is_finite)),
             self.skip_reporter.update(step.is_finite, step.squares),
             *renewals(gradient.values for gradient in gradients),

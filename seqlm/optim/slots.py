@@ -1,6 +1,6 @@
 """The state that an optimizer keeps for each variable, and saves beside it."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 from seqlm.core.errors import ArgumentError
 from seqlm.core.state import write_array
 from seqlm.engine.devices import place_beside
-from seqlm.engine.variables import Shared, layout_of, save_variables, shape_of
+from seqlm.engine.variables import Shared, layout_of, read_variables, save_variables, shape_of
 from seqlm.model import groups, shards
 from seqlm.optim.targets import by_path
 
@@ -76,9 +76,37 @@ class SlotStore:
             if path not in state:  # it may be a parameter that is merely named like a slot
                 write_array(state, path, value)
 
-    def read_unclaimed(self, state: h5py.Group, suffixes: Collection[str]) -> "StoredSlots":
+    def read(
+        self,
+        state: h5py.Group,
+        slots: Mapping[str, Slot],
+        untrained: Callable[[str], bool],
+        others: Mapping[str, Shared],
+    ) -> dict[Shared, np.ndarray]:
+        """The values of the slots and of `others`. Those of `untrained` paths may start anew."""
+        fresh, orders = {}, shards.stored_orders(state)
+        paths = {slot: path for path, slot in self.by_path.items()}
+        for (variable, name), slot in self.by_owner.items():
+            owner = self.paths[variable]
+            stored = shards.datasets(state, paths[slot], layout_of(slot), orders)[0]
+            if stored in state or not untrained(owner):
+                continue
+            if name != "average":
+                initial = slots.get(name, Slot("")).initial
+                fresh[slot] = np.full(shape_of(variable), initial, variable.dtype)
+            elif owner in state:  # the variable itself may not have been loaded yet
+                fresh[slot] = read_variables(state, {owner: variable})[variable]
+            else:
+                fresh[slot] = variable.get_value()
+        saved = {path: slot for slot, path in paths.items() if slot not in fresh}
+        return fresh | read_variables(state, {**saved, **others})
+
+    def read_unclaimed(
+        self, state: h5py.Group, suffixes: Collection[str], untrained: Callable[[str], bool]
+    ) -> "StoredSlots":
         """The datasets that end in one of `suffixes`, and belong to no slot made so far."""
         stored = StoredSlots(shards.stored_orders(state), required=not self.by_path)
+        stored.untrained = untrained
         claimed = {
             name.lstrip("/")
             for path, slot in self.by_path.items()
@@ -98,7 +126,8 @@ class SlotStore:
 class StoredSlots:
     """Slots from a file, kept until their variables are known.
 
-    While they are `required`, one that the file lacks is an error, and otherwise it starts anew.
+    While they are `required`, one that the file lacks is an error, unless the run that saved
+    them left its variable `untrained`. Otherwise it starts anew.
     """
 
     def __init__(
@@ -106,12 +135,14 @@ class StoredSlots:
     ) -> None:
         self.arrays: dict[str, np.ndarray] = {}
         self.orders, self.required = orders or {}, required
+        self.untrained: Callable[[str], bool] | None = None
 
     def take(self, path: str, variable: Shared, slot: Slot) -> np.ndarray | None:
         """Remove and return the slot `path` of `variable`, or None for one that starts anew."""
+        is_thawed = self.untrained and self.untrained(path.removesuffix(slot.suffix))
         path, layout = path.lstrip("/"), layout_of(variable)._replace(suffix=slot.suffix)
         names = shards.datasets(self.arrays, path, layout, self.orders)
-        if not self.required and names[0] not in self.arrays:
+        if (is_thawed or not self.required) and names[0] not in self.arrays:
             return None
         value = shards.read(self.arrays, path, names, shape_of(variable), variable.dtype)
         for name in names:

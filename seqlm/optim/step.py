@@ -9,6 +9,7 @@ import aesara.tensor as at
 
 from seqlm.engine import ops
 from seqlm.engine.variables import Shared, Tensor
+from seqlm.optim import accumulation
 from seqlm.optim.clipping import Clipping, Gradient, norm, shrinkage
 
 if TYPE_CHECKING:
@@ -16,13 +17,21 @@ if TYPE_CHECKING:
 
 
 class Step:
-    """The new values of the variables and their slots. `hyper` has the settings as scalars."""
+    """The new values of the variables and their slots. `hyper` has the settings as scalars.
+
+    While gradients accumulate, `is_due` is false, and nothing but a moving average changes.
+    """
 
     def __init__(
-        self, rule: "Optimizer", hyper: SimpleNamespace, gradients: Sequence[Gradient]
+        self,
+        rule: "Optimizer",
+        hyper: SimpleNamespace,
+        gradients: Sequence[Gradient],
+        is_due: Tensor | None = None,
     ) -> None:
         self._rule, self._hyper, self._gradients = rule, hyper, gradients
-        self._slot_names = list(rule.all_slots())
+        self._is_due = is_due
+        self._slot_names = [name for name in rule.all_slots() if name != accumulation.NAME]
         self._clipping = Clipping(hyper, gradients, rule.clipvalue_last)
         self.squares = self._clipping.unclipped_squares
         self.gradient_norm = norm(self.squares.values())
@@ -49,7 +58,8 @@ class Step:
         self, path: str, values: Tensor, *slot_values: Tensor
     ) -> tuple[Tensor, SimpleNamespace]:
         slots = SimpleNamespace(**dict(zip(self._slot_names, slot_values, strict=True)))
-        return self._rule.direction(self._hyper, self._clipping(path, values), slots), slots
+        hyper = self._rule.hyperparameters_at(path, self._hyper)
+        return self._rule.direction(hyper, self._clipping(path, values), slots), slots
 
     def _direction_norm(self) -> Tensor:
         def direction(path: str, *arrays: Tensor) -> list[Tensor]:
@@ -64,13 +74,17 @@ class Step:
     def _new_values(
         self, path: str, values: Tensor, weights: Tensor, *slot_values: Tensor
     ) -> list[Tensor]:
-        hyper = self._hyper
+        hyper, old = self._rule.hyperparameters_at(path, self._hyper), weights
         direction, slots = self._direction(path, values, *slot_values)
         if self._shrinkage is not None:
             direction = direction * self._shrinkage
         if hyper.weight_decay is not None:
             weights = weights - weights * (hyper.weight_decay * hyper.learning_rate)
         weights = weights + self._rule.move(hyper, direction, slots)
+        if self._is_due is not None:
+            weights = at.switch(self._is_due, weights, old)
+            for name, before in zip(self._slot_names, slot_values, strict=True):
+                setattr(slots, name, at.switch(self._is_due, getattr(slots, name), before))
         if hasattr(slots, "average"):
             slots.average = slots.average + (weights - slots.average) * self._newest_share()
         return [weights, *(getattr(slots, name) for name in self._slot_names)]
@@ -78,5 +92,6 @@ class Step:
     def _newest_share(self) -> Tensor:
         hyper = self._hyper
         if hyper.average_from is not None:
-            return 1 / (at.maximum(hyper.step - hyper.average_from, 0) + 1)
+            share = 1 / (at.maximum(hyper.step - hyper.average_from, 0) + 1)
+            return share if self._is_due is None else share * self._is_due
         return at.switch(hyper.step > 0, 1 - hyper.ema_momentum, 1)

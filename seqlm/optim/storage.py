@@ -2,6 +2,9 @@
 
 import json
 import reprlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from numbers import Real
 from typing import NamedTuple, cast
 
@@ -13,6 +16,7 @@ from seqlm.core.state import file_name
 from seqlm.core.store import State, Store, as_text
 from seqlm.model.groups import OPTIMIZER, OWN_OPTIMIZER, SLOTS, TIMESTEP
 from seqlm.model.sections import Label, Sections
+from seqlm.optim.targets import frozen_among
 
 
 class Progress(NamedTuple):
@@ -87,6 +91,20 @@ def stored_config(state: State) -> str:
     if (config := store.attributes.get(OWN_OPTIMIZER, {}).get("config")) is None:
         raise IncompatibleStateError(f"{store.name} has no optimizer configuration")
     return config
+
+
+def untrained(state: State, label: Label | None) -> Callable[[str], bool]:
+    """Whether the run that saved `state` had left a path out of its updates."""
+    frozen: list[str] = []
+    with suppress(IncompatibleStateError, KeyError, TypeError, ValueError):
+        frozen = [*map(str, json.loads(stored_config(state))["config"]["frozen"])]
+    return partial(_is_untrained, frozen, label.paths if label else frozenset())
+
+
+def _is_untrained(frozen: list[str], trained: frozenset[str], path: str) -> bool:
+    if trained:
+        return path.lstrip("/") not in trained
+    return bool(frozen_among({path: None}, frozen))
 
 
 def was_data_parallel(state: State) -> bool:

@@ -1,6 +1,6 @@
 """Which variables an optimizer trains, and the paths that their slots are saved beside."""
 
-from collections import Counter
+import re
 from collections.abc import Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import TypeAlias
@@ -10,7 +10,7 @@ import numpy as np
 from aesara.compile import SharedVariable
 
 from seqlm.core.errors import ArgumentError
-from seqlm.engine.variables import Shared, Tensor
+from seqlm.engine.variables import Shared, Tensor, by_name
 
 Trainable: TypeAlias = Mapping[str, Shared] | Iterable[Shared]
 Frozen: TypeAlias = Iterable[Shared | str] | Shared | str
@@ -22,14 +22,7 @@ def by_path(params: Trainable) -> dict[str, Shared]:
     for variable in variables:
         if not isinstance(variable, SharedVariable):
             raise ArgumentError(f"only shared variables can be trained, not {variable!r}")
-    if isinstance(params, Mapping):
-        return dict(params)
-    variables = list(dict.fromkeys(variables))
-    uses = Counter(variable.name for variable in variables)
-    return {
-        variable.name if variable.name and uses[variable.name] == 1 else f"variable_{i}": variable
-        for i, variable in enumerate(variables)
-    }
+    return dict(params) if isinstance(params, Mapping) else by_name(variables)
 
 
 def frozen_among(variables: Mapping[str, Shared], frozen: Collection[Shared | str]) -> set[str]:
@@ -53,6 +46,13 @@ def check_frozen(variables: Mapping[str, Shared], frozen: Collection[Shared | st
     for entry in frozen:
         if not frozen_among(variables, [entry]):
             raise ArgumentError(f"frozen: {entry} is not among {', '.join(variables)}")
+
+
+def check_patterns(name: str, patterns: Iterable[str], paths: Collection[str]) -> None:
+    """Each regular expression must be found in a path, or a slip of the pen would go unseen."""
+    for pattern in patterns:
+        if not any(re.search(pattern, path) for path in paths):
+            raise ArgumentError(f"{name}: {pattern!r} matches none of {', '.join(paths)}")
 
 
 class Switches:

@@ -70,7 +70,7 @@ def test_floats_of_another_width_are_cast():
 
 def test_the_random_state_is_saved_but_is_no_variable(tmp_path):
     params, other = filled(), seqlm.Parameters(seed=2)
-    draw, redraw = (seqlm.function([], p.random.uniform("u", 1, [0, 1])) for p in (params, other))
+    draw, redraw = (seqlm.function([], p.random.uniform("u", 2)) for p in (params, other))
     first = draw()
     with seqlm.open_state(tmp_path / "state.h5", "w") as h5:
         params.get_state(h5)

@@ -12,7 +12,8 @@ from seqlm.core.atomic import StrPath
 from seqlm.core.checks import check_number, choose
 from seqlm.core.errors import ArgumentError, InputError
 from seqlm.core.messages import warn
-from seqlm.migrate.cells.assembly import Names, assemble
+from seqlm.migrate.cells import variants
+from seqlm.migrate.cells.assembly import Names, assemble, gate_order
 from seqlm.migrate.cells.keras import find_keras
 from seqlm.migrate.cells.lasagne import find_lasagne
 from seqlm.migrate.cells.layer import Layer
@@ -91,7 +92,7 @@ def load_cell(
     with suppress(InputError):  # its recurrent layers may be whole even so
         checkpoint = with_current_parameters(checkpoint)
     join_devices(checkpoint)
-    layers = find_layers(checkpoint)
+    layers = variants.with_variants(find_layers(checkpoint), checkpoint)
     if composite := _choose_composite(layers, layer, path):
         if name is not None:
             raise ArgumentError("name= is for one layer; those of a composite keep their paths")
@@ -111,6 +112,9 @@ def build_cell(
     bias: Names | None = None,
     step_bias: Names | None = None,
     peepholes: Sequence[str] = (),
+    layer_norm: variants.Norms | None = None,
+    attention: Mapping[str, Any] | None = None,
+    second: Mapping[str, Any] | None = None,
     transposed: bool = False,
     update_keeps_state: bool | None = None,
     reset_after: bool | None = None,
@@ -124,12 +128,20 @@ def build_cell(
     Args:
         arrays: By name, as `read_arrays` gives them.
         gates: Their order. An LSTM has i, f, o and the candidate g; a GRU has the reset gate r, the
-            update gate z and the candidate n; a plain RNN is "h".
+            update gate z and the candidate n; a plain RNN is "h". An LSTM without f has coupled
+            gates, `f = 1 - i`, and so has one without i.
         input_weights: The matrix for the input, (inputs, gates * units).
         step_weights: The matrix for the hidden state, or `None` if that is the last rows of
             `input_weights`.
         bias, step_bias: What is added to each of the two products.
-        peepholes: An LSTM's vectors for its input, forget and output gates.
+        peepholes: An LSTM's vectors, or square matrices, for its input, forget and output gates.
+        layer_norm: The names of a `(scale, bias)` under "input", "step" and, for an LSTM, "memory".
+            `nn.LSTMCell` and `nn.GRUCell` say what each normalizes.
+        attention: Makes the GRU the first of an `nn.ConditionalGRUCell`. It has the names of the
+            `key_weights`, `query_weights` and `score_weights`, and any `bias` and `layer_norm`
+            (under "key" and "query").
+        second: That cell's second GRU: a dict of `input_weights`, `step_weights`, and any `bias`,
+            `step_bias` and `layer_norm`.
         transposed: Whether the matrices are (outputs, inputs).
         update_keeps_state: For a GRU, whether z multiplies the old state, and not the candidate.
         reset_after: For a GRU, whether r multiplies the recurrent product, and not its input.
@@ -141,16 +153,27 @@ def build_cell(
     >>> build_cell(arrays, "ifgo", input_weights="W", step_weights="U", bias="b").output_size
     2
     """
-    parts = input_weights, step_weights, bias, step_bias
-    layer = assemble(arrays, gates, parts, peepholes, transposed, update_keeps_state)
-    if layer.kind == "gru" and reset_after is None:
+    order = gate_order(gates, update_keeps_state)
+    if "r" in order and reset_after is None:
         raise ArgumentError("a GRU needs reset_after: True for r * (h U), and False for (r * h) U")
     options = {
         "activation": activation,
         "gate_activation": gate_activation,
         "reset_after": reset_after,
     }
-    return _cell(layer, params, name, {k: v for k, v in options.items() if v is not None})[0]
+    options = {key: value for key, value in options.items() if value is not None}
+    parts: dict[str, Any] = {"input_weights": input_weights, "step_weights": step_weights}
+    parts |= {
+        "bias": bias,
+        "step_bias": step_bias,
+        "peepholes": peepholes,
+        "transposed": transposed,
+    }
+    if layer_norm or attention or second or variants.is_needed(arrays, order, peepholes):
+        parts["layer_norm"] = layer_norm
+        variant = variants.assemble(arrays, order, parts, attention, second, options)
+        return _cell(variant, params, name, {})[0]
+    return _cell(assemble(arrays, order, **parts), params, name, options)[0]
 
 
 def _cell(
@@ -159,16 +182,21 @@ def _cell(
     from seqlm import nn  # reading arrays must not wait for Aesara
 
     params = _new_parameters([layer], options) if params is None else params
-    settings, messages = resolve(layer, options)
-    cell_class = {"lstm": nn.LSTMCell, "gru": nn.GRUCell, "rnn": nn.RNNCell}[layer.kind]
+    messages: list[str] = []
+    if isinstance(layer, variants.Variant):
+        cell_class, settings = getattr(nn, layer.kind), layer.arguments(options)
+    else:
+        settings, messages = resolve(layer, options)
+        cell_class = {"lstm": nn.LSTMCell, "gru": nn.GRUCell, "rnn": nn.RNNCell}[layer.kind]
     parts = [part for part in layer.name.split("/") if part not in ("", ".")]
     path = name or layer.settings.get("path") or "/".join(parts) or layer.kind
     if any(taken.startswith(f"{path}/") for taken in params):
         raise ArgumentError(f"params already has a {path}; give this cell another name=")
     zeros = nn.initializers.Constant(0)
     cell = cell_class(params, path, layer.input_size, layer.units, initializer=zeros, **settings)
-    for part, array in layer.weights.items():
-        params[f"{path}/{part}"].set_value(array.astype(params.dtype))
+    weights = {f"{path}/{part}": w.astype(params.dtype) for part, w in layer.weights.items()}
+    if misfits := params.load(weights, partial=True).unused:
+        raise InputError(f"seqlm's cell for layer {layer} has no place for {', '.join(misfits)}")
     return cell, messages
 
 
@@ -195,7 +223,7 @@ def _composite(
             return nn.StackedCell(cells)
         if setup.kind in ("BidirectionalCell", *_MODIFIERS):
             return getattr(nn, setup.kind)(*cells, **setup.options)
-        if setup.kind not in GATES or path not in by_path:
+        if setup.kind not in (*GATES, *variants.KINDS) or path not in by_path:
             lack = "its weights are missing" if setup.kind in GATES else "it has code of its own"
             raise InputError(f"seqlm has no cell for {setup.path}, a {setup.kind}: {lack}")
         if path not in built:

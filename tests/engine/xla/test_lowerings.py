@@ -103,13 +103,13 @@ def choices(x, ids):
     )[0]
     random = RandomStreams(1).held("step")
     yield random.mask("mask", ids.shape[1], at.arange(5), "float32", 0.3)
-    yield random.uniform("noise", ids.shape[1], ids[:, :, None] + at.arange(2))
+    yield random.uniform_at("noise", ids.shape[1], ids[:, :, None] + at.arange(2))
     yield at.inc_subtensor(x[:, 0][ids], x)
     yield ifelse(ids.sum() > 9, x[1:], x[:, :1])
     yield ifelse(ids.max() > 2, x[ids + 99].sum(), x.sum())
     streams = import_quietly("aesara.sandbox.rng_mrg").MRG_RandomStream(1)
     yield from (streams.uniform(size=ids.shape, nstreams=5), streams.uniform(size=(7,), nstreams=3))
-    yield random.uniform("common", None, ids.flatten())
+    yield random.uniform_at("common", None, ids.flatten())
 
 
 def fused(x, ids):
