@@ -72,15 +72,6 @@ VARIANTS["normalized"] = describe(
 )
 ONLY_IN_WINDOWS = {"reverse", "flatten", "window", "padding", "skip_start"}
 """The types and fields that model/test_windows.py tries."""
-VARIANTS["normalized"] = describe(
-    "layernorm epsilon=0.01",
-    "function function=elu slope=0.5",
-    "lstm size=5",
-    "layernorm center=false",
-    "function function=gelu",
-)
-ONLY_IN_WINDOWS = {"reverse", "flatten", "window", "padding", "skip_start"}
-"""The types and fields that model/test_windows.py tries."""
 EVERY_LAYER = ARCHITECTURES | VARIANTS
 """These have each other type of layer, and each field that changes what one computes."""
 

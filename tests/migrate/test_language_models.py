@@ -29,11 +29,6 @@ OPTIONS = {
         "forget_bias": 1,
         "activations": {"rnn/multi_rnn_cell/cell_2/basic_rnn_cell": "tanh"},
     },
-    "tf-lstm.index": {"forget_bias": 1},
-    "tf-mixed.ckpt": {
-        "forget_bias": 1,
-        "activations": {"rnn/multi_rnn_cell/cell_2/basic_rnn_cell": "tanh"},
-    },
     "torch-both.pth": {"vocabulary": None},
     "torch-characters.pt": {"vocabulary": None},
 }

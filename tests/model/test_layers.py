@@ -65,9 +65,7 @@ def path(name, tmp_path):
 
 def test_the_examples_cover_the_table():
     lines = [line for name in models.EVERY_LAYER for line in network_of(name).architecture.layers]
-    assert {line["type"] for line in lines} == set(
-        LAYER_TYPES
-    ) - models.ONLY_IN_WINDOWS - models.ONLY_IN_WINDOWS
+    assert {line["type"] for line in lines} == set(LAYER_TYPES) - models.ONLY_IN_WINDOWS
     assert {name for name in FIELDS if FIELDS[name].version > 1} <= models.ONLY_IN_WINDOWS.union(
         *lines
     )
@@ -133,7 +131,6 @@ def test_theanolm_gets_only_the_layers_that_it_computes_alike(name, path, comman
 def test_pytorch_gets_only_the_cells_that_it_computes_alike(name, path, command):
     result = command("convert", path, path.with_suffix(".npz"), "--torch")
     exact = ["lstm", "gru", "hsoftmax", "tied", "blstm", "bgru", "onehot", "rnn", "reversed"]
-    exact += ["normalized"]
     exact += ["normalized"]
     assert (result.status == 0) == (name in exact)
     assert result.status == 0 or "PyTorch cannot compute" in result.err or "glu" in name

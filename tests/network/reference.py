@@ -56,13 +56,6 @@ def _layer(layer, w, inputs):
         x = x if layer.get("center") == "false" else x - x.mean(1)[:, None]
         x = x / np.sqrt((x**2).mean(1)[:, None] + float(layer.get("epsilon", 1e-5)))
         return x * w["normalized/W"] + w["normalized/b"]
-    if kind == "function":
-        elu = np.where(x > 0, x, float(layer.get("slope", 1)) * (np.exp(x) - 1))
-        return {"elu": elu, "gelu": x * ndtr(x)}[layer["function"]]
-    if kind == "layernorm":
-        x = x if layer.get("center") == "false" else x - x.mean(1)[:, None]
-        x = x / np.sqrt((x**2).mean(1)[:, None] + float(layer.get("epsilon", 1e-5)))
-        return x * w["normalized/W"] + w["normalized/b"]
     if kind in ("lstm", "gru", "rnn"):
         return (_backwards if "reverse_time" in layer else _recur)(layer, kind, w, "", x)
     if kind in ("blstm", "bgru"):

@@ -23,8 +23,6 @@ class Translation:
     def __init__(self, model: Model, graph: Graph) -> None:
         if model.output.options.get("window"):
             raise InputError("a model that reads a fixed window has no ONNX form in seqlm")
-        if model.output.options.get("window"):
-            raise InputError("a model that reads a fixed window has no ONNX form in seqlm")
         self.model, self.graph = model, graph
         self.stateful = model.causal and all(layer.kind != "glu" for layer in model.layers.values())
         self.word_ids = graph.input("word_ids", "int64", ["time", "batch"])
@@ -58,13 +56,6 @@ class Translation:
 
     def fc(self, layer: Layer, x: str) -> str:
         return self.graph.activated(self._affine(layer, x), layer.options["activation"])
-
-    def function(self, layer: Layer, x: str) -> str:
-        return function(self.graph, layer.options, x)
-
-    def layernorm(self, layer: Layer, x: str) -> str:
-        weights = (self._weights(layer, path) for path in (paths.SCALE, paths.SHIFT))
-        return layer_norm(self.graph, layer.options, x, *weights)
 
     def function(self, layer: Layer, x: str) -> str:
         return function(self.graph, layer.options, x)
