@@ -1,7 +1,9 @@
 """Compile a file of old code, in memory, and keep the result for the next run."""
 
 import hashlib
+import io
 import marshal
+import tokenize
 import warnings
 from contextlib import suppress
 from functools import cache
@@ -48,7 +50,8 @@ def _compile(source: bytes, path: str, chosen: int | None, default: int | None) 
         if tree is None or version == 2:
             from seqlm.compat.python2.syntax import parse_as_python2
 
-            tree = parse_as_python2(decode_source(source), path)
+            encoding, _ = tokenize.detect_encoding(io.BytesIO(source).readline)
+            tree = parse_as_python2(decode_source(source), path, encoding.removesuffix("-sig"))
         imports_siblings = version == 2 and "absolute_import" not in dialect.futures(tree)
         tree = {2: Python2, 3: OldLibraries, None: InDoubt}[version]().rewrite(tree)
         return Translation(

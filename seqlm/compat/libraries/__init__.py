@@ -8,6 +8,7 @@ from seqlm.compat.libraries import (
     numpy1,
     patterns,
     pickling,
+    promotion,
     scalars,
     scipy0,
     scopes,
@@ -15,7 +16,11 @@ from seqlm.compat.libraries import (
 )
 from seqlm.compat.views import Changes
 
-BUILTINS: dict[str, object] = {**scopes.BUILTINS, "open": text.ignoring_u(open)}
+BUILTINS: dict[str, object] = {
+    **scopes.BUILTINS,
+    "open": text.ignoring_u(open),
+    "sum": promotion.sum,
+}
 
 CHANGES: dict[str, Changes] = {
     "PIL.Image": lambda m: {"ANTIALIAS": m.LANCZOS},

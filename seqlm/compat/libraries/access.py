@@ -8,21 +8,48 @@ import numpy as np
 
 from seqlm.compat.helpers import helper
 from seqlm.compat.libraries import h5py2, numpy1
+from seqlm.compat.libraries.shortcuts import PLAIN, shortcut
 
 ATTRIBUTES = {"A", "attrs", "value", *numpy1.DRAWS, *numpy1.METHODS}
-_PLAIN = {bytes, dict, list, str, tuple}
 
 
 @helper
 def indexed(container: Any, bytes_are_text: bool = False) -> Any:
     """What takes the place of `container` in `container[index]`."""
-    if type(container) in _PLAIN:
+    if type(container) in PLAIN:
         return container
     if isinstance(container, np.ndarray):
         return numpy1.Indexed(container)
     return (
         h5py2.Strings(container, bytes_are_text) if h5py2.is_a(container, "Dataset") else container
     )
+
+
+@helper
+def get_item(container: Any, index: Any, bytes_are_text: bool = False) -> Any:
+    if type(container) is np.ndarray and type(index) is not list:
+        try:
+            return container[index]
+        except (IndexError, TypeError):
+            pass
+    return indexed(container, bytes_are_text)[index]
+
+
+@helper
+def set_item(value: Any, container: Any, index: Any, bytes_are_text: bool = False) -> None:
+    if type(container) is np.ndarray and type(index) is not list:
+        try:
+            container[index] = value
+            return
+        except (IndexError, TypeError, ValueError):
+            pass
+    if bytes_are_text and h5py2.is_a(container, "Group"):
+        value = h5py2.to_store(value)
+    indexed(container, bytes_are_text)[index] = value
+
+
+shortcut(get_item, "a[b]", a=PLAIN)
+shortcut(set_item, "b[c] = a", b=PLAIN)
 
 
 @helper

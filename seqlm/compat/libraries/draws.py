@@ -1,5 +1,6 @@
 """The `random` module, which took anything as a seed, a set to sample, and floats as limits."""
 
+import math
 import random
 from collections.abc import Callable
 from functools import partial
@@ -8,10 +9,20 @@ from typing import Any
 
 import numpy as np
 
+from seqlm.core.python2.hashing import hash as python2_hash
+
 
 class Random(random.Random):
     def seed(self, a: Any = None, version: int = 2) -> None:
-        super().seed(_as_seed(a), version)
+        super().seed(self.as_seed(a), version)
+
+    @staticmethod
+    def as_seed(seed: Any) -> Any:
+        if isinstance(seed, np.generic):
+            return seed.item()
+        return (
+            seed if isinstance(seed, int | float | str | bytes | bytearray | None) else hash(seed)
+        )
 
     def randrange(self, *limits: Any) -> int:
         return super().randrange(*(int(n) if n == int(n) else n for n in limits))
@@ -35,13 +46,17 @@ class Python2Random(Random):
     """The same seed shuffles and chooses as it did."""
 
     def _randbelow(self, n: int) -> int:
-        return int(self.random() * n)
+        if n < 2**53:
+            return int(self.random() * n)
+        while (drawn := self.getrandbits(int(1.00001 + math.log2(n - 1)))) >= n:
+            pass
+        return drawn
 
-
-def _as_seed(seed: Any) -> Any:
-    if isinstance(seed, np.generic):
-        return seed.item()
-    return seed if isinstance(seed, int | float | str | bytes | bytearray | None) else hash(seed)
+    @staticmethod
+    def as_seed(seed: Any) -> Any:
+        if isinstance(seed, int | np.int64 | None):
+            return Random.as_seed(seed)
+        return python2_hash(seed) % 2**64
 
 
 def _changes(kind: type[Random], module: ModuleType) -> dict[str, object]:
@@ -50,7 +65,7 @@ def _changes(kind: type[Random], module: ModuleType) -> dict[str, object]:
     names = "choice", "randint", "randrange", "sample", "shuffle"
     return {
         "Random": kind,
-        "seed": lambda a=None, version=2: module.seed(_as_seed(a), version),
+        "seed": lambda a=None, version=2: module.seed(kind.as_seed(a), version),
         **{name: getattr(shared, name) for name in names},
     }
 

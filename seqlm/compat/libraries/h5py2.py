@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from seqlm.compat.libraries.text import as_bytes, as_text
+from seqlm.compat.libraries.text import as_bytes, as_bytes_array, as_str, as_str_array, as_text
 
 
 def changes(h5py: Any) -> dict[str, object]:
@@ -43,11 +43,21 @@ def _as_stored(value: Any, dtype: np.dtype, bytes_are_text: bool) -> Any:
     kind = sys.modules["h5py"].check_string_dtype(dtype)
     if kind is None or (kind.length is not None and not bytes_are_text):
         return value
-    convert = as_text if bytes_are_text or kind.encoding == "utf-8" else as_bytes
+    convert = as_text if kind.encoding == "utf-8" else as_str if bytes_are_text else as_bytes
     if not isinstance(value, np.ndarray):
         return convert(value)
-    converted = np.vectorize(convert, [object])(value)
-    return converted.astype(dtype if kind.length is None else str)
+    if kind.length is not None:
+        return as_str_array(value)
+    return np.vectorize(convert, [object])(value).astype(dtype)
+
+
+def to_store(value: Any) -> Any:
+    """Python 2's `str` as bytes, and a list of them as an array of a fixed width."""
+    if isinstance(value, list | tuple) and value and isinstance(value[0], str):
+        value = np.asarray(value)
+    if isinstance(value, str) and not isinstance(value, np.str_):
+        return as_bytes(value) if type(value) is str and as_str(value) == value else str(value)
+    return as_bytes_array(value)
 
 
 class Strings:
@@ -60,7 +70,7 @@ class Strings:
         return _as_stored(self._dataset[index], self._dataset.dtype, self._bytes_are_text)
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        self._dataset[index] = value
+        self._dataset[index] = to_store(value) if self._bytes_are_text else value
 
 
 class Attributes(MutableMapping[str, Any]):
@@ -74,10 +84,9 @@ class Attributes(MutableMapping[str, Any]):
         return _as_stored(value, self._attributes.get_id(name).dtype, self._bytes_are_text)
 
     def __setitem__(self, name: str, value: Any) -> None:
-        # A list of bytes became an array of a fixed width, and so did Python 2's list of strings.
+        value = to_store(value) if self._bytes_are_text else value
+        # A list of bytes became an array of a fixed width.
         array: Any = np.asarray(value) if isinstance(value, list | tuple) else value
-        if self._bytes_are_text and isinstance(array, np.ndarray) and array.dtype.kind == "U":
-            array = np.char.encode(array.astype(np.str_), "utf-8", "surrogateescape")
         is_bytes = isinstance(array, np.ndarray) and array.dtype.kind == "S"
         self._attributes[name] = array if is_bytes else value
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from seqlm.compat.libraries import promotion, sorting
 from seqlm.compat.libraries.pickling import binary
 from seqlm.compat.libraries.scalars import single
 from seqlm.compat.libraries.text import as_bytes
@@ -40,7 +41,7 @@ _RENAMED = {
 _EXCEPTIONS = "AxisError", "ComplexWarning", "VisibleDeprecationWarning"
 # These took rows of several lengths, floats for sizes, and iterators for sequences.
 _RAGGED = """
-    append argsort array_split copy delete insert ndim repeat roll save savez savez_compressed shape
+    append array_split copy delete insert ndim repeat roll save savez savez_compressed shape
     size sort split take tile
 """
 _SIZED = "empty", "eye", "identity", "ones", "zeros"
@@ -59,6 +60,10 @@ def changes(numpy: ModuleType) -> dict[str, object]:
         **{name: partial(_with_a_sequence, getattr(np, name)) for name in _JOINING},
         **{f.__name__: f for f in (array, concatenate, fromstring, histogram, issubdtype)},
         **{f.__name__: f for f in (linspace, load, reshape, set_printoptions, unique)},
+        **promotion.FUNCTIONS,
+        "argpartition": sorting.argpartition,
+        "argsort": _Ragged(sorting.argsort),
+        "partition": sorting.partition,
         "NINF": -math.inf,
         "NZERO": -0.0,
         "PZERO": 0.0,
@@ -269,6 +274,9 @@ def _set_item(array: np.ndarray, *arguments: Any) -> None:
 
 
 METHODS: dict[str, Callable[..., Any]] = {
+    "argpartition": sorting.argpartition,
+    "argsort": sorting.argsort,
+    "clip": promotion.clip,
     "itemset": _set_item,
     "newbyteorder": lambda a, order="S": a.view(a.dtype.newbyteorder(order)),
     "flatten": lambda a, order="C": a.flatten(_as_order(order)),

@@ -6,8 +6,6 @@ from functools import lru_cache, partial
 from types import ModuleType
 from typing import Any
 
-from seqlm.compat.libraries.text import Bytes, as_text
-
 _FLAGS = re.compile(r"(?<!\\)\(\?[aimsux]+\)")
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _KNOWN_IN_PATTERNS, _KNOWN_IN_TEMPLATES = "abBdDfnNrsStuUvwWxAZ", "abfgnrtv"
@@ -17,7 +15,12 @@ _FUNCTIONS |= dict.fromkeys(["findall", "finditer", "fullmatch", "match", "searc
 
 
 def changes(module: ModuleType) -> dict[str, object]:
-    return {"compile": compile, **{name: partial(_apply, name) for name in _FUNCTIONS}}
+    return functions(compile)
+
+
+def functions(compile: Callable[..., Any]) -> dict[str, object]:
+    """The module's functions, which all begin by compiling their pattern."""
+    return {"compile": compile, **{name: partial(_apply, compile, name) for name in _FUNCTIONS}}
 
 
 @lru_cache(512)
@@ -45,11 +48,13 @@ def _without_unknown_escapes(text: str, known: str, prefix: str) -> str:
     return _ESCAPE.sub(replace, text)
 
 
-def _apply(name: str, pattern: Any, *arguments: Any, flags: int = 0, **options: Any) -> Any:
-    given = [as_text(a) if type(a) is Bytes else a for a in arguments]
+def _apply(
+    compile: Any, name: str, pattern: Any, *arguments: Any, flags: int = 0, **options: Any
+) -> Any:
+    given = list(arguments)
     if len(given) > _FUNCTIONS[name]:
         flags = given.pop()
-    if name.startswith("sub") and given and isinstance(given[0], str):
+    if name.startswith("sub") and given and isinstance(given[0], str) and "\\" in given[0]:
         given[0] = _without_unknown_escapes(given[0], _KNOWN_IN_TEMPLATES, r"\\")
     return getattr(compile(pattern, flags), name)(*given, **options)
 

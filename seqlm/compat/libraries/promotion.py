@@ -1,16 +1,18 @@
-"""NumPy 1's types for arithmetic with a scalar.
+"""NumPy 1's types for arithmetic, comparisons and functions with a scalar.
 
 There `weights * np.sqrt(2)` kept the float32 of its array, which a Theano script relies on, and a
 float32 cost that was added to 0.0 became a float64.
 """
 
+import builtins
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from seqlm.compat.helpers import helper
+from seqlm.compat.libraries.shortcuts import NUMBERS, PLAIN, shortcut
 
 PROMOTION_HAS_CHANGED = np.lib.NumpyVersion(np.__version__) >= "2.0.0"
 
@@ -51,26 +53,108 @@ def _by_value(scalar: Any, dtype: np.dtype) -> Any:
     return scalar if common == dtype and type(scalar) in _OF_PYTHON else common.type(scalar)
 
 
-def _promoting(operate: Operator) -> Operator:
+def _promoting(name: str, symbol: str, kinds: set[type]) -> Operator:
+    """The helper for an operator. `symbol` does the same for operands of these `kinds`."""
+    operate = getattr(operator, name)
+
     def promoting(a: Any, b: Any) -> Any:
         if isinstance(a, _OF_NUMPY) or isinstance(b, _OF_NUMPY):
             a, b = promoted(a, b)
         return operate(a, b)
 
-    promoting.__name__ = operate.__name__
+    promoting.__name__ = name
+    shortcut(promoting, f"a {symbol} b", a=kinds, b=kinds)
     return helper(promoting)
 
 
+_IMMUTABLE = {*NUMBERS, str}
 # By the name of the operator's node: the plain form, and the one that works in place.
 ARITHMETIC = {
-    node: (_promoting(getattr(operator, name)), _promoting(getattr(operator, f"i{name}")))
-    for node, name in {
-        "Add": "add",
-        "Div": "truediv",
-        "FloorDiv": "floordiv",
-        "Mod": "mod",
-        "Mult": "mul",
-        "Pow": "pow",
-        "Sub": "sub",
-    }.items()
+    node: (_promoting(name, sign, PLAIN), _promoting(f"i{name.strip('_')}", sign, _IMMUTABLE))
+    for node, name, sign in [
+        ("Add", "add", "+"),
+        ("BitAnd", "and_", "&"),
+        ("BitOr", "or_", "|"),
+        ("BitXor", "xor", "^"),
+        ("Div", "truediv", "/"),
+        ("FloorDiv", "floordiv", "//"),
+        ("LShift", "lshift", "<<"),
+        ("Mod", "mod", "%"),
+        ("Mult", "mul", "*"),
+        ("Pow", "pow", "**"),
+        ("RShift", "rshift", ">>"),
+        ("Sub", "sub", "-"),
+    ]
+}
+COMPARISONS = {
+    node: _promoting(name, sign, PLAIN)
+    for node, name, sign in [
+        ("Eq", "eq", "=="),
+        ("Gt", "gt", ">"),
+        ("GtE", "ge", ">="),
+        ("Lt", "lt", "<"),
+        ("LtE", "le", "<="),
+        ("NotEq", "ne", "!="),
+    ]
+}
+
+
+def sum(items: Iterable[Any], /, start: Any = 0) -> Any:
+    """Added one by one: float32 costs made a float64, and no rounding error was made up for."""
+    if type(start) is int and type(items) is list and {*map(type, items)} <= {bool, int}:
+        return builtins.sum(items, start)
+    total = start
+    add = ARITHMETIC["Add"][0]
+    for item in items:
+        is_plain = type(item) in NUMBERS and type(total) in NUMBERS
+        total = total + item if is_plain else add(total, item)
+    return total
+
+
+class Function:
+    """A function of NumPy's whose `operands`, among its positional arguments, share a type."""
+
+    def __init__(self, function: Callable[..., Any], operands: slice = slice(2)) -> None:
+        self.__wrapped__, self._operands = function, operands
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        given = list(arguments)
+        given[self._operands] = _all_promoted(given[self._operands])
+        return self.__wrapped__(*given, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(super().__getattribute__("__wrapped__"), name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.getitem, ([self.__wrapped__], 0)
+
+
+def _all_promoted(operands: list[Any]) -> list[Any]:
+    if not any(isinstance(operand, _OF_NUMPY) for operand in operands):
+        return operands
+    operands = [_as_numbers(x) if isinstance(x, list | tuple) else x for x in operands]
+    arrays = [x for x in operands if _is_numeric(x) and getattr(x, "ndim", 0)]
+    beside = np.empty(1, np.result_type(*arrays)) if arrays else 0
+    return [promoted(operand, beside)[0] for operand in operands]
+
+
+def _as_numbers(items: Any) -> Any:
+    return np.asarray(items) if all(map(_is_numeric, items)) else items
+
+
+def clip(a: Any, *limits: Any, **options: Any) -> Any:
+    names = ("a_min", "min"), ("a_max", "max")
+    named = [options.pop(old, options.pop(new, None)) for old, new in names[len(limits) :]]
+    return Function(np.clip, slice(3))(a, *limits, *named, **options)
+
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{
+        name: Function(function)
+        for name, function in vars(np).items()
+        if isinstance(function, np.ufunc) and function.nin == 2 and not function.signature
+        if name != "ldexp"  # its operands have a type each
+    },
+    "clip": clip,
+    "where": Function(np.where, slice(1, 3)),
 }

@@ -7,7 +7,13 @@ from typing import TypeVar
 
 from seqlm.compat.helpers import call
 from seqlm.compat.libraries import access, scalars
-from seqlm.compat.libraries.promotion import ARITHMETIC, PROMOTION_HAS_CHANGED, Operator
+from seqlm.compat.libraries.promotion import (
+    ARITHMETIC,
+    COMPARISONS,
+    PROMOTION_HAS_CHANGED,
+    Operator,
+)
+from seqlm.compat.libraries.shortcuts import Shortcuts
 
 Tree = TypeVar("Tree", ast.Module, ast.Expression)
 
@@ -43,9 +49,15 @@ class OldLibraries(ast.NodeTransformer):
     """What old code needs in either Python."""
 
     bytes_are_text = False
+    interpolate = staticmethod(scalars.interpolate)
+
+    def __init__(self, with_shortcuts: bool = True) -> None:
+        """Shortcuts make variables, which must not land among those of a caller of `exec`."""
+        self._with_shortcuts = with_shortcuts
 
     def rewrite(self, tree: Tree) -> Tree:
-        return ast.fix_missing_locations(self.visit(tree))
+        tree = self.visit(tree)
+        return ast.fix_missing_locations(Shortcuts().visit(tree) if self._with_shortcuts else tree)
 
     def operators(self, operator: ast.operator) -> tuple[Operator, Operator] | None:
         """The helpers that stand for an operator, plain and in place."""
@@ -54,33 +66,43 @@ class OldLibraries(ast.NodeTransformer):
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)
         if isinstance(node.op, ast.Mod) and is_text(node.left):
-            return ast.copy_location(call(scalars.interpolate, node.left, node.right), node)
+            return ast.copy_location(call(self.interpolate, node.left, node.right), node)
         operators = self.operators(node.op)
-        if operators is None or is_text(node.left) or is_text(node.right):
+        with_text = is_text(node.left) or is_text(node.right)
+        if operators is None or (with_text and not isinstance(node.op, ast.Mod)):
             return node
         return ast.copy_location(call(operators[0], node.left, node.right), node)
 
-    def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt | list[ast.stmt]:
+    def visit_Assign(self, node: ast.Assign) -> ast.stmt:
+        match node.targets:
+            case [ast.Subscript(container, index)]:
+                parts = map(self.visit, (node.value, container, index))
+                setting = call(access.set_item, *parts, ast.Constant(self.bytes_are_text))
+                return ast.copy_location(ast.Expr(ast.copy_location(setting, node)), node)
         self.generic_visit(node)
+        return node
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST | list[ast.stmt]:
         operators = self.operators(node.op)
-        if operators is None or is_text(node.value):
-            return node
+        if operators is None or (is_text(node.value) and not isinstance(node.op, ast.Mod)):
+            return self.generic_visit(node)
         # The target is both read and written, but its parts must be evaluated only once.
-        target, parts, names = node.target, [], []
+        target, steps, names = node.target, [], []
+        is_quiet = not any(isinstance(inner, ast.Call) for inner in ast.walk(node))
         for field in ("value", "slice"):
-            if hasattr(target, field):
+            part = getattr(target, field, None)
+            if part and not (is_quiet and isinstance(part, ast.Name | ast.Constant)):
                 names.append(f"__seqlm_{field}__")
-                parts.append(ast.Assign([ast.Name(names[-1], ast.Store())], getattr(target, field)))
+                steps.append(ast.Assign([ast.Name(names[-1], ast.Store())], part))
                 setattr(target, field, ast.Name(names[-1], ast.Load()))
-        present = copy.copy(target)
+        present = copy.deepcopy(target)
         present.ctx = ast.Load()
-        steps: list[ast.stmt] = [
-            *parts,
-            ast.Assign([target], call(operators[1], present, node.value)),
-        ]
+        result = ast.copy_location(call(operators[1], present, node.value), node)
+        assignments = [*steps, ast.Assign([target], result)]
+        done = [self.visit(ast.copy_location(step, node)) for step in assignments]
         if names:
-            steps.append(ast.Delete([ast.Name(name, ast.Del()) for name in names]))
-        return [ast.copy_location(step, node) for step in steps]
+            done.append(ast.Delete([ast.Name(name, ast.Del()) for name in names]))
+        return [ast.copy_location(step, node) for step in done]
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         self.generic_visit(node)
@@ -94,7 +116,17 @@ class OldLibraries(ast.NodeTransformer):
         match node:
             case ast.Compare(value, [ast.Eq() | ast.NotEq()], [ast.List([])]):
                 node.left = call(scalars.beside_empty_list, value)
+            case ast.Compare(left, [operator], [right]):
+                if compare := self.comparison(operator, left, right):
+                    return ast.copy_location(call(compare, left, right), node)
         return node
+
+    def comparison(self, operator: ast.cmpop, *operands: ast.expr) -> Operator | None:
+        """The helper that stands for a comparison. Only one with a float needs promotion."""
+        constants = [operand.value for operand in operands if isinstance(operand, ast.Constant)]
+        if PROMOTION_HAS_CHANGED and all(isinstance(value, float) for value in constants):
+            return COMPARISONS.get(type(operator).__name__)
+        return None
 
     def visit_If(self, node: ast.Assert | ast.If | ast.IfExp | ast.While) -> ast.AST:
         node.test = _as_condition(node.test)
@@ -104,9 +136,13 @@ class OldLibraries(ast.NodeTransformer):
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
         self.generic_visit(node)
-        if not is_text(node.slice) and not isinstance(node.ctx, ast.Del):
-            container = call(access.indexed, node.value, ast.Constant(self.bytes_are_text))
-            node.value = ast.copy_location(container, node.value)
+        if is_text(node.slice) or isinstance(node.ctx, ast.Del):
+            return node
+        bytes_are_text = ast.Constant(self.bytes_are_text)
+        if isinstance(node.ctx, ast.Load):
+            item = call(access.get_item, node.value, node.slice, bytes_are_text)
+            return ast.copy_location(item, node)
+        node.value = ast.copy_location(call(access.indexed, node.value, bytes_are_text), node.value)
         return node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from seqlm.compat.helpers import helper
+from seqlm.compat.libraries.shortcuts import PLAIN, shortcut
 
 _OF_ONE_NUMBER = "ceil exp fabs floor isinf isnan log log10 log1p pow sqrt tanh"
 
@@ -45,6 +46,10 @@ def beside_none_or_text(value: Any) -> Any:
 def as_condition(value: Any) -> Any:
     """An empty array was false."""
     return False if isinstance(value, np.ndarray) and not value.size else value
+
+
+for _helper in (as_condition, beside_empty_list, beside_none_or_text, single):
+    shortcut(_helper, "a", a=PLAIN)
 
 
 def changes_of_math(math: ModuleType) -> dict[str, Callable[..., Any]]:

@@ -31,7 +31,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from seqlm.compat.libraries import packaging, pickling, sklearn0
+from seqlm.compat.libraries import packaging, pickling, sklearn0, text
 
 _RENAMED_MODULES = {
     "BaseHTTPServer": "http.server",
@@ -137,9 +137,8 @@ def _restore_attributes() -> None:
         lowercase=string.ascii_lowercase,
         uppercase=string.ascii_uppercase,
     )
-    _supply(
-        sys, maxint=sys.maxsize, exc_clear=lambda: None, setdefaultencoding=lambda encoding: None
-    )
+    _supply(sys, maxint=sys.maxsize, exc_clear=lambda: None)
+    _supply(sys, setdefaultencoding=functools.partial(setattr, text.DEFAULT, "encoding"))
     _supply(time, clock=time.process_time)
     kinds = bool, dict, float, int, list, tuple
     _supply(types, **{f"{kind.__name__.title()}Type": kind for kind in kinds})

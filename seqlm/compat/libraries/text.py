@@ -1,77 +1,67 @@
-"""Text as old code knew it, and above all Python 2's `str`, which was bytes too."""
+"""Text as old code knew it.
 
-from collections.abc import Callable, Iterator
-from types import ModuleType
+Python 2's `str` is a string with one character for each byte: ASCII as it is, and any other byte as
+the lone surrogate that Python 3 gives it in a file's name. Such a character is no letter and no
+space, equals no character of a `unicode`, and is written as the byte that it stands for.
+"""
+
+from collections.abc import Callable
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
-_TEXT_METHODS = "count endswith find index lstrip replace rfind rstrip split startswith strip"
+import numpy as np
 
+_BYTES = 0xDC00
 
-def as_text(data: Any) -> Any:
-    """Bytes that are not UTF-8 are kept, and come back unchanged from `as_bytes`."""
-    return str(data, "utf-8", "surrogateescape") if isinstance(data, bytes) else data
+DEFAULT = SimpleNamespace(encoding="ascii")
+"""How Python 2 converts between `str` and `unicode` unasked. `sys.setdefaultencoding` sets it."""
 
 
 def as_bytes(data: Any) -> Any:
-    return data.encode("utf-8", "surrogateescape") if isinstance(data, str) else data
+    return str.encode(data, "utf-8", "surrogateescape") if isinstance(data, str) else data
 
 
-class Bytes(bytes):
-    """What a binary file gives: bytes to libraries, and a string beside the script's own."""
-
-    def __eq__(self, other: object) -> bool:
-        return super().__eq__(as_bytes(other))
-
-    def __ne__(self, other: object) -> bool:
-        return super().__ne__(as_bytes(other))
-
-    def __hash__(self) -> int:
-        return hash(as_text(self))
-
-    def __contains__(self, part: Any) -> bool:
-        return super().__contains__(as_bytes(part))
-
-    def __getitem__(self, index: Any) -> Any:
-        found = super().__getitem__(index)
-        return Bytes([found] if isinstance(found, int) else found)
-
-    def __iter__(self) -> Iterator[Any]:
-        return (Bytes([byte]) for byte in super().__iter__())
-
-    def __add__(self, other: Any) -> "Bytes":
-        return Bytes(super().__add__(as_bytes(other)))
-
-    def __radd__(self, other: Any) -> "Bytes":
-        return Bytes(b"".join([as_bytes(other), self]))
-
-    def __str__(self) -> str:
-        return as_text(self)
-
-    def __reduce__(self) -> tuple[type, tuple[str]]:
-        return str, (as_text(self),)
+def as_str(data: Any) -> Any:
+    """Python 2's `str` of some bytes, or of a text's UTF-8."""
+    data = as_bytes(data)
+    return str(data, "ascii", "surrogateescape") if isinstance(data, bytes) else data
 
 
-def _as_of_text(name: str) -> Callable[..., Any]:
-    """Positions count bytes, and the pieces are text."""
-
-    def method(data: Bytes, *arguments: Any) -> Any:
-        result = getattr(bytes, name)(data, *map(as_bytes, arguments))
-        return [*map(as_text, result)] if isinstance(result, list) else as_text(result)
-
-    return method
+def as_text(data: Any) -> Any:
+    """Python 3's text. Bytes that are not UTF-8 are kept, and come back from `as_bytes`."""
+    data = as_bytes(data)
+    return str(data, "utf-8", "surrogateescape") if isinstance(data, bytes) else data
 
 
-for _name in (*_TEXT_METHODS.split(), "lower", "splitlines", "upper"):
-    setattr(Bytes, _name, _as_of_text(_name))
+def as_str_array(array: Any) -> Any:
+    """An array of bytes as one of `str`, whose items equal a script's words."""
+    if not isinstance(array, np.ndarray) or as_str_dtype(array.dtype) == array.dtype:
+        return array
+    converted = np.empty(array.shape, as_str_dtype(array.dtype)).view(type(array))
+    if array.dtype.names:
+        for name in array.dtype.names:
+            converted[name] = as_str_array(array[name])
+    else:
+        codes = np.frombuffer(array.tobytes(), np.uint8).astype(np.uint32)
+        codes[codes > 0x7F] += _BYTES
+        converted[...] = codes.view(converted.dtype).reshape(array.shape)
+    return converted
 
 
-def join(separator: str, parts: Any) -> str:
-    """A character may have been read a byte at a time."""
-    parts = list(parts)
-    try:
-        return separator.join(parts)
-    except TypeError:
-        return as_text(as_bytes(separator).join(map(as_bytes, parts)))
+def as_str_dtype(dtype: np.dtype) -> np.dtype:
+    if dtype.names and any(as_str_dtype(dtype[name]) != dtype[name] for name in dtype.names):
+        return np.dtype([(name, as_str_dtype(dtype[name])) for name in dtype.names])
+    return np.dtype(f"U{dtype.itemsize}") if dtype.kind == "S" else dtype
+
+
+def as_bytes_array(array: Any) -> Any:
+    """The reverse of `as_str_array`. An array with a character beyond ASCII is of `unicode`."""
+    if not isinstance(array, np.ndarray | np.str_) or array.dtype.kind != "U":
+        return array
+    codes = np.frombuffer(np.asarray(array, array.dtype.newbyteorder("=")).tobytes(), np.uint32)
+    if ((codes > 0x7F) & (codes >> 7 != (_BYTES + 0x80) >> 7)).any():
+        return array
+    return codes.astype(np.uint8).view(f"S{array.itemsize // 4 or 1}").reshape(array.shape)
 
 
 def ignoring_u(open: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,7 +1,4 @@
-"""Python 2 on Python 3: `syntax` parses it, `rewriting` and the other modules give its meaning.
-
-Its `str` and `unicode` are both Python 3's `str`, and files are UTF-8.
-"""
+"""Python 2 on Python 3: `syntax` parses it, `rewriting` and the other modules give its meaning."""
 
 from seqlm.compat.python2.functions import BUILTINS
 from seqlm.compat.python2.modules import CHANGES

@@ -1,44 +1,62 @@
 """Python 2's files, which made no difference between text and bytes."""
 
 import builtins
-from collections.abc import Iterable
+import io
+from collections.abc import Iterable, Iterator
+from itertools import repeat
 from typing import IO, Any
 
-from seqlm.compat.libraries.text import Bytes, as_bytes, as_text
+from seqlm.compat.libraries.text import as_bytes, as_str, as_text
+from seqlm.compat.python2.strings import Unicode, as_unicode
 
 
-class File:
-    """Takes text and bytes, and gives its lines as text. With "b", `read` gives bytes."""
+class _Wrapper:
+    """What it does not have is its `buffer`'s."""
+
+    buffer: Any
+
+    def __enter__(self) -> Any:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.buffer.close()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(super().__getattribute__("buffer"), name)
+
+
+class File(_Wrapper):
+    """Takes text and bytes, and gives Python 2 code `str`.
+
+    A current library that calls `read` or `readline` gets bytes with "b", and otherwise text.
+    """
 
     def __init__(self, name: Any, mode: str = "r", buffering: int = -1) -> None:
         plain = "".join(letter for letter in mode if letter not in "Ubt") or "r"
         self.buffer, self.mode = self._open(name, f"{plain}b"), mode
         self._flushes = buffering in (0, 1)
+        if "U" in mode:
+            self.buffer = io.BufferedReader(_UniversalNewlines(self.buffer))
 
     def _open(self, name: Any, mode: str) -> IO[bytes]:
         return builtins.open(name, mode)  # noqa: PTH123
 
-    def _text(self, data: bytes) -> str:
-        return as_text(data.replace(b"\r\n", b"\n") if "U" in self.mode else data)
-
     def read(self, size: int = -1) -> bytes | str:
         data = self.buffer.read(size)
-        return data if "b" in self.mode else self._text(data)
-
-    def read_string(self, size: int = -1) -> Bytes | str:
-        """What Python 2 code gets for `read`."""
-        data = self.read(size)
-        return Bytes(data) if isinstance(data, bytes) else data
-
-    def read_text_line(self, size: int = -1) -> str:
-        return self._text(self.buffer.readline(size))
+        return data if "b" in self.mode else as_text(data)
 
     def readline(self, size: int = -1) -> bytes | str:
-        """For libraries, which expect bytes with "b". Python 2 code gets `read_text_line`."""
-        return self.buffer.readline(size) if "b" in self.mode else self.read_text_line(size)
+        line = self.buffer.readline(size)
+        return line if "b" in self.mode else as_text(line)
+
+    def read_str(self, size: int = -1) -> str:
+        return str(self.buffer.read(size), "ascii", "surrogateescape")
+
+    def readline_str(self, size: int = -1) -> str:
+        return str(self.buffer.readline(size), "ascii", "surrogateescape")
 
     def readlines(self, size: int = -1) -> list[str]:
-        return [self._text(line) for line in self.buffer.readlines(size)]
+        return [*map(as_str, self.buffer.readlines(size))] if size > 0 else list(self)
 
     def write(self, data: bytes | str) -> int:
         count = self.buffer.write(as_bytes(data))
@@ -50,22 +68,63 @@ class File:
         for line in lines:
             self.write(line)
 
-    def __iter__(self) -> "File":
-        return self
+    def __iter__(self) -> Iterator[str]:
+        """This runs no Python for a line, and shares its place with the file."""
+        return map(bytes.decode, self.buffer, repeat("ascii"), repeat("surrogateescape"))
 
     def __next__(self) -> str:
-        if line := self.read_text_line():
+        if line := self.readline_str():
             return line
         raise StopIteration
 
-    def __enter__(self) -> "File":
-        return self
 
-    def __exit__(self, *error: object) -> None:
-        self.buffer.close()
+class _UniversalNewlines(io.RawIOBase):
+    """The mode "U", in which any end of a line was read as a line feed."""
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(super().__getattribute__("buffer"), name)
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._text, self.name = io.TextIOWrapper(stream, "latin-1"), getattr(stream, "name", None)
+
+    def readinto(self, target: Any) -> int:
+        data = self._text.read(len(target)).encode("latin-1")
+        target[: len(data)] = data
+        return len(data)
+
+    def seek(self, position: int, whence: int = 0) -> int:
+        return self._text.seek(position, whence)
+
+    def close(self) -> None:
+        self._text.close()
+        super().close()
+
+    def readable(self) -> bool:
+        return True
+
+    seekable = readable
+
+
+class UnicodeFile(_Wrapper):
+    """A text stream of `codecs` or `io`, which gave `unicode`."""
+
+    def __init__(self, stream: Any) -> None:
+        self.buffer = stream
+
+    def read(self, *size: int) -> Unicode:
+        return Unicode(self.buffer.read(*size))
+
+    def readline(self, *size: int) -> Unicode:
+        return Unicode(self.buffer.readline(*size))
+
+    def readlines(self, *size: int) -> list[Unicode]:
+        return [*map(Unicode, self.buffer.readlines(*size))]
+
+    def write(self, text: str) -> Any:
+        return self.buffer.write(as_unicode(text))
+
+    def __iter__(self) -> Iterator[Unicode]:
+        return map(Unicode, self.buffer)
+
+    def __next__(self) -> Unicode:
+        return Unicode(next(self.buffer))
 
 
 def open(name: Any, mode: str = "r", buffering: int = -1, **options: Any) -> Any:

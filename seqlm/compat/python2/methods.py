@@ -1,21 +1,25 @@
 """The methods and attributes that Python 3 removed from its own types, or changed."""
 
-import codecs
 import hashlib
 import io
+import struct
 from collections.abc import Callable, ItemsView, Iterator, KeysView, Mapping, ValuesView
-from functools import cmp_to_key
+from functools import cache, cmp_to_key, partial
+from operator import attrgetter
 from types import MethodType
 from typing import Any
 from xml.etree.ElementTree import Element
 
+import numpy as np
+
 from seqlm.compat.helpers import helper
-from seqlm.compat.libraries.text import as_bytes, as_text, join
-from seqlm.compat.python2 import operators, printing
+from seqlm.compat.libraries import h5py2
+from seqlm.compat.libraries.shortcuts import shortcut
+from seqlm.compat.libraries.text import as_bytes, as_str
+from seqlm.compat.python2 import arrays, classes, dicts, formatting, operators, printing, strings
 from seqlm.compat.python2.files import File
 
 Method = Callable[..., Any]
-_BETWEEN_BYTES = {"base64", "hex", "zlib"}
 
 
 def sort(items: list[Any], cmp: Any = None, key: Any = None, reverse: bool = False) -> None:
@@ -29,26 +33,22 @@ def sort(items: list[Any], cmp: Any = None, key: Any = None, reverse: bool = Fal
     items.sort(key=(lambda item: order(key(item))) if key else order, reverse=reverse)
 
 
-def _encode(string: str, encoding: str = "utf-8", errors: str = "strict") -> str:
-    """The result was a `str` too, which the script goes on to join, compare and write."""
-    if encoding in _BETWEEN_BYTES:
-        return as_text(codecs.encode(as_bytes(string), encoding))
-    return as_text(string.encode(encoding, "surrogateescape" if errors == "strict" else errors))
+def _giving_str(name: str) -> Method:
+    """For an object of Python 3's that takes and gives bytes."""
+
+    def method(owner: Any, *arguments: Any) -> Any:
+        result = getattr(owner, name)(*map(as_bytes, arguments))
+        return (
+            type(result)(map(as_str, result)) if type(result) in (list, tuple) else as_str(result)
+        )
+
+    return method
 
 
-def _decode(string: str | bytes, encoding: str = "utf-8", errors: str = "strict") -> str:
-    if encoding.replace("_", "-") == "string-escape":
-        return as_text(as_bytes(string).decode("unicode-escape").encode("latin-1"))
-    return as_text(codecs.decode(as_bytes(string), encoding, errors))
-
-
-def _translate(string: str, table: Any, deleted: str = "") -> str:
-    return (string.translate(dict.fromkeys(map(ord, deleted)))).translate(table or {})
-
-
-def _format(template: str, /, *values: object, **named: object) -> str:
-    named = {name: printing.formatted(value) for name, value in named.items()}
-    return template.format(*printing.formatted(values), **named)
+def _create_dataset(group: Any, *arguments: Any, **options: Any) -> Any:
+    if "data" in options and h5py2.is_a(group, "Group"):
+        options["data"] = h5py2.to_store(options["data"])
+    return group.create_dataset(*arguments, **options)
 
 
 def _listing(name: str) -> Method:
@@ -64,19 +64,28 @@ def _iterating(name: str) -> Method:
 
 
 _VIEWS = "items", "keys", "values"
+_DIGEST = type(hashlib.md5())
+_BINARY = io.RawIOBase | io.BufferedIOBase
 # For the types that they name, these take the place of Python 3's methods.
-_CHANGED: dict[str, tuple[Any, Method]] = {
-    **{name: (Mapping, _listing(name)) for name in _VIEWS},
-    "decode": (str | bytes, _decode),
-    "encode": (str, _encode),
-    "format": (str, _format),
-    "join": (str, join),
-    "read": (File, File.read_string),
-    "readline": (File, File.read_text_line),
-    "sort": (list, sort),
-    "translate": (str, _translate),
-    "update": (type(hashlib.md5()), lambda digest, data: digest.update(as_bytes(data))),
-    "write": (io.IOBase | File, printing.write),
+_CHANGED: list[tuple[Any, dict[str, Method]]] = [
+    (Mapping, {name: _listing(name) for name in _VIEWS}),
+    (strings.Unicode, {name: getattr(strings.Unicode, name) for name in strings.OF_SPACES}),
+    (str, {**strings.OF_SPACES, "encode": strings.encode, "format": formatting.format_string}),
+    (str, {"join": strings.join, "translate": strings.translate}),
+    (str | bytes, {"decode": strings.decode}),
+    (list, {"sort": sort}),
+    (File, {"read": lambda f, *n: f.read_str(*n), "readline": lambda f, *n: f.readline_str(*n)}),
+    (io.IOBase | File, {"write": printing.write}),
+    (_BINARY, {name: _giving_str(name) for name in ("getvalue", "read", "readline", "readlines")}),
+    (_DIGEST, {name: _giving_str(name) for name in ("digest", "update")}),
+    (struct.Struct, {name: _giving_str(name) for name in ("pack", "unpack", "unpack_from")}),
+    (np.ndarray | np.generic, arrays.METHODS),
+]
+# These are methods of libraries that may not have loaded: protobuf and h5py.
+_OF_LIBRARIES: dict[str, Method] = {
+    "ParseFromString": _giving_str("ParseFromString"),
+    "SerializeToString": _giving_str("SerializeToString"),
+    "create_dataset": _create_dataset,
 }
 # These serve where there is no attribute of the name.
 _REMOVED: dict[str, tuple[Any, Method]] = {
@@ -93,18 +102,33 @@ _RENAMED = {
     "im_func": "__func__",
     "im_self": "__self__",
 }
-NAMES = {*_CHANGED, *_REMOVED, *_RENAMED, "message"}
+NAMES = {name for _, methods in _CHANGED for name in methods}
+NAMES |= {*_OF_LIBRARIES, *_REMOVED, *_RENAMED, "__dict__", "message"}
 
 
 @helper
 def old_attribute(owner: Any, name: str) -> Any:
     """`owner.name`, for one of `NAMES`."""
-    if name in _CHANGED:
-        kind, method = _CHANGED[name]
-        # A class of the script's own that defines the method knows best.
-        if isinstance(owner, kind) and not _is_redefined(owner, name):
-            return MethodType(method, owner)
-    elif not hasattr(owner, name):
+    return _getter(type(owner), name)(owner)
+
+
+@cache
+def _getter(kind: Any, name: str) -> Callable[[Any], Any]:
+    if name == "__dict__":
+        return classes.attributes
+    # A class of the script's own that defines the method knows best.
+    if not classes.is_old_code(getattr(kind, name, None)) or issubclass(kind, Mapping):
+        for changed, methods in _CHANGED:
+            if name in methods and issubclass(kind, changed):
+                return partial(MethodType, methods[name])
+        if name in _OF_LIBRARIES and hasattr(kind, name):
+            return partial(MethodType, _OF_LIBRARIES[name])
+    is_removed = name in _REMOVED or name in _RENAMED or name == "message"
+    return partial(_removed, name) if is_removed and not hasattr(kind, name) else attrgetter(name)
+
+
+def _removed(name: str, owner: Any) -> Any:
+    if not hasattr(owner, name):
         if name in _RENAMED:
             return getattr(owner, _RENAMED[name])
         if name == "message" and isinstance(owner, BaseException):
@@ -114,6 +138,24 @@ def old_attribute(owner: Any, name: str) -> Any:
     return getattr(owner, name)
 
 
-def _is_redefined(owner: object, name: str) -> bool:
-    is_python = hasattr(getattr(type(owner), name, None), "__code__")
-    return is_python and isinstance(owner, list | str | bytes)
+def _whole_call(name: str, code: str, condition: str, kinds: set[type]) -> Method:
+    """A helper for `owner.name(...)`, which has a shortcut."""
+
+    def calling(owner: Any, *arguments: Any) -> Any:
+        return _getter(type(owner), name)(owner)(*arguments)
+
+    calling.__name__ = f"call_{name}"
+    shortcut(calling, code, condition, a=kinds)
+    return helper(calling)
+
+
+_NO_SEPARATOR = " and ".join(f"{chr(code)!r} not in a" for code in range(0x1C, 0x20))
+CALLS = {
+    ("has_key", 1): _whole_call("has_key", "b in a", "", {dict, *dicts.STANDARD}),
+    ("split", 0): _whole_call("split", "a.split()", _NO_SEPARATOR, {str}),
+    **{
+        (name, 0): _whole_call(name, f"a.{name}({strings.SPACES!r})", "a.isascii()", {str})
+        for name in ("lstrip", "rstrip", "strip")
+    },
+}
+"""The calls that loops over text make most, by the method's name and the number of arguments."""

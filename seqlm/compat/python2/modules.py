@@ -1,18 +1,28 @@
 """The standard modules that meant something else in Python 2."""
 
-import io
 import math
-import operator
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial, partialmethod
 from importlib import import_module
+from multiprocessing import reduction
 from types import MethodType, ModuleType
 from typing import Any
 
-from seqlm.compat.libraries import draws, pickling, scalars
-from seqlm.compat.libraries.text import Bytes, as_bytes
-from seqlm.compat.python2 import heaps, operators, streams
+from seqlm.compat.libraries import draws, scalars
+from seqlm.compat.libraries.text import as_bytes, as_str
+from seqlm.compat.python2 import (
+    arrays,
+    dicts,
+    formats,
+    heaps,
+    methods,
+    operators,
+    patterns,
+    pickles,
+    sets,
+    streams,
+)
+from seqlm.compat.python2.strings import Unicode
 from seqlm.compat.views import Changes
 
 _STRING_METHODS = """
@@ -30,53 +40,38 @@ def _math(module: ModuleType) -> dict[str, object]:
     return {**scalars.changes_of_math(module), **rounding}
 
 
-def _json(module: ModuleType) -> dict[str, object]:
-    """Text is Unicode already, and NumPy's default integer was an `int`."""
-
-    def adapted(name: str, *arguments: Any, encoding: object = None, **options: Any) -> Any:
-        if name.startswith("dump") and "cls" not in options:
-            options.setdefault("default", operator.index)
-        return getattr(module, name)(*arguments, **options)
-
-    return {name: partial(adapted, name) for name in ("dump", "dumps", "load", "loads")}
-
-
-def _load(file: Any, **options: Any) -> Any:
-    loaded = pickling.load(file, **options)
-    return loaded if options else _as_read_from_text(loaded, set())
-
-
-def _as_read_from_text(value: Any, seen: set[int]) -> Any:
-    """Strings load as Latin-1, for the sake of arrays, but a word must equal a UTF-8 file's."""
-    if type(value) is str and not value.isascii():
-        with suppress(UnicodeError):
-            return value.encode("latin-1").decode()
-    elif type(value) is tuple:
-        return tuple(_as_read_from_text(item, seen) for item in value)
-    elif isinstance(value, dict | list) and value and id(value) not in seen:
-        seen.add(id(value))
-        if isinstance(value, dict):
-            items = [_as_read_from_text(item, seen) for item in value.items()]
-            value.clear()
-            for key, item in items:
-                value[key] = item
-        elif not isinstance(value[0], int | float):
-            value[:] = [_as_read_from_text(item, seen) for item in value]
-    return value
-
-
-def _pickle(module: ModuleType) -> dict[str, object]:
-    return pickling.NAMES | {"load": _load, "loads": lambda s: _load(io.BytesIO(as_bytes(s)))}
-
-
 def _string(module: ModuleType) -> dict[str, object]:
+    def as_function(name: str, string: str, *arguments: Any) -> Any:
+        return (methods.old_attribute if name in methods.NAMES else getattr)(string, name)(
+            *arguments
+        )
+
     return {
-        **{name: getattr(str, name) for name in _STRING_METHODS.split()},
+        **{name: partial(as_function, name) for name in _STRING_METHODS.split()},
         "atof": float,
         "atoi": int,
-        "join": lambda words, separator=" ": separator.join(words),
-        "maketrans": str.maketrans,
+        "join": lambda words, separator=" ": as_function("join", separator, words),
+        "maketrans": partial(_with_bytes, bytes.maketrans),
+        "whitespace": "\t\n\v\f\r ",
     }
+
+
+def _multiprocessing(module: Any) -> dict[str, object]:
+    """Another process of the script gets Python 2's types, where a file gets Python 3's."""
+    for kind in (*dicts.STANDARD, *sets.STANDARD):
+        reduction.register(kind, partial(_for_a_process, dicts if kind in dicts.STANDARD else sets))
+    reduction.register(Unicode, lambda text: (_made, ("unicode", str(text))))
+    return {"set_start_method": partial(module.set_start_method, force=True)}
+
+
+def _for_a_process(module: Any, value: Any) -> tuple[Any, ...]:
+    kind, arguments, *rest = module.recipe(value)
+    return _made, (kind.__name__, *arguments), *rest
+
+
+def _made(name: str, *arguments: Any) -> Any:
+    [kind] = (kind for kind in (*dicts.STANDARD, *sets.STANDARD, Unicode) if kind.__name__ == name)
+    return kind(*arguments)
 
 
 def _urllib(module: ModuleType) -> dict[str, object]:
@@ -114,30 +109,86 @@ class _MethodType(type):
         return isinstance(value, MethodType)
 
 
-def _taking_text(names: str, module: ModuleType) -> dict[str, object]:
-    def adapted(name: str, *arguments: Any) -> Any:
-        result = getattr(module, name)(*map(as_bytes, arguments))
-        return Bytes(result) if isinstance(result, bytes) else result
+def _with_bytes(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """Call a function that takes and gives bytes where Python 2's had `str`."""
+    result = function(*map(as_bytes, arguments), **options)
+    return tuple(map(as_str, result)) if type(result) is tuple else as_str(result)
 
-    return {name: partial(adapted, name) for name in names.split()}
+
+def _of_bytes(names: str, module: ModuleType) -> dict[str, object]:
+    return {name: partial(_with_bytes, getattr(module, name)) for name in names.split()}
+
+
+def _with_checksums(checksums: str, others: str, module: ModuleType) -> dict[str, object]:
+    """A checksum had a sign."""
+
+    def signed(function: Callable[..., int], data: Any, *start: int) -> int:
+        return (function(as_bytes(data), *(n % 2**32 for n in start)) + 2**31) % 2**32 - 2**31
+
+    sums = {name: partial(signed, getattr(module, name)) for name in checksums.split()}
+    return sums | _of_bytes(others, module)
+
+
+def _base64(module: Any) -> dict[str, object]:
+    names = "b16decode b16encode b32decode b32encode b64decode b64encode"
+    return _of_bytes(f"{names} urlsafe_b64decode urlsafe_b64encode", module) | {
+        "decodestring": partial(_with_bytes, module.decodebytes),
+        "encodestring": partial(_with_bytes, module.encodebytes),
+    }
+
+
+def _array(module: Any) -> dict[str, object]:
+    class array(module.array):
+        def __new__(cls, code: str, *items: Any) -> Any:
+            return super().__new__(cls, code, *(items if code == "u" else map(as_bytes, items)))
+
+        def fromstring(self, data: str) -> None:
+            self.frombytes(as_bytes(data))
+
+        def tostring(self) -> str:
+            return as_str(self.tobytes())
+
+    return {"array": array}
+
+
+def _unicodedata(module: Any) -> dict[str, object]:
+    return {"normalize": lambda form, text: Unicode(module.normalize(form, text))}
 
 
 CHANGES: dict[str, Changes] = {
-    **streams.CHANGES,
+    **formats.CHANGES,
     **heaps.CHANGES,
-    "base64": partial(_taking_text, "b64decode b64encode urlsafe_b64decode urlsafe_b64encode"),
-    "cPickle": _pickle,
+    **streams.CHANGES,
+    "_pickle": lambda _: pickles.NAMES,
+    "array": _array,
+    "base64": _base64,
+    "binascii": partial(
+        _with_checksums, "crc32", "a2b_base64 a2b_hex b2a_base64 b2a_hex hexlify unhexlify"
+    ),
+    "bz2": lambda m: {**streams.CHANGES["bz2"](m), **_of_bytes("compress decompress", m)},
+    "cPickle": lambda _: pickles.NAMES,
+    "collections": lambda _: {"Counter": dicts.Counter, "defaultdict": dicts.DefaultDict},
     "configparser": _configparser,
-    "hashlib": partial(_taking_text, "md5 sha1 sha224 sha256 sha384 sha512"),
-    "json": _json,
+    "hashlib": partial(_of_bytes, "md5 sha1 sha224 sha256 sha384 sha512"),
+    "marshal": lambda m: {"loads": lambda data: m.loads(as_bytes(data))},
     "math": _math,
-    "md5": partial(_taking_text, "md5 new"),
+    "md5": partial(_of_bytes, "md5 new"),
+    "multiprocessing": _multiprocessing,
+    "numpy": arrays.changes,
     "operator": lambda _: {"div": operators.divide, "idiv": operators.idivide},
-    "pickle": _pickle,
+    "pickle": lambda _: pickles.NAMES,
     "random": draws.changes_of_python2,
+    "re": patterns.changes,
+    "sets": lambda _: {"ImmutableSet": sets.FrozenSet, "Set": sets.Set},
     "string": _string,
-    "struct": partial(_taking_text, "pack unpack"),
-    "types": lambda _: {"MethodType": _MethodType("MethodType", (), {})},
+    "struct": partial(_of_bytes, "pack unpack unpack_from"),
+    "types": lambda _: {
+        "DictType": dicts.Dict,
+        "MethodType": _MethodType("MethodType", (), {}),
+        "StringTypes": (str, Unicode),
+        "UnicodeType": Unicode,
+    },
+    "unicodedata": _unicodedata,
     "urllib": _urllib,
-    "zlib": partial(_taking_text, "adler32 compress crc32 decompress"),
+    "zlib": partial(_with_checksums, "adler32 crc32", "compress decompress"),
 }

@@ -1,9 +1,7 @@
-"""Division, ordering, `raise` and the special methods of a class, as in Python 2."""
+"""Division, `%`, ordering and `raise`, as in Python 2."""
 
-import operator
 import sys
 import warnings
-from collections.abc import Callable
 from numbers import Number
 from types import TracebackType
 from typing import Any
@@ -11,22 +9,18 @@ from typing import Any
 import numpy as np
 
 from seqlm.compat.helpers import helper
-from seqlm.compat.libraries.promotion import ARITHMETIC
+from seqlm.compat.libraries.promotion import ARITHMETIC, COMPARISONS, Operator
+from seqlm.compat.libraries.shortcuts import NUMBERS, shortcut
+from seqlm.compat.python2.formatting import percent
 from seqlm.core.errors import SeqlmWarning
 
 _true_divide, _true_idivide = ARITHMETIC["Div"]
 _floor_divide, _floor_idivide = ARITHMETIC["FloorDiv"]
-_RENAMED_METHODS = {
-    "__div__": "__truediv__",
-    "__idiv__": "__itruediv__",
-    "__nonzero__": "__bool__",
-    "__rdiv__": "__rtruediv__",
-    "next": "__next__",
-}
+_remainder, _iremainder = ARITHMETIC["Mod"]
 _doubted: list[bool] = []
 
 
-def _is_integral(x: Any) -> bool:
+def is_integral(x: Any) -> bool:
     """Whether it is an integer, or an array, a list or a Theano variable of them."""
     if isinstance(x, int | float):
         return isinstance(x, int)
@@ -39,12 +33,29 @@ def _is_integral(x: Any) -> bool:
 
 @helper
 def divide(a: Any, b: Any) -> Any:
-    return (_floor_divide if _is_integral(a) and _is_integral(b) else _true_divide)(a, b)
+    if float in (type(a), type(b)) and type(a) in NUMBERS and type(b) in NUMBERS:
+        return a / b
+    return (_floor_divide if is_integral(a) and is_integral(b) else _true_divide)(a, b)
 
 
 @helper
 def idivide(a: Any, b: Any) -> Any:
-    return (_floor_idivide if _is_integral(a) and _is_integral(b) else _true_idivide)(a, b)
+    return (_floor_idivide if is_integral(a) and is_integral(b) else _true_idivide)(a, b)
+
+
+@helper
+def modulo(a: Any, b: Any) -> Any:
+    return percent(a, b) if isinstance(a, str) else _remainder(a, b)
+
+
+@helper
+def imodulo(a: Any, b: Any) -> Any:
+    return percent(a, b) if isinstance(a, str) else _iremainder(a, b)
+
+
+for _dividing, _remaining in (divide, modulo), (idivide, imodulo):
+    shortcut(_dividing, "a // b", a={int}, b={int})
+    shortcut(_remaining, "a % b", a=NUMBERS, b=NUMBERS)
 
 
 @helper
@@ -60,7 +71,7 @@ def idivide_in_doubt(a: Any, b: Any) -> Any:
 
 
 def _doubt(a: Any, b: Any) -> None:
-    if not _doubted and _is_integral(a) and _is_integral(b) and not (type(b) is int and b == 0):
+    if not _doubted and is_integral(a) and is_integral(b) and not (type(b) is int and b == 0):
         _doubted.append(True)
         warnings.warn(
             "this file parses as Python 2 and as Python 3, and runs as 3, where / between integers "
@@ -70,19 +81,28 @@ def _doubt(a: Any, b: Any) -> None:
         )
 
 
-@helper
-def compare(a: Any, b: Any, ordering: str) -> Any:
+def _ordering(promoting: Operator, sign: str) -> Operator:
     """Any two values had an order: None first, then numbers, then the rest by their type's name."""
-    ordered = getattr(operator, ordering)
-    try:
-        return ordered(a, b)
-    except TypeError:
-        if type(a) is type(b) and isinstance(a, list | tuple):
-            differing = ((x, y) for x, y in zip(a, b, strict=False) if x != y)
-            return compare(*next(differing), ordering)
-        if type(a) is type(b) and a is not None:
-            return ordered(id(a), id(b))
-        return ordered(_rank(a), _rank(b))
+
+    def ordered(a: Any, b: Any) -> Any:
+        try:
+            return promoting(a, b)
+        except TypeError:
+            if type(a) is type(b) and isinstance(a, list | tuple):
+                return ordered(*next((x, y) for x, y in zip(a, b, strict=False) if x != y))
+            if type(a) is type(b) and a is not None:
+                return promoting(id(a), id(b))
+            return promoting(_rank(a), _rank(b))
+
+    ordered.__name__ = f"any_{promoting.__name__}"
+    shortcut(ordered, f"a {sign} b", a=NUMBERS, b=NUMBERS)
+    return helper(ordered)
+
+
+ORDERINGS = {
+    node: _ordering(COMPARISONS[node], sign)
+    for node, sign in {"Gt": ">", "GtE": ">=", "Lt": "<", "LtE": "<="}.items()
+}
 
 
 def _rank(value: object) -> tuple[bool, str]:
@@ -90,7 +110,7 @@ def _rank(value: object) -> tuple[bool, str]:
 
 
 def cmp(a: Any, b: Any) -> int:
-    return int(compare(a, b, "gt")) - int(compare(a, b, "lt"))
+    return int(ORDERINGS["Gt"](a, b)) - int(ORDERINGS["Lt"](a, b))
 
 
 @helper
@@ -101,34 +121,3 @@ def exception(kind: Any, value: Any, frames: TracebackType | None = None) -> Bas
     elif not isinstance(value, kind):
         value = kind(*(value if isinstance(value, tuple) else () if value is None else [value]))
     return value.with_traceback(frames)
-
-
-@helper
-def old_class(cls: Any) -> Any:
-    """Give a class's special methods their present names as well."""
-    if not isinstance(cls, type):
-        return cls
-    own = dict(vars(cls))
-    added = {new: _calling(old) for old, new in _RENAMED_METHODS.items() if callable(own.get(old))}
-    if "__cmp__" in own:
-        added |= {f"__{name}__": _by_cmp(name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
-    if "__eq__" in own and own.get("__hash__") is None:
-        own.pop("__hash__", None)
-        added["__hash__"] = next(
-            vars(c)["__hash__"] for c in cls.__mro__[1:] if "__hash__" in vars(c)
-        )
-    for name in added.keys() - own.keys():
-        setattr(cls, name, added[name])
-    return cls
-
-
-def _calling(name: str) -> Callable[..., Any]:
-    def method(self: object, *arguments: object) -> Any:
-        result = getattr(self, name)(*arguments)
-        return bool(result) if name == "__nonzero__" else result
-
-    return method
-
-
-def _by_cmp(ordering: str) -> Callable[[Any, Any], bool]:
-    return lambda self, other: getattr(operator, ordering)(self.__cmp__(other), 0)

@@ -1,57 +1,28 @@
-"""The `print` statement, and `str` with the twelve digits that it gave a float."""
+"""The `print` statement, and writing to any file."""
 
 import atexit
-import builtins
 import io
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
-
 from seqlm.compat.helpers import helper
 from seqlm.compat.libraries.text import as_bytes, as_text
+from seqlm.compat.python2.formatting import shown
+from seqlm.compat.python2.strings import SPACES
 
 
-class _Float(float):
-    def __str__(self) -> str:
-        return float.__format__(self, ".12")
-
-    def __format__(self, form: str) -> str:
-        return float.__format__(self, form or ".12")
-
-
-@helper
-def formatted(value: Any) -> Any:
-    """What to give `%` or `format` in the place of a value, or of a tuple of them."""
-    if type(value) is tuple:
-        return tuple(item if type(item) is tuple else formatted(item) for item in value)
-    return _Float(value) if type(value) is float else value
-
-
-def representation(value: object, show: Callable[[object], str] = repr) -> str:
-    with np.printoptions(legacy="1.21"):  # or a number would show as np.float32(1.0)
-        return show(value)
-
-
-def text(value: object = "", *coding: str, **named: str) -> str:
-    """Python 2's `str` and `unicode`."""
-    if isinstance(value, str | bytes) and (coding or named):
-        return as_bytes(value).decode(*coding, **named)
-    if isinstance(value, list | tuple | dict):
-        return representation(value, str)
-    return as_text(value) if isinstance(value, bytes) else str(formatted(value))
-
-
-@helper
-def as_called(function: Any) -> Any:
-    """`str` must stay a class, so only a call of it can be changed."""
-    return text if function is str else function
-
-
-def print_function(*values: object, **options: Any) -> None:
-    builtins.print(*map(text, values), **options)
+def print_function(
+    *values: object, sep: Any = None, end: Any = None, file: Any = None, flush: bool = False
+) -> None:
+    file = sys.stdout if file is None else file
+    for position, value in enumerate(values):
+        if position:
+            write(file, " " if sep is None else sep)
+        write(file, shown(value))
+    write(file, "\n" if end is None else end)
+    if flush:
+        file.flush()
 
 
 def write(file: Any, data: Any) -> Any:
@@ -82,8 +53,8 @@ class Printer:
     def item(self, value: object) -> "Printer":
         if getattr(self._file, "softspace", False):
             write(self._file, " ")
-        write(self._file, shown := text(value))
-        ends_line = isinstance(value, str) and shown[-1:].isspace() and shown[-1] != " "
+        write(self._file, shown(value))
+        ends_line = isinstance(value, str) and value.endswith(tuple(SPACES.strip(" ")))
         _set_softspace(self._file, not ends_line)
         return self
 

@@ -13,8 +13,9 @@ _OWN_SCOPES = ast.ClassDef, ast.DictComp, ast.GeneratorExp, ast.Lambda, ast.List
 
 
 def patch(scope: ast.Module | ast.FunctionDef) -> None:
+    read = _read_outside_their_loops(scope)
     for statement in scope.body:
-        _leak_loop_variables(statement)
+        _leak_loop_variables(statement, read)
     if isinstance(scope, ast.FunctionDef):
         _patch_declarations(scope)
         _see_what_exec_sets(scope)
@@ -78,9 +79,25 @@ def _turn_into(node: Any, other: ast.AST) -> None:
     vars(node).update(vars(other))
 
 
-def _leak_loop_variables(node: ast.AST) -> None:
+def _read_outside_their_loops(node: ast.AST) -> set[str]:
+    """The names that are used anywhere but in a list comprehension over them."""
+    if isinstance(node, ast.Name):
+        return set() if isinstance(node.ctx, ast.Store) else {node.id}
+    if isinstance(node, ast.AugAssign):
+        return _names(node, ast.expr_context)
+    read = set().union(*map(_read_outside_their_loops, ast.iter_child_nodes(node)))
+    if isinstance(node, ast.ListComp):
+        read -= _names(node.generators[0].target, ast.Store)
+        read |= _read_outside_their_loops(node.generators[0].iter)
+    return read
+
+
+def _leak_loop_variables(node: ast.AST, read: set[str]) -> None:
     """The variables of a list comprehension belonged to the function around it."""
     if isinstance(node, ast.ListComp):
+        targets = {name for loop in node.generators for name in _names(loop.target, ast.Store)}
+        if not read & (targets | {"eval", "exec", "globals", "locals", "vars"}):
+            return
         for number, loop in enumerate(node.generators):
             leaks: list[ast.expr] = []
             for name in ast.walk(loop.target):
@@ -91,4 +108,4 @@ def _leak_loop_variables(node: ast.AST) -> None:
             loop.ifs.insert(0, ast.Tuple([*leaks, ast.Constant(None)], ast.Load()))
     elif not isinstance(node, (*_OWN_SCOPES, ast.FunctionDef)):
         for child in ast.iter_child_nodes(node):
-            _leak_loop_variables(child)
+            _leak_loop_variables(child, read)

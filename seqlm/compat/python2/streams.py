@@ -3,16 +3,18 @@
 import codecs
 import io
 import subprocess
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from functools import partial
 from importlib import import_module
 from types import ModuleType
 from typing import IO, Any
 
-from seqlm.compat.libraries import text
+from seqlm.compat.helpers import helper
 from seqlm.compat.libraries.pickling import binary
-from seqlm.compat.libraries.text import Bytes, as_bytes, as_text
-from seqlm.compat.python2.files import File
+from seqlm.compat.libraries.text import as_bytes, as_str
+from seqlm.compat.python2.files import File, UnicodeFile
+from seqlm.compat.python2.strings import Unicode, decode, encode, has_bytes, is_unicode
 from seqlm.compat.views import Changes
 
 
@@ -53,7 +55,7 @@ def _recoding(find: Callable[[str], Any], encoding: str) -> Callable[..., Any]:
     def wrap(stream: Any, errors: str = "strict") -> Any:
         if isinstance(stream, io.TextIOWrapper):
             stream.flush()
-        return find(encoding)(getattr(stream, "buffer", stream), errors)
+        return UnicodeFile(find(encoding)(binary(stream), errors))
 
     return wrap
 
@@ -66,22 +68,37 @@ class _Stream(File):
 
 
 class StringIO(File):
-    """A file in memory, which turns binary when it is given bytes."""
+    """A file in memory. It is binary to libraries once it holds more than text."""
 
     def __init__(self, contents: bytes | str = "") -> None:
-        super().__init__(contents, "r+b" if isinstance(contents, bytes) else "r+")
+        super().__init__(b"", "r+")
+        self._is_unicode = False
+        self.write(contents)
+        self.buffer.seek(0)
 
     def _open(self, name: Any, mode: str) -> IO[bytes]:
-        return io.BytesIO(as_bytes(name))
+        return io.BytesIO()
 
     def write(self, data: bytes | str) -> int:
-        if not isinstance(data, str):
+        if not isinstance(data, str) or has_bytes(data) or "\0" in data:
             self.mode = "r+b"
+        self._is_unicode |= is_unicode(data)
         return super().write(data)
 
-    def getvalue(self) -> Bytes | str:
-        data = self.buffer.getvalue()  # type: ignore[attr-defined]
-        return Bytes(data) if "b" in self.mode else as_text(data)
+    def _as_written(self, data: str) -> str:
+        return decode(data, "utf-8") if self._is_unicode else data
+
+    def getvalue(self) -> str:
+        return self._as_written(as_str(self.buffer.getvalue()))
+
+    def read_str(self, size: int = -1) -> str:
+        return self._as_written(super().read_str(size))
+
+    def readline_str(self, size: int = -1) -> str:
+        return self._as_written(super().readline_str(size))
+
+    def __iter__(self) -> Iterator[str]:
+        return map(self._as_written, super().__iter__())
 
 
 def urlopen(*arguments: Any, **options: Any) -> File:
@@ -102,15 +119,51 @@ def _zipfile(module: Any) -> dict[str, object]:
         def open(self, name: Any, mode: str = "r", *arguments: Any, **options: Any) -> File:
             return _Stream(super().open(name, mode[0], *arguments, **options), f"{mode}b")
 
-        def read(self, name: Any, pwd: Any = None) -> Bytes:
-            return Bytes(super().read(name, pwd))
+        def read(self, name: Any, pwd: Any = None) -> str:
+            return as_str(super().read(name, pwd))
 
     return {"ZipFile": ZipFile}
 
 
+def _open_coded(
+    filename: Any,
+    mode: str = "rb",
+    encoding: str | None = None,
+    errors: str = "strict",
+    buffering: int = -1,
+) -> Any:
+    if encoding is None:
+        return File(filename, mode)
+    info, stream = codecs.lookup(encoding), File(filename, mode.replace("U", "")).buffer
+    coded = codecs.StreamReaderWriter(stream, info.streamreader, info.streamwriter, errors)
+    coded.encoding = encoding  # type: ignore[attr-defined]
+    return UnicodeFile(coded)
+
+
 def _codecs(module: ModuleType) -> dict[str, object]:
     wrappers = {f.__name__: partial(_recoding, f) for f in (codecs.getreader, codecs.getwriter)}
-    return {**text.changes(module), **wrappers}
+    marks = {name: as_str(mark) for name, mark in vars(codecs).items() if name.startswith("BOM")}
+    return {**wrappers, **marks, "decode": decode, "encode": encode, "open": _open_coded}
+
+
+def _io(module: ModuleType) -> dict[str, object]:
+    class BytesIO(io.BytesIO):
+        def __init__(self, initial_bytes: Any = b"") -> None:
+            super().__init__(as_bytes(initial_bytes))
+
+    def open(file: Any, mode: str = "r", *arguments: Any, **options: Any) -> Any:
+        if "b" in mode:
+            return File(file, mode)
+        return UnicodeFile(module.open(file, mode.replace("U", "") or "r", *arguments, **options))
+
+    def buffered(kind: Any, raw: Any, *size: int) -> File:
+        return _Stream(kind(binary(raw), *size), "rb")
+
+    return {
+        "BufferedReader": partial(buffered, io.BufferedReader),
+        "BytesIO": BytesIO,
+        "open": open,
+    }
 
 
 class Popen(subprocess.Popen[Any]):
@@ -122,11 +175,35 @@ class Popen(subprocess.Popen[Any]):
 
     def communicate(self, input: Any = None, timeout: float | None = None) -> tuple[Any, Any]:
         output, errors = super().communicate(as_bytes(input), timeout)
-        return as_text(output), as_text(errors)
+        return as_str(output), as_str(errors)
 
 
 def check_output(*arguments: Any, **options: Any) -> str:
-    return as_text(subprocess.check_output(*arguments, **options))
+    return as_str(subprocess.check_output(*arguments, **options))
+
+
+@helper
+def start() -> None:
+    """Before a Python 2 script's first line: its arguments and its standard streams are bytes."""
+    script = sys._getframe(1)
+    if script.f_globals.get("__name__") != "__main__" or script.f_code.co_filename == "<string>":
+        return
+    sys.argv[:] = map(as_str, sys.argv)
+    if sys.stdin and sys.stdin is sys.__stdin__:
+        sys.stdin = _Stream(sys.stdin.buffer)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="surrogateescape")
+
+
+def _os(module: Any) -> dict[str, object]:
+    return {
+        "fdopen": File,
+        "listdir": lambda path: [
+            *map(Unicode if is_unicode(path) else as_str, module.listdir(path))
+        ],
+        "urandom": lambda count: as_str(module.urandom(count)),
+    }
 
 
 CHANGES: dict[str, Changes] = {
@@ -135,7 +212,8 @@ CHANGES: dict[str, Changes] = {
     "cStringIO": lambda _: {"StringIO": StringIO},
     "codecs": _codecs,
     "gzip": partial(_compressed, "GzipFile"),
-    "os": lambda _: {"fdopen": File},
+    "io": _io,
+    "os": _os,
     "subprocess": lambda _: {"Popen": Popen, "check_output": check_output},
     "tarfile": _tarfile,
     "tempfile": _temporary,

@@ -11,6 +11,7 @@ from fissix.pgen2 import driver, parse, token, tokenize
 from seqlm.compat.helpers import name_of
 from seqlm.compat.python2 import operators, printing
 from seqlm.compat.python2.dialect import has_new_syntax
+from seqlm.compat.python2.strings import from_latin1
 
 Node = Any  # fissix has no annotations
 
@@ -20,8 +21,11 @@ _PRINT_FUNCTION = re.compile(r"^from\s+__future__\s+import\s[\w\s,(\\]*\bprint_f
 _UNICODE_LITERALS = re.compile(r"^from\s+__future__\s+import\s[\w\s,(\\]*\bunicode_literals", re.M)
 
 
-def parse_as_python2(text: str, path: str) -> ast.Module:
-    """The tree of the Python 3 that has the same statements. Its meaning is still Python 3's."""
+def parse_as_python2(text: str, path: str, encoding: str) -> ast.Module:
+    """The tree of the Python 3 that has the same statements. Its meaning is still Python 3's.
+
+    A `unicode` literal has the kind "u". A `str` has its bytes in the file's `encoding`.
+    """
     has_function = _PRINT_FUNCTION.search(text)
     grammar = pygram.python_grammar_no_print_statement if has_function else pygram.python_grammar
     try:
@@ -34,13 +38,20 @@ def parse_as_python2(text: str, path: str) -> ast.Module:
         raise _likelier_error(text, path, error.lineno or 1, 0) from None
     unicode_literals = bool(_UNICODE_LITERALS.search(text))
     for leaf in old.leaves():
-        _respell_token(leaf, unicode_literals)
+        _respell_token(leaf)
+    strings = [leaf for leaf in old.leaves() if leaf.type == token.STRING]
+    kinds = [_is_unicode(leaf, unicode_literals) for leaf in strings]
+    for leaf, is_unicode in zip(strings, kinds, strict=True):
+        leaf.value = _as_unicode(leaf.value) if is_unicode else _as_latin1(leaf.value, encoding)
     for node in list(old.post_order()):
         if respell := _RESPELLINGS.get(pytree.type_repr(node.type)):
             respell(node)
     tree = ast.parse(str(old), path)
     if has_new_syntax(tree):  # this is Python 3 after all, with a fault
         compile(text, path, "exec", dont_inherit=True)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Constant) and isinstance(node.value, str) and not node.kind:
+            node.value = from_latin1(node.value)
     for node in list(ast.walk(tree)):
         _unpack(node)
     return tree
@@ -57,14 +68,12 @@ def _likelier_error(text: str, path: str, line: int, column: int) -> SyntaxError
     return SyntaxError("invalid syntax", (path, line, column + 1, shown))
 
 
-def _respell_token(leaf: Node, unicode_literals: bool) -> None:
+def _respell_token(leaf: Node) -> None:
     leaf.prefix = leaf.prefix.expandtabs(8)
     if leaf.type == token.INDENT:
         leaf.value = leaf.value.expandtabs(8)
     elif leaf.type == token.NUMBER:
         leaf.value = re.sub(r"^0(?=\d+$)", "0o", leaf.value.rstrip("lL"))
-    elif leaf.type == token.STRING:
-        leaf.value = _respelled_string(leaf.value, unicode_literals)
     elif leaf.type == token.NOTEQUAL:
         leaf.value = "!="
     elif leaf.type == token.BACKQUOTE:
@@ -75,17 +84,36 @@ def _respell_token(leaf: Node, unicode_literals: bool) -> None:
         leaf.value = f"{name_of(printing.Printer)}().end()"
 
 
-def _respelled_string(literal: str, unicode_literals: bool) -> str:
+def _prefix_and_body(literal: str) -> tuple[str, str]:
     body = literal.lstrip("bBfFrRuU")
-    kind = literal.removesuffix(body).lower()
-    if "r" in kind:
-        return kind.replace("u", "") + body
-    if "b" in kind:
-        return kind + re.sub(r"[^\0-\x7f]+", lambda text: repr(text[0].encode())[2:-1], body)
-    if kind or unicode_literals:
-        return literal
-    # In a plain string, these were no escapes.
-    return re.sub(r"\\.", lambda pair: "\\" * (pair[0][1] in "NuU") + pair[0], body)
+    return literal.removesuffix(body).lower(), body
+
+
+def _is_unicode(leaf: Node, unicode_literals: bool) -> bool:
+    """Literals that stand side by side are one, which is `unicode` if any of them is."""
+    siblings = leaf.parent.children
+    joined = siblings if all(part.type == token.STRING for part in siblings) else [leaf]
+    prefixes = [_prefix_and_body(part.value)[0] for part in joined]
+    return any("u" in prefix or (unicode_literals and "b" not in prefix) for prefix in prefixes)
+
+
+def _as_unicode(literal: str) -> str:
+    def escaped(pair: re.Match[str]) -> str:
+        """A raw literal had only the escapes that give a character by its number."""
+        if pair[1] in "uU":
+            return pair[0]
+        return "\\\\" + {"\n": "\\n\\", "\\": "\\", "'": "\\", '"': "\\"}.get(pair[1], "") + pair[1]
+
+    prefix, body = _prefix_and_body(literal)
+    return "u" + (re.sub(r"(?s)\\(.)", escaped, body) if "r" in prefix else body)
+
+
+def _as_latin1(literal: str, encoding: str) -> str:
+    prefix, body = _prefix_and_body(literal)
+    body = body.encode(encoding).decode("latin-1")
+    if "r" not in prefix:  # these were no escapes
+        body = re.sub(r"\\.", lambda pair: "\\" * (pair[0][1] in "NuU") + pair[0], body)
+    return prefix.replace("b", "") + body
 
 
 def _append(node: Node, text: str) -> None:
@@ -140,7 +168,7 @@ def _except(node: Node) -> None:
 def _stand_in_for(target: Node) -> None:
     """Python 3 wants a name here. This one holds the target, which `_unpack` then assigns."""
     if pytree.type_repr(target.parent.type) not in ("tfplist", "vfplist", "tfpdef", "vfpdef"):
-        name = _STAND_IN + " ".join(leaf.value for leaf in target.leaves()).encode().hex()
+        name = f" {_STAND_IN}" + " ".join(leaf.value for leaf in target.leaves()).encode().hex()
         for leaf in target.leaves():
             leaf.value, name = name, ""
 

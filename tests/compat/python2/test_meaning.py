@@ -1,5 +1,7 @@
 """Python 2 files under the runner."""
 
+import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -20,9 +22,25 @@ def project(python, tmp_path):
     return run
 
 
-def test_a_script_prints_what_python_2_printed(python):
-    run = python("-m", "seqlm.compat", HERE / "meaning.py2")
-    assert run.stdout == (HERE / "meaning.txt").read_text("utf-8"), run.stderr
+@pytest.mark.parametrize("name", ["meaning", "orders", "strings", "arrays"])
+def test_a_script_prints_what_python_2_printed(python, name):
+    """Each .txt is from CPython 2.7.18, with NumPy 1.16 and h5py 2."""
+    run = python("-m", "seqlm.compat", HERE / f"{name}.py2")
+    assert run.stdout == (HERE / f"{name}.txt").read_text("utf-8"), run.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.skipif("SEQLM_PYTHON2" not in os.environ, reason="SEQLM_PYTHON2 names no Python 2.7")
+@pytest.mark.parametrize("seed", [1, 2, 3])
+@pytest.mark.parametrize("name", ["orders", "strings", "arrays"])
+def test_random_operations_give_what_python_2_gives(python, tmp_path, name, seed):
+    command = [HERE / f"{name}.py2", str(seed), "200"]
+    old = subprocess.run(
+        [os.environ["SEQLM_PYTHON2"], "-E", *command], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert old.returncode == 0, old.stderr
+    run = python("-m", "seqlm.compat", *command)
+    assert run.stdout.split("\n") == old.stdout.split("\n"), run.stderr
 
 
 def test_a_project_is_translated_in_memory_and_once(project, tmp_path):
