@@ -44,11 +44,11 @@ def test_h5py(script, python2):
     run = script(f"""
         import h5py
         with h5py.File("new.h5") as file:
-            file.attrs["config"] = "café".encode("utf-8")
+            file.attrs["config"] = u"café".encode("utf-8")
             file.attrs["names"] = [name.encode("utf-8") for name in "ab"]
             file["weights"] = [1, 2]
         with h5py.File("new.h5") as file:
-            assert file.attrs.get("config").decode("utf-8") == "café"
+            assert file.attrs.get("config").decode("utf-8") == u"café"
             assert [name.decode("utf-8") for name in file.attrs["names"]] == ["a", "b"]
             assert list(file["weights"].value) == [1, 2] and file.mode == "r+"
             assert file.fid == file.id

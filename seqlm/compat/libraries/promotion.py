@@ -19,18 +19,20 @@ PROMOTION_HAS_CHANGED = np.lib.NumpyVersion(np.__version__) >= "2.0.0"
 _OF_NUMPY = np.ndarray, np.generic
 _OF_PYTHON = {bool, int, float, complex}
 _CATEGORIES = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 2}
+# These took the first type that held both operands, and each signed one came before the unsigned.
+_SIGNED_FIRST = {*"floor_divide floordiv fmod lshift mod pow power remainder rshift".split()}
 
 Operator = Callable[[Any, Any], Any]
 
 
-def promoted(a: Any, b: Any) -> tuple[Any, Any]:
+def promoted(a: Any, b: Any, operation: str = "") -> tuple[Any, Any]:
     """The operands in types for which NumPy 2 gives what NumPy 1 gave."""
     if not (PROMOTION_HAS_CHANGED and _is_numeric(a) and _is_numeric(b)):
         return a, b
     if getattr(a, "ndim", 0):
-        return a, b if getattr(b, "ndim", 0) else _by_value(b, a.dtype)
+        return a, b if getattr(b, "ndim", 0) else _by_value(b, a.dtype, operation)
     if getattr(b, "ndim", 0):
-        return _by_value(a, b.dtype), b
+        return _by_value(a, b.dtype, operation), b
     return _full_width(a), _full_width(b)
 
 
@@ -42,13 +44,16 @@ def _full_width(scalar: Any) -> Any:
     return np.asarray(scalar)[()] if type(scalar) in _OF_PYTHON else scalar
 
 
-def _by_value(scalar: Any, dtype: np.dtype) -> Any:
+def _by_value(scalar: Any, dtype: np.dtype, operation: str) -> Any:
     """Beside an array of its own kind or a higher one, a scalar was only as wide as its value."""
     smallest = np.min_scalar_type(scalar)
     if _CATEGORIES.get(smallest.kind, 3) > _CATEGORIES[dtype.kind] or np.ma.isMA(scalar):
         return _full_width(scalar)
-    if (smallest.kind, dtype.kind) == ("u", "i") and scalar < 2**63:
-        smallest = np.min_scalar_type(-int(scalar) - 1)
+    if smallest.kind == "u" and scalar < 2**63:
+        signed = np.min_scalar_type(-int(scalar) - 1)
+        widens = dtype.kind == "u" and signed.itemsize == smallest.itemsize > dtype.itemsize
+        if dtype.kind == "i" or (widens and operation in _SIGNED_FIRST):
+            smallest = signed
     common = np.promote_types(smallest, dtype)
     return scalar if common == dtype and type(scalar) in _OF_PYTHON else common.type(scalar)
 
@@ -59,7 +64,7 @@ def _promoting(name: str, symbol: str, kinds: set[type]) -> Operator:
 
     def promoting(a: Any, b: Any) -> Any:
         if isinstance(a, _OF_NUMPY) or isinstance(b, _OF_NUMPY):
-            a, b = promoted(a, b)
+            a, b = promoted(a, b, name)
         return operate(a, b)
 
     promoting.__name__ = name
@@ -119,7 +124,7 @@ class Function:
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         given = list(arguments)
-        given[self._operands] = _all_promoted(given[self._operands])
+        given[self._operands] = _all_promoted(given[self._operands], self.__wrapped__.__name__)
         return self.__wrapped__(*given, **options)
 
     def __getattr__(self, name: str) -> Any:
@@ -129,13 +134,13 @@ class Function:
         return operator.getitem, ([self.__wrapped__], 0)
 
 
-def _all_promoted(operands: list[Any]) -> list[Any]:
+def _all_promoted(operands: list[Any], operation: str) -> list[Any]:
     if not any(isinstance(operand, _OF_NUMPY) for operand in operands):
         return operands
     operands = [_as_numbers(x) if isinstance(x, list | tuple) else x for x in operands]
-    arrays = [x for x in operands if _is_numeric(x) and getattr(x, "ndim", 0)]
+    arrays = [x for x in operands if _is_numeric(x) and np.ndim(x)]
     beside = np.empty(1, np.result_type(*arrays)) if arrays else 0
-    return [promoted(operand, beside)[0] for operand in operands]
+    return [promoted(operand, beside, operation)[0] for operand in operands]
 
 
 def _as_numbers(items: Any) -> Any:

@@ -146,7 +146,7 @@ def recipe(mapping: Any) -> tuple[Any, ...]:
         return kind, (mapping.default_factory,), None, None, items
     if kind is Dict:
         return kind, (), None, None, items
-    own = getattr(kind, "__getstate__", None)
+    own: Any = getattr(kind, "__getstate__", None)
     state = own(mapping) if hasattr(own, "__code__") else getattr(mapping, "__dict__", None)
     return copyreg._reconstructor, (kind, dict, {}), state or None, None, items  # type: ignore[attr-defined]
 

@@ -65,8 +65,8 @@ def round(number: float, ndigits: int = 0) -> float:
 
 def sorted(iterable: Iterable[Any], cmp: Any = None, key: Any = None, reverse: bool = False) -> Any:
     if cmp is None and key is None and type(iterable) in (dicts.Dict, sets.Set):
-        keys = (dict if isinstance(iterable, dict) else set).__iter__(iterable)  # type: ignore[arg-type]
-        if {*builtins.map(type, items := list(keys))} in _FULLY_ORDERED:
+        standard: Any = classes.STANDARD[type(iterable)]
+        if {*builtins.map(type, items := list(standard.__iter__(iterable)))} in _FULLY_ORDERED:
             return builtins.sorted(items, reverse=reverse)  # their old order does not matter
     items = list(iterable)
     methods.sort(items, cmp, key, reverse)

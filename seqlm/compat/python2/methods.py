@@ -109,7 +109,8 @@ NAMES |= {*_OF_LIBRARIES, *_REMOVED, *_RENAMED, "__dict__", "message"}
 @helper
 def old_attribute(owner: Any, name: str) -> Any:
     """`owner.name`, for one of `NAMES`."""
-    return _getter(type(owner), name)(owner)
+    kind: Any = type(owner)
+    return _getter(kind, name)(owner)
 
 
 @cache
@@ -142,7 +143,7 @@ def _whole_call(name: str, code: str, condition: str, kinds: set[type]) -> Metho
     """A helper for `owner.name(...)`, which has a shortcut."""
 
     def calling(owner: Any, *arguments: Any) -> Any:
-        return _getter(type(owner), name)(owner)(*arguments)
+        return old_attribute(owner, name)(*arguments)
 
     calling.__name__ = f"call_{name}"
     shortcut(calling, code, condition, a=kinds)

@@ -51,7 +51,7 @@ class _Algebra:
         if isinstance(self, frozenset):
             made: Any = frozenset.__new__(type(self), result)
         else:
-            made = set.__new__(type(self))  # type: ignore[type-var]
+            made = set.__new__(type(self))
             set.update(made, result)
         made._table, made._waiting = result._table, result._waiting
         return made
@@ -113,7 +113,7 @@ def recipe(items: Any) -> tuple[Any, ...]:
     return type(items), (list(items),), getattr(items, "__dict__", None) or None
 
 
-class Set(_Algebra, set[Any]):  # type: ignore[misc]
+class Set(_Algebra, set[Any]):
     __slots__ = ("_table", "_waiting")
 
     def __new__(cls, *arguments: Any, **named: Any) -> "Set":
@@ -131,7 +131,7 @@ class Set(_Algebra, set[Any]):  # type: ignore[misc]
             set.add(self, item)
             self._waiting.append(item)
 
-    def update(self, *others: Iterable[Any]) -> None:
+    def update(self, *others: Any) -> None:
         for other in others:
             if isinstance(other, _ANY_SET):
                 self._merge(other)
@@ -196,7 +196,7 @@ class Set(_Algebra, set[Any]):  # type: ignore[misc]
     __isub__, __ixor__ = _in_place(difference_update), _in_place(symmetric_difference_update)
 
 
-class FrozenSet(_Algebra, frozenset[Any]):  # type: ignore[misc]
+class FrozenSet(_Algebra, frozenset[Any]):
     __slots__ = ("_table", "_waiting")
 
     def __new__(cls, items: Any = ()) -> "FrozenSet":

@@ -135,8 +135,8 @@ def _open_coded(
     if encoding is None:
         return File(filename, mode)
     info, stream = codecs.lookup(encoding), File(filename, mode.replace("U", "")).buffer
-    coded = codecs.StreamReaderWriter(stream, info.streamreader, info.streamwriter, errors)
-    coded.encoding = encoding  # type: ignore[attr-defined]
+    coded: Any = codecs.StreamReaderWriter(stream, info.streamreader, info.streamwriter, errors)
+    coded.encoding = encoding
     return UnicodeFile(coded)
 
 
@@ -189,8 +189,8 @@ def start() -> None:
     if script.f_globals.get("__name__") != "__main__" or script.f_code.co_filename == "<string>":
         return
     sys.argv[:] = map(as_str, sys.argv)
-    if sys.stdin and sys.stdin is sys.__stdin__:
-        sys.stdin = _Stream(sys.stdin.buffer)
+    if sys.stdin is sys.__stdin__:
+        sys.stdin = sys.stdin and _Stream(binary(sys.stdin))
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="surrogateescape")

@@ -19,6 +19,8 @@ class Table:
         """Of the present keys, in the order of their insertion."""
         self._by_address = False
         self._slots: list[Any] = []
+        self._order: list[Any] | None = None
+        self._filled = self._finger = 0
         self.resize(room)
 
     def keys(self) -> list[Any]:
@@ -33,7 +35,7 @@ class Table:
 
     def add(self, keys: Sequence[Any], grow: bool = True) -> None:
         """Insert keys that are all new. Without `grow`, room has been made for them."""
-        self._order: list[Any] | None = None
+        self._order = None
         try:
             hashes = [] if self._by_address else unsigned_hashes(keys)
         except ByAddressError:
@@ -89,7 +91,7 @@ class Table:
             while (key := slots[slot]) is None or key is _DELETED:
                 slot = slot % (len(slots) - 1) + 1
         self.remove(key)
-        self._finger: int = slot + 1
+        self._finger = slot + 1
         return key
 
     def reserve(self, count: int) -> None:
@@ -105,7 +107,7 @@ class Table:
     def resize(self, room: int) -> None:
         keys = [] if self._by_address else self._in_slots()
         self._slots = [None] * max(_SMALLEST, 1 << room.bit_length())
-        self._filled: int = 0
+        self._filled = 0
         self._finger, self._order = 0, None
         self._place(keys, [*map(self.hashes.__getitem__, keys)])
 
