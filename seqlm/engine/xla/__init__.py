@@ -5,5 +5,5 @@ and every rule carries the true size along (`padding`), which makes the padding 
 graph, masked or not.
 
 `linker` cuts a program into `stages`. For those on a device, `tracing` applies the rules of the
-primitives (`arithmetic`, `shaping`) and of the Ops that the CPU has `kernels` for.
+primitives (`arithmetic`, `shaping`, `loops`) and of the Ops that the CPU has `kernels` for.
 """

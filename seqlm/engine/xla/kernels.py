@@ -201,9 +201,12 @@ def _cross_entropy(op: CrossEntropy, *inputs: Padded | None) -> list[Padded]:
         sums: Arrays, rows: Array, targets: Array, row_weights: Array
     ) -> tuple[Arrays, jax.Array]:
         logprobs = jax.nn.log_softmax(problem.logits(rows))
-        loss = -jnp.where(row_weights != 0, _picked(logprobs, targets) * row_weights, 0).sum()
+        picked = _picked(logprobs, targets)
+        loss = -jnp.where(row_weights != 0, picked * row_weights, 0).sum()
         is_target = targets[:, None] == jnp.arange(logprobs.shape[1])
-        d_logits = (jnp.exp(logprobs) - is_target) * row_weights[:, None]
+        # With the targets picked first, XLA can write the gradient over the logits.
+        errors = jnp.where(is_target, jnp.expm1(picked)[:, None], jnp.exp(logprobs))
+        d_logits = errors * row_weights[:, None]
         found = loss, rows.T @ d_logits, d_logits.sum(0)
         return [*map(jnp.add, sums, found)], d_logits @ weights.filled().T
 

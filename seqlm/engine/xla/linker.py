@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -39,9 +39,9 @@ class _Part(NamedTuple):
 
     host: HostStage
     device: DeviceStage | None
-    reads: list[Value]
+    reads: list[Value]  # of the whole program
     writes: list[Key]
-    originals: dict[Node, Node]
+    originals: dict[Node, Node]  # for its own nodes, those of the whole program
 
 
 class OnDevices:
@@ -81,16 +81,13 @@ class OnDevices:
                     self._warn(culprit, "has no lowering")
         self._parts = self._cut()
 
-    def run(self, *arguments: object) -> list[Any]:
+    def run(self, *arguments: object) -> list[object]:
         inputs, cells = self._signature.inputs, self._signature.cells
         given = [*arguments, *(cell[0] for cell in cells[len(arguments) :])]
-        values: dict[Key, Any] = dict(
-            zip(inputs, map(self._input, range(len(given)), given), strict=True)
-        )
+        values: dict[Key, object] = {x: self._input(i, given[i]) for i, x in enumerate(inputs)}
         for part in self._parts:
-            values.update(
-                zip(part.writes, self._take(part, [values[x] for x in part.reads]), strict=True)
-            )
+            found = self._take(part, [values[x] for x in part.reads])
+            values.update(zip(part.writes, found, strict=True))
         results = [self._result(place, values[place]) for place in range(len(self._results))]
         for result, place in self._updates.items():
             cells[place][0] = results[result]
@@ -101,19 +98,20 @@ class OnDevices:
         for part in self._parts:
             yield from part.host.take_times()
 
-    def _input(self, place: int, value: Any) -> Any:
+    def _input(self, place: int, value: object) -> object:
         if (home := self._homes.get(place)) is None:
             return self._signature.convert(place, value)
         if not isinstance(value, jax.Array):  # a function for the CPU has updated it
             value = self._signature.cells[place][0] = home.put(value)
         return value
 
-    def _result(self, place: int, value: Any) -> Any:
+    def _result(self, place: int, value: object) -> object:
         if home := self._homes.get(self._updates.get(place, -1)):
             return home.put(value)
         return np.array(value) if isinstance(value, jax.Array) else value
 
-    def _take(self, part: _Part, given: Sequence[Any]) -> list[Any]:
+    def _take(self, part: _Part, given: Sequence[object]) -> Sequence[object]:
+        """Run a part. If a node of it proves untraceable, the program is cut anew around that."""
         try:
             return (part.device or part.host)(given)
         except UntraceableError as error:
@@ -157,11 +155,7 @@ class OnDevices:
         }
         for turn in range(max(turns.values(), default=0), -1, -1):
             if writes := {key: y for key, y in wanted.items() if turns[y.node] == turn}:
-                done = [
-                    n
-                    for n in self._certain
-                    if turns[n] < turn and self._hands_on(n, turns[n], turn)
-                ]
+                done = [node for node in self._certain if self._hands_on(node, turns[node], turn)]
                 parts.append(self._part(writes, done, is_on_device=turn % 2 == 1))
                 wanted |= {x: x for x in parts[-1].reads if x.node in self._certain}
         if parts:
@@ -173,8 +167,9 @@ class OnDevices:
 
         A device can give out nothing but arrays, and must see where its sizes come from.
         """
-        has_objects = source % 2 and any(y.dtype == OBJECT for y in node.outputs)
-        return not has_objects and not (target % 2 and _is_size(node) and node not in self._on_host)
+        if source >= target or (source % 2 and any(y.dtype == OBJECT for y in node.outputs)):
+            return False
+        return not (target % 2 and _is_size(node)) or node in self._on_host
 
     def _part(self, writes: dict[Key, Value], done: Collection[Node], is_on_device: bool) -> _Part:
         new = {

@@ -69,11 +69,12 @@ def _rule_for(node: Node) -> Rule | None:
         has_objects = any(x.dtype == OBJECT for x in (*node.inputs, *node.outputs))
         return None if has_objects else _primitive_rules.get(node.name)
     apply = getattr(node["host"], "node", None)
-    found = apply and lookup(_op_rules, apply.op)
-    return (lambda *inputs, host: found(host.op, *inputs)) if found else apply and _users(apply)
+    if apply and (found := lookup(_op_rules, apply.op)):
+        return lambda *inputs, host: found(host.op, *inputs)
+    return apply and _users_rule(apply)
 
 
-def _users(apply: Apply) -> Rule | None:
+def _users_rule(apply: Apply) -> Rule | None:
     """What an Op has registered with `jax_funcify`. Whoever did that has imported the module."""
     dispatch = sys.modules.get("aesara.link.jax.dispatch")
     if dispatch is None or not all(is_array(x.type) for x in (*apply.inputs, *apply.outputs)):
@@ -207,12 +208,13 @@ def _cond(values: _Values, test: Value, *branches: Value) -> Padded:
     sides = [values[x] for x in branches if x in values or "data" in x.node.attributes]
     require(bool(sides))
     a, b = sides[0], sides[-1]
-    axes = [
-        i
-        if i.is_same(j)
-        else Axis(max(i.length, j.length), jnp.where(choice.array, i.size, j.size))
-        for i, j in zip(a.axes, b.axes, strict=True)
-    ]
+
+    def either(one: Axis, other: Axis) -> Axis:
+        if one.is_same(other):
+            return one
+        return Axis(max(one.length, other.length), jnp.where(choice.array, one.size, other.size))
+
+    axes = [*map(either, a.axes, b.axes)]
     chosen = jnp.where(choice.array, a.resized(axes).array, b.resized(axes).array)
     bound = None if axes or a.bound is None or b.bound is None else np.maximum(a.bound, b.bound)
     return Padded(chosen, tuple(axes), bound)
