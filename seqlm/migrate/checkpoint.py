@@ -3,15 +3,24 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from seqlm.core.errors import InputError
 from seqlm.core.store import Store, as_text, check_nesting
 from seqlm.migrate.limits import MAX_ARRAYS, MAX_NAME_LENGTH, MAX_PATH_LENGTH
+
+_MOST_SHOWN = 8
+
+
+class SavedObject(NamedTuple):
+    """The numbers of the objects in its attributes, and the path of its array, if it has one."""
+
+    children: dict[str, int]
+    path: str
 
 
 @dataclass
@@ -21,6 +30,7 @@ class Checkpoint(Store):
     `attributes` has a dict for each group or array that has any, and for each empty group; the
     root's path is "". No writer stores the rest of a pickle: its numbers and strings
     (`loose_values`), the class names of its `objects`, and its `word_lists` from id to token.
+    Nor is a `keras_config` from another file stored, or TensorFlow's `object_graph`.
     """
 
     name: str = "the file"
@@ -30,6 +40,8 @@ class Checkpoint(Store):
     loose_values: dict[str, Any] = field(default_factory=dict)
     objects: dict[str, str] = field(default_factory=dict)
     word_lists: dict[str, dict[int, str]] = field(default_factory=dict)
+    keras_config: dict[str, Any] | None = None
+    object_graph: list[SavedObject] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     left_out: dict[str, list[str]] = field(default_factory=dict)
     _moved: dict[str, str] = field(default_factory=dict)
@@ -61,6 +73,22 @@ class Checkpoint(Store):
         for path in paths:
             self.arrays.pop(path, None)
             self.attributes.pop(path, None)
+
+    def account_for(self, used: Container[str]) -> None:
+        """Refuse weights that are not `used`. An integer matrix may be quantized weights."""
+        unused = [
+            path
+            for path, array in self.arrays.items()
+            if path not in used
+            and (array.dtype.kind in "fc" or (array.dtype.kind in "iu" and array.ndim > 1))
+        ]
+        if unused:
+            shown = ", ".join(unused[:_MOST_SHOWN])
+            more = f" and {len(unused) - _MOST_SHOWN} more" if len(unused) > _MOST_SHOWN else ""
+            raise InputError(
+                f"seqlm cannot tell what the model did with {shown}{more}; "
+                "--exclude leaves out arrays that had no part in its predictions"
+            )
 
     def _free(self, path: str) -> str:
         free = path

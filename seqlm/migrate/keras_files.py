@@ -8,37 +8,58 @@ from typing import Any
 
 import numpy as np
 
+from seqlm.core.errors import InputError
 from seqlm.core.store import as_text
 from seqlm.migrate.checkpoint import Checkpoint, natural_order
 
 Node = dict[str, Any]
 """A layer in a model's config, with its `class_name` and its own `config`."""
 
-_NUMBERED = re.compile(r"((?:_layer_checkpoint_dependencies|layers)/[^/]+)/(.*/)?vars/\d+")
+# A subclassed model keeps a layer under the name of its attribute.
+_NUMBERED = re.compile(
+    r"((?:_layer_checkpoint_dependencies|layers)[/\\][^/]+|(?!optimizer/|metrics/)[^/]+)/(.*/)?vars/\d+"
+)
+
+
+def is_numbered(checkpoint: Checkpoint) -> bool:
+    """Whether the weights are laid out as Keras 3 has them."""
+    return any(map(_NUMBERED.fullmatch, checkpoint.arrays))
+
+
+def recorded(checkpoint: Checkpoint, key: str) -> str:
+    """The `keras_version` or the `backend`, as the weights or else their architecture have it."""
+    beside = (checkpoint.keras_config or {}).get(key, "")
+    return as_text(checkpoint.attributes.get("", {}).get(key, beside))
 
 
 def release_of(checkpoint: Checkpoint) -> tuple[int, ...]:
-    """The weight files of Keras 1 and 3 do not record it."""
-    unrecorded = "3" if any(map(_NUMBERED.fullmatch, checkpoint.arrays)) else "1"
-    recorded = checkpoint.attributes.get("", {}).get("keras_version", unrecorded)
-    return tuple(map(int, re.findall(r"\d{1,4}", as_text(recorded))[:2]))
+    """The weight files of Keras 0.3, 1 and 3 do not record it."""
+    is_earliest = "nb_layers" in checkpoint.attributes.get("", {}) or "graph/param_0" in checkpoint
+    unrecorded = "3" if is_numbered(checkpoint) else "0.3" if is_earliest else "1"
+    version = recorded(checkpoint, "keras_version") or unrecorded
+    return tuple(map(int, re.findall(r"\d{1,4}", version)[:3]))
 
 
 def model_config(checkpoint: Checkpoint) -> Node | None:
+    """The architecture, unless there is none, or the model is subclassed."""
+    text = checkpoint.attributes.get("", {}).get("model_config")
     try:
-        config = json.loads(as_text(checkpoint.attributes.get("", {}).get("model_config")))
-    except (ValueError, RecursionError):
-        return None
-    return config if isinstance(config, dict) else None
+        config = checkpoint.keras_config or (None if text is None else json.loads(as_text(text)))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"its model_config is damaged: {error!s:.120}") from None
+    return config if has_layers(config) else None
 
 
-def layers_of(model: Node) -> list[Node]:
-    """Before 2.2.3, a Sequential's config was the bare list."""
-    config = model.get("config")
-    nodes = config.get("layers") if isinstance(config, dict) else config
-    if not isinstance(nodes, list):
-        return []
-    return [n for n in nodes if isinstance(n, dict) and isinstance(n.get("config"), dict)]
+def has_layers(model: Any) -> bool:
+    """Keras 0.3 has no `config`, and before 2.2.3 a Sequential's was the bare list."""
+    config = model.get("config", model) if isinstance(model, dict) else None
+    if isinstance(config, dict):
+        config = config.get("layers") or config.get("node_config")
+    return isinstance(config, list) and bool(config) and isinstance(config[0], dict)
+
+
+def snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])", "_", name).lower()
 
 
 def weight_groups(checkpoint: Checkpoint) -> Iterator[tuple[str, dict[str, str]]]:
@@ -46,8 +67,8 @@ def weight_groups(checkpoint: Checkpoint) -> Iterator[tuple[str, dict[str, str]]
     arrays = checkpoint.arrays
     for group in _in_layer_order(checkpoint):
         attributes = checkpoint.attributes[group]
-        if "weight_names" in attributes and group != "optimizer_weights":
-            names = [as_text(name) for name in np.ravel(attributes["weight_names"])]
+        if attributes.keys() & {"weight_names", "weight_names0"} and group != "optimizer_weights":
+            names = _listed(attributes, "weight_names")
         elif isinstance(attributes.get("nb_params"), np.integer):
             names = [f"param_{n}" for n in range(min(attributes["nb_params"], len(arrays)))]
         else:
@@ -57,17 +78,23 @@ def weight_groups(checkpoint: Checkpoint) -> Iterator[tuple[str, dict[str, str]]
     numbered: dict[str, dict[str, str]] = defaultdict(dict)
     for path in sorted(arrays, key=natural_order):
         if match := _NUMBERED.fullmatch(path):
-            numbered[match[1].partition("/")[2]][path.removeprefix(match[1])] = path
+            numbered[re.split(r"[/\\]", match[1])[-1]][path.removeprefix(match[1])] = path
     given_names = _names_by_group(checkpoint)
     for group, paths in numbered.items():
         yield given_names.get(group, group), paths
 
 
+def _listed(attributes: dict[str, Any], key: str) -> list[str]:
+    """Keras cuts a long list into attributes with numbers."""
+    keys = sorted((k for k in attributes if re.fullmatch(rf"{key}\d*", k)), key=natural_order)
+    return [as_text(name) for k in keys for name in np.ravel(attributes[k])]
+
+
 def _in_layer_order(checkpoint: Checkpoint) -> list[str]:
     listed = [
-        f"{group}/{as_text(name)}".removeprefix("/")
+        f"{group}/{name}".removeprefix("/")
         for group, attributes in checkpoint.attributes.items()
-        for name in np.ravel(attributes.get("layer_names", ()))
+        for name in _listed(attributes, "layer_names")
     ]
     groups = dict.fromkeys([*listed, *sorted(checkpoint.attributes, key=natural_order)])
     return [group for group in groups if group in checkpoint.attributes]
@@ -77,11 +104,11 @@ def _names_by_group(checkpoint: Checkpoint) -> dict[str, str]:
     """Keras 3 names a group after the layer's class, and numbers the repeats."""
     names: dict[str, str] = {}
     seen: Counter[str] = Counter()
-    for node in layers_of(model_config(checkpoint) or {}):
-        words = re.sub(
-            r"(?<=[a-z])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])", "_", str(node.get("class_name"))
-        )
-        group = words.lower()
-        names[f"{group}_{seen[group]}" if seen[group] else group] = str(node["config"].get("name"))
-        seen[group] += 1
+    config = (model_config(checkpoint) or {}).get("config")
+    for node in config.get("layers", ()) if isinstance(config, dict) else ():
+        if isinstance(node, dict) and isinstance(node.get("config"), dict):
+            group = snake_case(str(node.get("class_name")))
+            numbered = f"{group}_{seen[group]}" if seen[group] else group
+            names[numbered] = str(node["config"].get("name"))
+            seen[group] += 1
     return names

@@ -97,7 +97,7 @@ def load_cell(
         if name is not None:
             raise ArgumentError("name= is for one layer; those of a composite keep their paths")
         return _composite(composite, layers, params, dict(options))
-    cell, messages = _cell(_choose(layers, layer, path), params, name, dict(options))
+    cell, messages = make_cell(_choose(layers, layer, path), params, name, dict(options))
     for message in messages:
         warn(f"{path}: {message}")
     return cell
@@ -172,11 +172,11 @@ def build_cell(
     if layer_norm or attention or second or variants.is_needed(arrays, order, peepholes):
         parts["layer_norm"] = layer_norm
         variant = variants.assemble(arrays, order, parts, attention, second, options)
-        return _cell(variant, params, name, {})[0]
-    return _cell(assemble(arrays, order, **parts), params, name, options)[0]
+        return make_cell(variant, params, name, {})[0]
+    return make_cell(assemble(arrays, order, **parts), params, name, options)[0]
 
 
-def _cell(
+def make_cell(
     layer: Layer, params: "Parameters | None", name: str | None, options: dict[str, Any]
 ) -> tuple["Cell", list[str]]:
     from seqlm import nn  # reading arrays must not wait for Aesara
@@ -229,7 +229,7 @@ def _composite(
         if path not in built:
             own = {k: v for k, v in options.items() if setup.options.get(k, "") is None}
             unused.difference_update(own)
-            built[path] = _cell(by_path[path], params, None, own)[0]
+            built[path] = make_cell(by_path[path], params, None, own)[0]
         return built[path]
 
     cell = build(whole)

@@ -9,11 +9,12 @@ import numpy as np
 
 from seqlm.migrate.cells.layer import BACKWARDS, Layer, count_gates, join, join_gates, kind_of
 from seqlm.migrate.checkpoint import Checkpoint
-from seqlm.migrate.keras_files import Node, model_config, release_of, weight_groups
+from seqlm.migrate.keras_files import Node, model_config, recorded, release_of, weight_groups
 
 _FUSED_ORDERS = {"lstm": "ifgo", "gru": "Zrn", "rnn": "h"}
 _SEPARATE_ORDERS = {4: ("lstm", "igfo"), 3: ("gru", "Zrn")}
-RECURRENT_CLASSES = re.compile(r"(CuDNN)?(LSTM|GRU|SimpleRNN)(Cell)?")
+_CHANGED_DEFAULTS = {"gate_activation": ("hard_sigmoid", "sigmoid"), "reset_after": (False, True)}
+_RECURRENT_CLASSES = re.compile(r"(CuDNN)?(LSTM|GRU|SimpleRNN)(Cell)?")
 # What is left of a weight's name tells which layer, within a wrapper or a model, owns it.
 _WEIGHT = re.compile(
     r"(/?(recurrent_kernel|kernel|bias)|_[WUb](_[ifcozrh])?|^param_\d+|(/cell)?/vars/\d+)(:0)?$"
@@ -26,7 +27,7 @@ def find_keras(checkpoint: Checkpoint) -> Iterator[Layer]:
         is_earliest = "param_0" in weights
         owners = _graph_layers(checkpoint, weights) if is_earliest else _by_owner(weights)
         for owner, paths in owners.items():
-            if layer := _layer([checkpoint.arrays[path] for path in paths]):
+            if layer := layer_of([checkpoint.arrays[path] for path in paths]):
                 inner = owner.removeprefix("/").split("/")
                 inner = [name for name in inner if name != outer and "_cell" not in name]
                 layer.name = "/".join([outer, *inner] if len(owners) > 1 else [outer])
@@ -34,6 +35,10 @@ def find_keras(checkpoint: Checkpoint) -> Iterator[Layer]:
                 names = [re.sub("^(for|back)ward_", "", name) for name in reversed(inner)]
                 config = next((configs[name] for name in (*names, outer) if name in configs), None)
                 _configure(layer, config, version)
+                # TensorFlow 1.13 to 2.1 all wrote this, and 2.0 changed the defaults.
+                if recorded(checkpoint, "keras_version") == "2.2.4-tf":
+                    doubts = _CHANGED_DEFAULTS.keys() & layer.assumed.keys()
+                    layer.doubts = {name: _CHANGED_DEFAULTS[name] for name in sorted(doubts)}
                 if is_earliest and layer.kind != "lstm":
                     layer.remarks.append("had activation='sigmoid' by default before Keras 0.3.3")
                 yield layer
@@ -58,7 +63,8 @@ def _graph_layers(checkpoint: Checkpoint, weights: dict[str, str]) -> dict[str, 
     return owners
 
 
-def _layer(arrays: list[np.ndarray]) -> Layer | None:
+def layer_of(arrays: list[np.ndarray]) -> Layer | None:
+    """From a layer's arrays in the order of any release."""
     gates = count_gates(arrays)
     if gates in _SEPARATE_ORDERS and len(arrays) == 3 * gates:
         kind, order = _SEPARATE_ORDERS[gates]
@@ -102,15 +108,15 @@ def _configure(layer: Layer, config: dict[str, Any] | None, version: tuple[int, 
         layer.assumed = defaults
         return
     gate = config.get("recurrent_activation", config.get("inner_activation"))
-    recorded = config | {"gate_activation": gate, "reset_after": config.get("reset_after", False)}
+    known = config | {"gate_activation": gate, "reset_after": config.get("reset_after", False)}
     layer.settings |= {
-        name: activation_name(recorded.get(name) or False, version) for name in defaults
+        name: activation_name(known.get(name) or False, version) for name in defaults
     }
 
 
-def activation_name(recorded: Any, version: tuple[int, ...]) -> Any:
+def activation_name(name: Any, version: tuple[int, ...]) -> Any:
     """seqlm's name for a function in the config of that release."""
-    return "hard_sigmoid_sixth" if recorded == "hard_sigmoid" and version >= (3,) else recorded
+    return "hard_sigmoid_sixth" if name == "hard_sigmoid" and version >= (3,) else name
 
 
 def _configs(model: Node | None) -> dict[str, dict[str, Any]]:
@@ -123,7 +129,7 @@ def _configs(model: Node | None) -> dict[str, dict[str, Any]]:
             pending += [(item, []) for item in node]
         elif isinstance(node, dict) and isinstance(config := node.get("config"), dict):
             names = [*wrappers, str(config.get("name"))]
-            if RECURRENT_CLASSES.fullmatch(str(node.get("class_name"))):
+            if _RECURRENT_CLASSES.fullmatch(str(node.get("class_name"))):
                 configs |= dict.fromkeys(names, config)
             pending += [(value, names) for value in config.values()]
         elif isinstance(node, dict):

@@ -21,8 +21,6 @@ from seqlm.model.file import Model
 
 log = logging.getLogger(__name__)
 
-_MOST_SHOWN = 8
-
 
 def to_language_model(source: Checkpoint, choices: Choices) -> Checkpoint:
     """The model's file, whose `notes` have each assumption."""
@@ -32,7 +30,7 @@ def to_language_model(source: Checkpoint, choices: Choices) -> Checkpoint:
     source.remove(is_foreign_training_state, "training state")
     _remove_copies(source)
     draft = _draft(source, choices)
-    _account_for_arrays(source, draft)
+    source.account_for(draft.used)
     size = len(draft.parts[0].weights.get(paths.EMBEDDING, range(draft.parts[0].size)))
     model = _model(draft, mark(read_tokens(choices, source, size), size, draft))
     target = Checkpoint(
@@ -42,22 +40,6 @@ def to_language_model(source: Checkpoint, choices: Choices) -> Checkpoint:
     tokens = model.vocabulary.tokenizer.kind
     log.info("found a model of %s %s:\n%s", f"{size:,}", tokens, model.architecture)
     return target
-
-
-def _account_for_arrays(source: Checkpoint, draft: Draft) -> None:
-    """An integer matrix may be quantized weights."""
-    unused = [
-        path
-        for path, array in source.arrays.items()
-        if path not in draft.used
-        and (array.dtype.kind in "fc" or (array.dtype.kind in "iu" and array.ndim > 1))
-    ]
-    if unused:
-        more = f" and {len(unused) - _MOST_SHOWN} more" if len(unused) > _MOST_SHOWN else ""
-        raise InputError(
-            f"seqlm cannot tell what the model did with {', '.join(unused[:_MOST_SHOWN])}{more}; "
-            "--exclude leaves out arrays that had no part in its predictions"
-        )
 
 
 def _remove_copies(source: Checkpoint) -> None:
@@ -81,16 +63,16 @@ def _remove_copies(source: Checkpoint) -> None:
 
 
 def _draft(source: Checkpoint, choices: Choices) -> Draft:
-    draft, layers = Draft(choices), find_layers(source)
-    if not layers:
-        raise InputError("found no recurrent layer in a known layout; --list shows the arrays")
-    for layer in filter(lambda layer: layer.problem, layers):
-        resolve(layer, {})
-    if config := model_config(source):
+    draft = Draft(choices)
+    if model_config(source):
         if choices.layers:
             raise ArgumentError("--layers is for a file that does not describe its network")
-        follow_config(config, source, layers, draft)
+        follow_config(source, draft)
     else:
+        if not (layers := find_layers(source)):
+            raise InputError("found no recurrent layer in a known layout; --list shows the arrays")
+        for layer in filter(lambda layer: layer.problem, layers):
+            resolve(layer, {})
         follow_shapes(source, layers, draft)
     kinds = [part.kind for part in draft.parts]
     if kinds.count("softmax") != 1 or kinds[-1] != "softmax" or draft.parts[0].inputs:

@@ -20,6 +20,7 @@ from seqlm.migrate.limits import Allowance
 from seqlm.migrate.readers.archives import read_tar, read_zip
 from seqlm.migrate.readers.hdf5 import read_hdf5
 from seqlm.migrate.readers.joblib import COMPRESSED, read_compressed_joblib, read_pickle
+from seqlm.migrate.readers.keras_architecture import find_architecture, take_architecture
 from seqlm.migrate.readers.matlab import read_matlab
 from seqlm.migrate.readers.mxnet import read_mxnet
 from seqlm.migrate.readers.npy import read_npy
@@ -91,10 +92,16 @@ def read_arrays(path: StrPath) -> dict[str, np.ndarray]:
     return read_checkpoint(path).arrays
 
 
-def read_checkpoint(path: StrPath) -> Checkpoint:
-    with index_of(Path(path)).open("rb") as file:
+def read_checkpoint(path: StrPath, architecture: StrPath | None = None) -> Checkpoint:
+    """`architecture` is the JSON that goes with a file of Keras's weights."""
+    with (found := index_of(Path(path))).open("rb") as file:
         try:
-            return read_stream(file if file.seekable() else io.BytesIO(file.read()))
+            checkpoint = read_stream(file if file.seekable() else io.BytesIO(file.read()))
+            if architecture is None:
+                find_architecture(found, checkpoint)
+            else:
+                take_architecture(Path(architecture), checkpoint)
+            return checkpoint
         except (InputError, IncompatibleStateError) as error:
             raise type(error)(f"{path}: {error}") from error.__cause__
 
