@@ -6,12 +6,17 @@ import sys
 from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import distributions
+from itertools import chain, islice
 from pathlib import Path
 
 PROJECT = "the script's project"
 
 _NEVER_OLD = {"aesara", "seqlm"}
-_IMPORTS_THEANO = re.compile(rb"^[ \t]*(?:import|from) +(?:theano|lasagne)", re.MULTILINE)
+_IMPORT = rb"(?:import +(?:[\w. ]+, *)*|from +)(?:theano|lasagne)"
+_IMPORTS = re.compile(rb"^[ \t]*" + _IMPORT, re.MULTILINE)
+_IMPORTS_AT_ONCE = re.compile(rb"^(?:try:\s+)?" + _IMPORT + rb"\b", re.MULTILINE)
+_REQUIRES = re.compile(r"(?i)(theano|lasagne|pymc3)\b[^;]*")  # with no condition
+_FIRST_FILES = 50
 
 
 class Origins:
@@ -30,22 +35,34 @@ class Origins:
         if package in _NEVER_OLD:
             return None
         if entry not in self._libraries and "site-packages" not in entry.parts:
-            return None if _is_current(entry, package) else PROJECT
-        if package in sys.stdlib_module_names or _is_current(entry, package):
+            is_installed = _least_python(entry, package) >= (3, 0)
+            return None if is_installed and not _is_theano_library(entry, package) else PROJECT
+        if package in sys.stdlib_module_names:
             return None
-        return package if _imports_theano(entry, package) else None
+        return package if _is_theano_library(entry, package) else None
 
 
 @cache
-def _is_current(entry: Path, package: str) -> bool:
-    """Whether it is installed here, and says that it needs a Python 3."""
+def _declared(entry: Path, package: str, field: str) -> list[str]:
+    """What its metadata says, if it is installed here."""
     installed = distributions(name=package, path=[str(entry)])
-    needs = (need for d in installed for need in d.metadata.get_all("Requires-Python") or ())
-    return any(re.match(r"[>~]= *3", need) for need in needs)
+    return [value for found in installed for value in found.metadata.get_all(field) or ()]
+
+
+def _least_python(entry: Path, package: str) -> tuple[int, int]:
+    needs = _declared(entry, package, "Requires-Python")
+    found = (re.search(r"[>~]= *(\d+)(?:\.(\d+))?", need) for need in needs)
+    return max(((int(m[1]), int(m[2] or 0)) for m in found if m), default=(0, 0))
 
 
 @cache
-def _imports_theano(entry: Path, package: str) -> bool:
-    files = [*entry.glob(f"{package}.py"), *(entry / package).rglob("*.py")]
+def _is_theano_library(entry: Path, package: str) -> bool:
+    if any(map(_REQUIRES.fullmatch, _declared(entry, package, "Requires-Dist"))):
+        return True
+    imports = _IMPORTS
+    files: Iterable[Path] = chain(entry.glob(f"{package}.py"), (entry / package).rglob("*.py"))
+    # One that outlived Theano, such as SymPy, may be large, and import it only on request.
+    if _least_python(entry, package) >= (3, 8):
+        imports, files = _IMPORTS_AT_ONCE, islice(files, _FIRST_FILES)
     sources = (file.read_bytes() for file in files if file.is_file())
-    return any(_IMPORTS_THEANO.search(s) for s in sources if b"theano" in s or b"lasagne" in s)
+    return any(imports.search(s) for s in sources if b"theano" in s or b"lasagne" in s)

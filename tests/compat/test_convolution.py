@@ -34,6 +34,6 @@ def test_the_older_and_the_gpus_functions_equal_scipys(script):
         found = dnn_conv(images, taps[None, None], conv_mode="cross").eval()[0, 0]
         assert np.allclose(found, scipy.signal.correlate2d(image, taps, "valid"))
         assert dnn_pool(images, (5, 6)).eval() == image.max()
-        GpuDnnConv()
+        GpuDnnConv()(images)
     """)
     assert run.stderr.endswith("needs a GPU back end: use theano.tensor.nnet.conv2d or conv3d\n")

@@ -65,3 +65,133 @@ train.trainer(
     sentences, dim_word=5, dim=6, max_epochs=1, n_words=14, batch_size=10, saveto="model.npz",
     dictionary="words.pkl", saveFreq=3)
 """
+
+# These put local data in the place of what the code bases download.
+
+TEXT_GENERATION = """
+import io, urllib2
+text = "The quick brown fox jumps\\n" + open("../samples/target").read()
+urllib2.urlopen = lambda url: io.BytesIO(text)
+import lstm_text_generation as recipe
+recipe.N_HIDDEN, recipe.PRINT_FREQ = 8, 1
+print "characters:", recipe.vocab_size
+recipe.main(1)
+"""
+_COMMENTS = """
+import nltk, os
+nltk.download, nltk.sent_tokenize = len, lambda text: [text]
+nltk.word_tokenize = lambda text: text.split()
+if not os.path.isdir("data"):
+    os.mkdir("data")
+with open("data/reddit-comments-2015-08.csv", "w") as comments:
+    print >>comments, "body"
+    for number, line in enumerate(open("samples/target")):
+        print >>comments, line.strip(), "word%d" % number
+"""
+SHIPPED_WEIGHTS = f"""{_COMMENTS}
+os.environ.update(HIDDEN_DIM="50", NEPOCH="1", MODEL_FILE="data/trained-model-theano.npz")
+execfile("train-theano.py")
+"""
+COMMENTS = f"""{_COMMENTS}
+os.environ.update(VOCABULARY_SIZE="40", HIDDEN_DIM="8", EMBEDDING_DIM="6", NEPOCH="1")
+os.environ.update(INPUT_DATA_FILE=comments.name)
+execfile("train.py")
+"""
+_DIGITS = """
+import gzip, numpy, pickle
+images, labels = map(numpy.array, pickle.load(gzip.open("samples/mnist.pkl.gz"))[0])
+"""
+MODERN_NET = f"""{_DIGITS}
+import load
+load.mnist = lambda onehot: [images] * 2 + [load.one_hot(labels, 10)] * 2
+execfile("4_modern_net.py")
+"""
+AUTOENCODER = f"""{_DIGITS}
+from VAE import VAE
+model = VAE(False, 20, 20, 3, images)
+for batch in range(12):
+    print(model.update(batch % 6, 1 + batch // 6))
+"""
+SLOT_FILLING = """
+import numpy, os, sys, types
+package = sys.modules["is13"] = types.ModuleType("is13")
+package.__path__ = [os.getcwd()]
+from is13.data import load
+sentences = [line.split() for line in open("samples/target")]
+ids = dict((word, n) for n, word in enumerate(set(sum(sentences, []))))
+def part():
+    rows = [numpy.array([ids[word] for word in words], "int32") for words in sentences]
+    return rows, rows[:], [row % 2 for row in rows]
+names = {"words2idx": ids, "labels2idx": {"O": 0, "B-city": 1}}
+load.atisfold = lambda fold: (part(), part(), part(), names)
+from is13.metrics import accuracy
+accuracy.conlleval = lambda *_: {"f1": 0, "p": 0, "r": 0}
+execfile("examples/elman-forward.py")
+"""
+RANKING = """
+import sys
+with open("seen.csv", "w") as seen:
+    for number, line in enumerate(open("samples/target")):
+        for word in line.split():
+            print >>seen, "user%d,%s" % (number, word)
+sys.argv[1:] = [seen.name] * 2
+execfile("examples/example.py")
+"""
+PASSAGE = """
+from passage.layers import Dense, Embedding, GatedRecurrent
+from passage.models import RNN
+from passage.preprocessing import Tokenizer
+texts = open("samples/target").read().decode("utf-8").splitlines()
+tokenizer = Tokenizer(min_df=1)
+rows = tokenizer.fit_transform(texts)
+layers = [Embedding(8, tokenizer.n_features), GatedRecurrent(8), Dense(1, "sigmoid")]
+model = RNN(layers, "bce")
+model.fit(rows, [int("Katze" in text) for text in texts], batch_size=8)
+print model.predict(rows)
+"""
+STACKED_CELLS = """
+import numpy, theano, theano.tensor as T, theano_lstm as cells
+model = cells.StackedCells(4, layers=[6], celltype=cells.LSTM)
+model.layers.insert(0, cells.Embedding(9, 4))
+model.layers.append(cells.Layer(6, 9, T.nnet.softmax))
+words = T.imatrix()
+start = T.repeat(model.layers[1].initial_hidden_state[None], words.shape[0], 0)
+def step(word, state):
+    return model.forward(word, [None, state, None])[1:]
+(_, chances), _ = theano.scan(step, words.T[:-1], [start, None])
+cost = T.nnet.categorical_crossentropy(chances.reshape((-1, 9)), words.T[1:].flatten()).mean()
+updates = cells.create_optimization_updates(cost, model.params, method="adadelta")[0]
+train = theano.function([words], cost, updates=updates)
+for _ in range(12):
+    print(train(numpy.random.randint(9, size=(3, 5)).astype("int32")))
+"""
+CHARACTERS = """
+import os, sys, theano
+sys.modules["jieba"] = sys  # it splits Chinese, which this script does not ask for
+os.path.isdir("model") or os.mkdir("model")
+execfile("main_char_train.py")
+"""
+HESSIAN_FREE = """
+import numpy
+from hf_examples import SequenceDataset, hf_optimizer, simple_RNN
+weights, inputs, outputs, costs, hidden, summed = simple_RNN(6)
+bits = [[numpy.random.randint(2, size=(14, 1)) * 1.0 for _ in xrange(8)]]
+data = SequenceDataset(bits, None, 2)
+optimizer = hf_optimizer(weights, inputs, outputs, costs, 0.5 * (hidden + 1), summed)
+optimizer.train(data, data, num_updates=2)
+"""
+PUNCTUATION = """
+import data, os, sys
+os.makedirs("texts")
+text = open("samples/target").read().replace("\\n", " .PERIOD ").replace("und", ",COMMA und")
+for part in "train", "dev", "test":
+    with open("texts/a.%s.txt" % part, "w") as file:
+        print >>file, text * 25
+data.DATA_PATH = "texts"
+for name in "TRAIN_FILE", "DEV_FILE", "TEST_FILE", "WORD_VOCAB_FILE":
+    setattr(data, name, os.path.join("samples", name))
+files = data.TRAIN_FILE, data.DEV_FILE, data.TEST_FILE
+data.create_dev_test_train_split_and_vocabulary("texts", True, *files)
+sys.argv[1:] = "model", "4", "0.02"
+execfile("main.py")
+"""

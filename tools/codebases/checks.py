@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
+from seqlm.compat.comparing import recorder
+
 Outcomes = dict[str, bool]
 """Whether each test passed. Those that skip themselves are left out."""
 
@@ -74,9 +76,33 @@ class Script:
     command: str = ""
     code: str = ""
     within: str = "."
+    feeds: bool = False
+    """Whether later scripts read its files."""
+    calls: int = 12
+    """How many of its calls are compared: none if it makes none in its own process."""
 
     def run(self, place: Place) -> Outcomes:
+        return {self.name: place.run(self._arguments(place), self.within, self.name)}
+
+    def record(self, place: Place) -> None:
+        """Record its calls under the real Theano, and leave the files that later scripts read."""
+        if self.calls:
+            options = recorder.__file__, f"--calls={self.calls}", str(self._record(place))
+            place.run([*options, *self._arguments(place)], self.within, f"{self.name} recorded")
+        if self.feeds:
+            self.run(place)
+
+    def compare(self, place: Place) -> Outcomes:
+        """Whether seqlm agrees with the record, in the same folder and so on Theano's files."""
+        if not self.calls:
+            return {}
+        arguments = "--compare", str(self._record(place)), *self._arguments(place)
+        return {self.name: place.run(arguments, self.within, f"{self.name} compared")}
+
+    def _record(self, place: Place) -> Path:
+        return place.folder.with_name(f"{place.folder.name} {self.name}.record")
+
+    def _arguments(self, place: Place) -> list[str]:
         if self.code:
             (place.folder / self.within / "caller.py").write_text(self.code)
-        arguments = ["caller.py"] if self.code else shlex.split(self.command)
-        return {self.name: place.run(arguments, self.within, self.name)}
+        return ["caller.py"] if self.code else shlex.split(self.command)

@@ -28,6 +28,9 @@ _DL4MT_BEAM_SEARCH = (
     "translate.py -p 1 -k 2 -n model.npz ../samples/source.pkl ../samples/target.pkl "
     "../samples/source translated"
 )
+_DICTIONARIES = Script(
+    "dictionaries", "data/build_dictionary.py samples/source samples/target", feeds=True, calls=0
+)
 
 
 def _call(module: str, call: str, within: str = ".") -> Script:
@@ -39,7 +42,7 @@ def _tutorial(module: str, function: str, arguments: str) -> Script:
     return _call(module, f"{function}(dataset='../samples/mnist.pkl.gz', {arguments})", "code")
 
 
-CODE_BASES = {
+RUN_WHOLE = {
     "theanolm": CodeBase(3, [Tests("tests")], options="--replace"),
     "theanolm-source": CodeBase(3, [Tests("tests")], folder="theanolm"),
     "Lasagne": CodeBase(3, [Tests("lasagne/tests")]),
@@ -67,12 +70,12 @@ CODE_BASES = {
     "dl4mt-tutorial": CodeBase(
         2,
         [
-            Script("dictionaries", "data/build_dictionary.py samples/source samples/target"),
+            _DICTIONARIES,
             Script("session0", code=callers.DL4MT_LANGUAGE_MODEL, within="session0"),
             Script("session1", code=callers.DL4MT_TRANSLATION, within="session1"),
-            Script("session1 translates", _DL4MT_BEAM_SEARCH, within="session1"),
+            Script("session1 translates", _DL4MT_BEAM_SEARCH, within="session1", calls=0),
             Script("session2", code=callers.DL4MT_TRANSLATION, within="session2"),
-            Script("session2 translates", _DL4MT_BEAM_SEARCH, within="session2"),
+            Script("session2 translates", _DL4MT_BEAM_SEARCH, within="session2", calls=0),
         ],
         _FLOAT32,
     ),
@@ -98,7 +101,7 @@ CODE_BASES = {
     "CNN_sentence": CodeBase(
         2,
         [
-            Script("process_data", "process_data.py samples/word2vec.bin"),
+            Script("process_data", "process_data.py samples/word2vec.bin", feeds=True, calls=0),
             Script("train", code=callers.SENTENCE_CLASSES),
         ],
         _FLOAT32,
@@ -136,14 +139,19 @@ CODE_BASES = {
     "nematus": CodeBase(
         2,
         [
-            Script("dictionaries", "data/build_dictionary.py samples/source samples/target"),
+            _DICTIONARIES,
             Script(
                 "train",
                 "nematus/nmt.py --model model.npz --datasets samples/source samples/target "
                 "--dictionaries samples/source.json samples/target.json --dim_word 8 --dim 8 "
                 "--batch_size 10 --dispFreq 2 --sampleFreq 5 --finish_after 8 --use_dropout",
+                feeds=True,
             ),
-            Script("translate", "nematus/translate.py -m model.npz -i samples/source -k 2 -p 1"),
+            Script(
+                "translate",
+                "nematus/translate.py -m model.npz -i samples/source -k 2 -p 1",
+                calls=0,
+            ),
             Script("score", "nematus/score.py -m model.npz -s samples/source -t samples/target"),
         ],
         _FLOAT32,
@@ -174,3 +182,31 @@ CODE_BASES = {
         3, [Tests("test/activations_test.py test/graph_test.py test/layers_test.py")]
     ),
 }
+
+# These train for long or for ever, so only their first calls are compared.
+_ONLY_COMPARED = {
+    "Recipes": CodeBase(
+        2,
+        [Script("text generation", code=callers.TEXT_GENERATION, within="examples", calls=205)],
+        _FLOAT32,
+        needs=["Lasagne"],
+    ),
+    "rnn-tutorial-rnnlm": CodeBase(2, [Script("shipped weights", code=callers.SHIPPED_WEIGHTS)]),
+    "rnn-tutorial-gru-lstm": CodeBase(2, [Script("train", code=callers.COMMENTS)]),
+    "Theano-Tutorials": CodeBase(2, [Script("modern net", code=callers.MODERN_NET)]),
+    "is13": CodeBase(2, [Script("elman", code=callers.SLOT_FILLING)], _FLOAT32),
+    "planetoid": CodeBase(2, [Script("inductive", "test_ind.py")], needs=["Lasagne"]),
+    "theano-bpr": CodeBase(2, [Script("example", code=callers.RANKING)], _FLOAT32),
+    "Passage": CodeBase(2, [Script("classify", code=callers.PASSAGE)], _FLOAT32),
+    "theano_lstm": CodeBase(3, [Script("train", code=callers.STACKED_CELLS)], _FLOAT32),
+    "rnn-theano": CodeBase(2, [Script("characters", code=callers.CHARACTERS)], _FLOAT32),
+    "Variational-Autoencoder": CodeBase(3, [Script("train", code=callers.AUTOENCODER)]),
+    "rnn_ctc": CodeBase(3, [Script("train", "train_online.py")], _FLOAT32),
+    "theano-hf": CodeBase(2, [Script("Hessian-free", code=callers.HESSIAN_FREE)]),
+    "punctuator2": CodeBase(2, [Script("train", code=callers.PUNCTUATION, calls=4)], _FLOAT32),
+    "rnn-benchmarks": CodeBase(
+        2, [Script("lstm", "rnn.py -n fastlstm -l 8 -s 5 -b 2", within="theano")], _FLOAT32
+    ),
+}
+
+CODE_BASES = RUN_WHOLE | _ONLY_COMPARED

@@ -5,6 +5,7 @@ from functools import partial
 from seqlm.compat.libraries import (
     draws,
     h5py2,
+    matplotlib2,
     numpy1,
     patterns,
     pickling,
@@ -12,6 +13,7 @@ from seqlm.compat.libraries import (
     scalars,
     scipy0,
     scopes,
+    testing,
     text,
 )
 from seqlm.compat.views import Changes
@@ -33,10 +35,14 @@ CHANGES: dict[str, Changes] = {
     "scipy.stats": lambda m: {"mode": partial(m.mode, keepdims=True)},
     "h5py": h5py2.changes,
     "math": scalars.changes_of_math,
+    "matplotlib.cm": matplotlib2.changes,
+    "matplotlib.pyplot": matplotlib2.changes,
+    "matplotlib.style": matplotlib2.changes_of_style,
     "multiprocessing": lambda m: {"set_start_method": partial(m.set_start_method, force=True)},
     "numpy": numpy1.changes,
     "numpy.lib": lambda _: {"pad": numpy1.np.pad},
     "numpy.random": numpy1.changes_of_random,
+    "numpy.testing": lambda _: {"Tester": testing.Tester},
     "pickle": lambda _: pickling.NAMES,
     "scipy": scipy0.changes,
     "scipy.misc": scipy0.changes_of_misc,
@@ -45,6 +51,7 @@ CHANGES: dict[str, Changes] = {
     "yaml": lambda m: {"load": lambda stream, Loader=m.FullLoader: m.load(stream, Loader)},
     # These lead to other modules.
     "PIL": lambda _: {},
+    "matplotlib": lambda _: {},
     "six": lambda _: {},
     "six.moves": lambda _: {},
     "theanolm.backend.probfunctions": lambda _: {},

@@ -18,7 +18,7 @@ def _prepare() -> None:
     logging.getLogger("filelock").setLevel(logging.INFO)  # or a script's own debug log fills up
     settings.configure()
     compiling.choose_default_mode()
-    for name in ("meanings", "classes", "debugging"):  # they patch as they load
+    for name in ("meanings", "rewrites", "classes", "debugging"):  # they patch as they load
         import_module(f"{__name__}.{name}")
     convolution.patch_convolutions()
 

@@ -76,6 +76,38 @@ class TensorType(at.TensorType, metaclass=StandIn):
             TensorType.__init__(self, state.get("dtype", "float32"), state["broadcastable"])
 
 
+class _ComputedOnly(MetaType):
+    """Aesara counts constants and shared variables as `TensorVariable`s, and Theano did not."""
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        if cls is not TensorVariable:
+            return super().__instancecheck__(instance)
+        is_leaf = isinstance(instance, at.TensorConstant | SharedVariable)
+        return isinstance(instance, at.TensorVariable) and not is_leaf
+
+    def __eq__(cls, other: object) -> bool:
+        return cls is other or (cls is TensorVariable and other is at.TensorVariable)
+
+    __hash__ = type.__hash__
+
+
+class TensorVariable(at.TensorVariable, metaclass=_ComputedOnly):
+    """Makes, and unpickles as, Aesara's own class."""
+
+    def __new__(cls, *arguments: Any, **options: Any) -> Any:
+        if cls is not TensorVariable:
+            return super().__new__(cls)
+        variable = at.TensorVariable.__new__(at.TensorVariable)
+        if arguments or options:
+            at.TensorVariable.__init__(variable, *arguments, **options)
+        return variable
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if type(self) is TensorVariable:
+            self.__class__ = at.TensorVariable
+        _set_variable_state(self, state)
+
+
 class Op(COp, metaclass=StandIn):
     """The base of a script's own Ops, which may have Python code, C code or both."""
 

@@ -9,8 +9,8 @@ from aesara.compile import ops
 from aesara.graph.basic import clone_replace
 from aesara.printing import debugprint as print_graph
 
-from seqlm.compat.theano import flags
 from seqlm.compat.theano.convolution import REWRITES_TO_C
+from seqlm.compat.theano.placing import on_its_device
 from seqlm.core.errors import SeqlmError
 from seqlm.engine import compilation
 from seqlm.engine.runtime.linker import fast_mode, on_the_runtime
@@ -53,14 +53,13 @@ def shared(
     allow_downcast: bool | None = None,
     **kwargs: Any,
 ) -> Any:
-    """Make a shared variable on the CPU, whatever its `target`."""
-    if kwargs.pop("target", None) not in (None, "cpu"):
-        flags.warn_of_gpu()
+    """Make a shared variable on the device that `target` or the settings name, if it is there."""
+    target = kwargs.pop("target", None)
     if (pattern := kwargs.pop("broadcastable", None)) is not None and np.ndim(value):
         kwargs["shape"] = [1 if broadcasts else None for broadcasts in pattern]
     if isinstance(value, np.bool_):
         value = bool(value)
-    return aesara.shared(value, name, strict, allow_downcast, **kwargs)
+    return on_its_device(aesara.shared(value, name, strict, allow_downcast, **kwargs), target)
 
 
 class Param(aesara.In):

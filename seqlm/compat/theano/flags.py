@@ -4,7 +4,6 @@ import configparser
 import os
 import re
 import warnings
-from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -145,8 +144,3 @@ def hand_to_aesara() -> None:
     handed_over.update(aesara_flags())
     pending = import_module("aesara.configparser")._config._flags_dict
     pending.update({**handed_over, **pending})
-
-
-@cache
-def warn_of_gpu() -> None:
-    warnings.warn("Theano's GPU settings have no effect: this runs on the CPU", SeqlmWarning, 1)

@@ -10,10 +10,11 @@ from importlib import import_module
 from typing import Any
 
 import aesara.tensor as at
+from aesara.link.c.type import generic
 from aesara.tensor.sharedvar import TensorSharedVariable
 
+from seqlm.compat.theano import placing
 from seqlm.compat.theano.classes import TensorType
-from seqlm.compat.theano.flags import warn_of_gpu
 from seqlm.compat.theano.modules import advice
 from seqlm.compat.theano.pickles import Remnant
 from seqlm.core.errors import DeviceError
@@ -24,6 +25,11 @@ __all__ = [
     "GpuArrayType",
     "dnn_conv",
     "dnn_pool",
+    "gpu_context_type",
+    "gpu_cut_copies",
+    "gpu_optimizer",
+    "gpu_optimizer2",
+    "gpu_seqopt",
     "register_opt",
 ]
 
@@ -38,8 +44,7 @@ pygpu = None
 
 def use(device: str, *args: Any, **kwargs: Any) -> None:
     """Scripts call this to move to a GPU."""
-    if device != "cpu":
-        warn_of_gpu()
+    placing.choose("device", device)
 
 
 def dnn_available(*context: Any) -> bool:
@@ -47,9 +52,10 @@ def dnn_available(*context: Any) -> bool:
 
 
 class _Absent(Remnant):
+    """It can be made, as scripts do while they load, but not applied."""
+
     def __init__(self, *arguments: object, **options: object) -> None:
-        if type(self).__module__ == __name__:  # a script makes its own Ops as it loads
-            self()
+        pass
 
     def __call__(self, *arguments: object, **options: object) -> None:
         name = type(self).__name__
@@ -57,10 +63,20 @@ class _Absent(Remnant):
 
 
 @cache
-def __getattr__(name: str) -> type[_Absent]:
+def __getattr__(name: str) -> object:
     if not any(fnmatchcase(name, pattern) for pattern in _OF_THE_BACK_ENDS.split()):
         raise AttributeError(name)
-    return type(name, (_Absent,), {})
+    kind = type(name, (_Absent,), {})
+    return kind() if name.islower() else kind  # a function or an Op, or else a class
+
+
+class _UnusedRewrites:
+    def register(self, *arguments: object, **options: object) -> None:
+        """No graph moves to a GPU by a rewrite."""
+
+
+gpu_optimizer = gpu_optimizer2 = gpu_seqopt = gpu_cut_copies = _UnusedRewrites()
+gpu_context_type = generic  # an Op's `params_type` needs a real type
 
 
 # These three make and unpickle what lives on the CPU, so `isinstance` never finds one of them.

@@ -7,7 +7,17 @@ from typing import Any
 from aesara.graph import basic
 from aesara.graph.rewriting.basic import node_rewriter
 
-__all__ = ["ancestors", "inputs", "ops", "orphans", "variables", "variables_and_orphans"]
+from seqlm.compat.theano.pickles import Remnant
+
+__all__ = [
+    "ancestors",
+    "inputs",
+    "ops",
+    "orphans",
+    "stack_search",
+    "variables",
+    "variables_and_orphans",
+]
 
 
 def inputs(variable_list: Any, blockers: Any = None) -> list[Any]:
@@ -18,6 +28,17 @@ def inputs(variable_list: Any, blockers: Any = None) -> list[Any]:
 def ancestors(variable_list: Any, blockers: Any = None) -> list[Any]:
     """The given variables, and all that they are computed from."""
     return list(basic.ancestors(variable_list, blockers))
+
+
+def stack_search(start: Any, expand: Any, mode: str = "bfs", build_inv: bool = False) -> Any:
+    """All that `expand` leads to and, with `build_inv`, what led to each."""
+    steps = list(basic.walk(start, expand, bfs=mode == "bfs", return_children=True))
+    parents: dict[Any, list[Any]] = {}
+    for parent, children in steps if build_inv else ():
+        for child in children or ():
+            parents.setdefault(child, []).append(parent)
+    found = [item for item, _ in steps]
+    return (found, parents) if build_inv else found
 
 
 def variables(i: Any, o: Any) -> list[Any]:
@@ -44,6 +65,11 @@ def local_optimizer(tracks: Any, inplace: bool = False, requirements: Any = ()) 
 
     def decorate(rewrite: Callable[[Any], Any]) -> Any:
         adapted = wraps(rewrite)(lambda fgraph, node: rewrite(node))
-        return node_rewriter(tracks, inplace, requirements)(adapted)
+        here = tracks and [op for op in tracks if not _is_for_a_gpu(op)]
+        return node_rewriter(here, inplace, requirements)(adapted)
 
     return decorate
+
+
+def _is_for_a_gpu(op: object) -> bool:
+    return issubclass(op if isinstance(op, type) else type(op), Remnant)

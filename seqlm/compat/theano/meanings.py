@@ -89,6 +89,21 @@ def _compare_patterns(is_super: Original, type: TensorType, other: object) -> bo
     return (is_old(type) or is_old(other)) and is_super(_as_in_theano(type), other)
 
 
+def _shape(x: Any, original: Original = _tensor_py_operators.shape.fget) -> Variable:
+    shape = original(x)
+    if isinstance(shape, Constant) and is_old(x.type):
+        shape.tag.test_value = shape.data
+    return shape
+
+
+MEANINGS.assign(
+    _tensor_py_operators,
+    "A shape has a test value, also where Aesara makes it a constant.",
+    test="test_what_pymc3_needs",
+    shape=property(_shape),
+)
+
+
 @MEANINGS.declare("get_vector_length", test=_TEST)
 @at._get_vector_length.register(Elemwise)
 def _length_of_an_operand(op: Elemwise, vector: Variable) -> int:

@@ -32,6 +32,7 @@ _TENSOR = Contents(
         **OP,
         **OLD_TYPE,
         **TYPE,
+        **picked(f"{OURS}.classes", "TensorVariable"),
         **picked(f"{OURS}.compiling", _shared="shared"),
         **picked("aesara.printing", "min_informative_str pprint"),
         **picked("aesara.tensor", "sort var", abs_="abs", inv="reciprocal"),
@@ -224,7 +225,9 @@ _OF_GRAPHS = {
         CONFIG
         | picked(f"{OURS}.utilities", "local_bitwidth", python_int_bitwidth="local_bitwidth"),
     ),
-    "configparser": Contents([f"{OURS}.settings", "aesara.configparser"]),
+    "configparser": Contents(
+        [f"{OURS}.settings", "aesara.configparser"], picked(f"{OURS}.settings", "_config_var_list")
+    ),
     "d3viz": Contents(in_aesara("d3viz"), picked("aesara.d3viz", "d3viz")),
     "gof": Contents(
         [
@@ -240,6 +243,7 @@ _OF_GRAPHS = {
             **_DATABASES,
             **_FEATURES,
             **picked("aesara.link.c.op", COp="ExternalCOp"),
+            **picked("aesara.graph.utils", "MissingInputError"),
         },
     ),
     "gof.compilelock": Contents(
@@ -319,6 +323,8 @@ _NO_GPU = Contents(
         **picked(f"{OURS}.compiling", float32_shared_constructor="shared"),
         **picked(f"{OURS}.compiling", shared_constructor="shared"),
         **picked(f"{OURS}.gpu", op_lifter="register_opt", register_opt2="register_opt"),
+        **picked(f"{OURS}.gpu", register_inplace="register_opt", inplace_allocempty="register_opt"),
+        **picked(f"{OURS}.gpu", alpha_merge="register_opt", output_merge="register_opt"),
         **picked(f"{OURS}.gpu", **dict.fromkeys(_TRANSFERS.split(), "stay_on_the_cpu")),
     },
     last_resort=f"{OURS}.gpu",
@@ -390,6 +396,7 @@ _ROOT = {
     **picked("aesara.sparse", "sparse_grad"),
     **picked("aesara.tensor", "dot"),
     **picked("theano.gof", "opt toolbox utils"),
+    "theano": "theano",
     "__file__": f"{OURS}:__file__",
 }
 

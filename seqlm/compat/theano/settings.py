@@ -3,13 +3,14 @@
 import warnings
 from collections.abc import Container
 from importlib import import_module
+from operator import attrgetter
 from typing import Any
 
 import aesara
 import numpy as np
 from aesara.configparser import BoolParam
 
-from seqlm.compat.theano import flags
+from seqlm.compat.theano import flags, placing
 from seqlm.core.errors import SeqlmWarning
 
 __all__ = ["AddConfigVar", "change_flags", "config"]
@@ -49,9 +50,11 @@ class _Section:
     def __reduce__(self) -> tuple[Any, ...]:
         return _Section, (self._prefix,)
 
+    def _all_names(self) -> list[str]:
+        return [*_retired, *(name.replace("__", ".") for name in aesara.config._config_var_dict)]
+
     def _keys(self) -> set[str]:
-        names = [*_retired, *(name.replace("__", ".") for name in aesara.config._config_var_dict)]
-        inside = (name for name in names if name.startswith(self._prefix))
+        inside = (name for name in self._all_names() if name.startswith(self._prefix))
         return {name.removeprefix(self._prefix).partition(".")[0] for name in inside}
 
 
@@ -60,8 +63,7 @@ config = _Section("")
 
 def _set(name: str, value: Any) -> None:
     if name in flags.DEVICE_SETTINGS:
-        if value not in ("", "cpu"):
-            flags.warn_of_gpu()
+        placing.choose(name, value)
     elif flags.is_retired(name):
         kind = type(flags.RETIRED.get(name, value))
         _retired[name] = BoolParam(False).apply(value) if kind is bool else kind(value)
@@ -69,6 +71,22 @@ def _set(name: str, value: Any) -> None:
         setattr(aesara.config, flags.aesara_name(name), value)
         if name in ("mode", "linker", "optimizer"):
             import_module("seqlm.compat.theano.compiling").choose_default_mode()
+
+
+class _Setting:
+    """One of Theano's list of settings, through which libraries change and restore them."""
+
+    def __init__(self, fullname: str) -> None:
+        self.fullname = fullname
+
+    def __get__(self, *_: object) -> Any:
+        return attrgetter(self.fullname)(config)
+
+    def __set__(self, _: object, value: Any) -> None:
+        _set(self.fullname, value)
+
+
+_config_var_list = [_Setting(name) for name in config._all_names()]
 
 
 def change_flags(args: Any = (), **kwargs: Any) -> Any:

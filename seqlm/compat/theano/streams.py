@@ -8,7 +8,7 @@ import aesara.tensor as at
 import numpy as np
 from aesara.sandbox import rng_mrg
 
-from seqlm.compat.theano import distributions, flags
+from seqlm.compat.theano import distributions
 from seqlm.compat.theano.marks import as_old_call
 
 
@@ -74,11 +74,9 @@ def _spawn(parent: np.random.RandomState) -> np.random.RandomState:
 
 
 class MRG_RandomStreams(rng_mrg.MRG_RandomStream):
-    """Aesara's MRG31k3p streams. `use_cuda` is from before Theano 1.0."""
+    """Aesara's MRG31k3p streams. Their draws are the same on every device."""
 
     def __init__(self, seed: Any = 12345, use_cuda: bool | None = None) -> None:
-        if use_cuda:
-            flags.warn_of_gpu()
         super().__init__(seed)
 
     binomial = as_old_call(rng_mrg.MRG_RandomStream.binomial)
@@ -89,8 +87,6 @@ class MRG_RandomStreams(rng_mrg.MRG_RandomStream):
 
     @as_old_call
     def uniform(self, size: Any, *args: Any, target: str | None = None, **kwargs: Any) -> Any:
-        if target not in (None, "cpu"):
-            flags.warn_of_gpu()
         return super().uniform(size, *args, **kwargs)
 
     # Aesara compiles a function for these two, and calls it once for each of 15,360 substreams.

@@ -107,7 +107,8 @@ class PlacedVariable(TensorSharedVariable):
         """A NumPy array or, with `return_internal_type`, the JAX array. Only a copy is writable."""
         if return_internal_type:
             return self.container.data if borrow else _copied(self.container.data)
-        return np.asarray(self.container.data) if borrow else np.array(self.container.data)
+        is_view = borrow and not getattr(self.tag, "lends_copies", False)  # old code writes to it
+        return np.asarray(self.container.data) if is_view else np.array(self.container.data)
 
     def set_value(self, new_value: Any, borrow: bool = False) -> None:
         self.container.data = new_value if borrow else _copied(new_value)
