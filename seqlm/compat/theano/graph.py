@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from aesara.graph import basic
+from aesara.graph import Op, basic
 from aesara.graph.rewriting.basic import node_rewriter
 
 from seqlm.compat.theano.pickles import Remnant
@@ -65,10 +65,14 @@ def local_optimizer(tracks: Any, inplace: bool = False, requirements: Any = ()) 
 
     def decorate(rewrite: Callable[[Any], Any]) -> Any:
         adapted = wraps(rewrite)(lambda fgraph, node: rewrite(node))
-        here = tracks and [op for op in tracks if not _is_for_a_gpu(op)]
+        here = tracks and [_NeverApplied if _is_for_a_gpu(op) else op for op in tracks]
         return node_rewriter(here, inplace, requirements)(adapted)
 
     return decorate
+
+
+class _NeverApplied(Op):
+    """Stands for a GPU Op among those that a rewrite looks for."""
 
 
 def _is_for_a_gpu(op: object) -> bool:
