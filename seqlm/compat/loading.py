@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from seqlm.compat import libraries, python2
+from seqlm.compat.crossing import VERSION
 from seqlm.compat.helpers import HELPERS
 from seqlm.compat.origins import PROJECT, Origins
 from seqlm.compat.python2.dialect import version_of_project
@@ -18,6 +19,9 @@ from seqlm.compat.translation import translate
 from seqlm.compat.views import Views
 
 _VIEWS = {2: Views(libraries.CHANGES | python2.CHANGES), 3: Views(libraries.CHANGES)}
+
+SUPPLIED: dict[str, Any] = {}
+"""The removed built-ins, where only old code may have them."""
 
 
 def private_view(module: ModuleType, version: int) -> ModuleType:
@@ -46,6 +50,13 @@ class OldCodeFinder(MetaPathFinder):
             spec.loader = OldCodeLoader(name, spec.origin, self, owner)
         return spec
 
+    def assume(self, version: int) -> None:
+        """For the project's files that are in doubt."""
+        self._versions[PROJECT] = version
+
+    def load(self, path: str, module: ModuleType, owner: str) -> None:
+        self.run(path, vars(module), owner)
+
     def run(self, path: str, namespace: dict[str, Any], owner: str = PROJECT) -> None:
         """Execute a file. Once one of its owner's files is Python 2, so are those in doubt."""
         if owner == PROJECT and self._versions[owner] is None and Path(path).stem == "__init__":
@@ -54,7 +65,7 @@ class OldCodeFinder(MetaPathFinder):
         code, version, implicit = translate(Path(path).read_bytes(), path, chosen, default)
         if version == 2 and self._versions.get(owner) is None:
             self._versions[owner] = 2
-        namespace["__builtins__"] = _builtins(version or 3, implicit)
+        namespace["__builtins__"] = builtins_of(version or 3, implicit)
         exec(code, namespace)
 
 
@@ -64,11 +75,11 @@ class OldCodeLoader(SourceFileLoader):
         self._finder, self._owner = finder, owner
 
     def exec_module(self, module: ModuleType) -> None:
-        self._finder.run(self.path, vars(module), self._owner)
+        self._finder.load(self.path, module, self._owner)
 
 
 @cache
-def _builtins(version: int, implicitly_relative: bool) -> dict[str, Any]:
+def builtins_of(version: int, implicitly_relative: bool) -> dict[str, Any]:
     def import_(
         name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
     ) -> ModuleType:
@@ -79,7 +90,8 @@ def _builtins(version: int, implicitly_relative: bool) -> dict[str, Any]:
         return _VIEWS[version].of(module)
 
     older = python2.BUILTINS if version == 2 else {}
-    return {**vars(builtins), **HELPERS, **libraries.BUILTINS, **older, "__import__": import_}
+    own = {"__import__": import_, VERSION: version}
+    return {**vars(builtins), **SUPPLIED, **HELPERS, **libraries.BUILTINS, **older, **own}
 
 
 def _is_sibling(name: str, importer: dict[str, Any]) -> bool:

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib.metadata import distributions
 from itertools import chain, islice
@@ -20,9 +20,13 @@ _FIRST_FILES = 50
 
 
 class Origins:
-    """The project lies in `homes`, above them, on `PYTHONPATH`, or where the script adds a path."""
+    """The project lies in `homes`, above them, on `PYTHONPATH`, or where the script adds a path.
 
-    def __init__(self, homes: Iterable[Path]) -> None:
+    With `only`, all that is the caller's, and the project is what lies in these folders.
+    """
+
+    def __init__(self, homes: Iterable[Path], only: Sequence[Path] | None = None) -> None:
+        self._only = only
         own = {folder for home in homes for folder in (home, *home.parents)}
         own |= {Path(entry).resolve() for entry in os.getenv("PYTHONPATH", "").split(os.pathsep)}
         self._libraries = {Path(entry).resolve() for entry in sys.path} - own
@@ -34,7 +38,12 @@ class Origins:
         entry = path.absolute().parents[min(depth, len(path.absolute().parents) - 1)].resolve()
         if package in _NEVER_OLD:
             return None
+        for folder in filter(path.resolve().is_relative_to, self._only or ()):
+            if "site-packages" not in path.resolve().relative_to(folder).parts:
+                return PROJECT
         if entry not in self._libraries and "site-packages" not in entry.parts:
+            if self._only is not None:
+                return None
             is_installed = _least_python(entry, package) >= (3, 0)
             return None if is_installed and not _is_theano_library(entry, package) else PROJECT
         if package in sys.stdlib_module_names:

@@ -47,6 +47,7 @@ def run(
     finder = OldCodeFinder(Origins([home, Path.cwd()]), python, guessed)
     _add_finders(replace)  # and not `install`: old code has a `pickle` of its own here
     standard.restore(finder.run)
+    standard.fork_workers()
     finder.install()
     # To explain an `assert`, pytest would load the project's tests itself.
     os.environ["PYTEST_ADDOPTS"] = f"--assert=plain {os.environ.get('PYTEST_ADDOPTS', '')}"

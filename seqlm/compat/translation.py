@@ -1,5 +1,6 @@
 """Compile a file of old code, in memory, and keep the result for the next run."""
 
+import ast
 import hashlib
 import io
 import marshal
@@ -43,6 +44,17 @@ def translate(source: bytes, path: str, chosen: int | None, default: int | None)
 
 
 def _compile(source: bytes, path: str, chosen: int | None, default: int | None) -> Translation:
+    tree, version, imports_siblings = rewritten(source, path, chosen, default)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        code = compile(tree, path, "exec", dont_inherit=True)
+    return Translation(code, version, imports_siblings)
+
+
+def rewritten(
+    source: bytes, path: str, chosen: int | None, default: int | None
+) -> tuple[ast.Module, int | None, bool]:
+    """A `Translation`, with a syntax tree in the place of the code."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of escapes and comparisons that were once in order
         tree = dialect.parse_as_python3(source, path)
@@ -54,9 +66,7 @@ def _compile(source: bytes, path: str, chosen: int | None, default: int | None) 
             tree = parse_as_python2(decode_source(source), path, encoding.removesuffix("-sig"))
         imports_siblings = version == 2 and "absolute_import" not in dialect.futures(tree)
         tree = {2: Python2, 3: OldLibraries, None: InDoubt}[version]().rewrite(tree)
-        return Translation(
-            compile(tree, path, "exec", dont_inherit=True), version, imports_siblings
-        )
+        return tree, version, imports_siblings
 
 
 @cache

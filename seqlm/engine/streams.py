@@ -292,7 +292,11 @@ def _sizes(shape: Shape) -> list[Tensor]:
     is_one = isinstance(shape, int | np.integer) or getattr(shape, "ndim", 1) == 0
     sizes = [shape] if is_one else list(shape)  # type: ignore[arg-type]
     return [
-        as_ids("a size", size if isinstance(size, at.TensorVariable) else check_integer("a size", size, 0), 0)
+        as_ids(
+            "a size",
+            size if isinstance(size, at.TensorVariable) else check_integer("a size", size, 0),
+            0,
+        )
         for size in sizes
     ]
 

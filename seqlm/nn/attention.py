@@ -186,9 +186,7 @@ class AttentionCell(Modifier):
         self.require_causal("attention")
         self.attention, self.attends = attention, True
         if attention.params not in getattr(self.params, "parts", [self.params]):
-            raise ArgumentError(
-                f"{attention.path} and {base_cell.path} need the same Parameters"
-            )
+            raise ArgumentError(f"{attention.path} and {base_cell.path} need the same Parameters")
         top = self.layers()[-1]
         if top.state_sizes[0] != attention.query_size:
             raise ArgumentError(

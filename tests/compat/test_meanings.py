@@ -26,6 +26,7 @@ REWRITTEN = """
             (T.max_and_argmax(T.tanh(a * 9))[0], 1, 1),
             (T.log(sigmoid(m).flatten())[2], -1000, -inf),
             (T.log(1 - sigmoid(m)[:, 1]), [-1000], [-inf]),
+            (T.argsort(T.tile(g, 8))[:4], [0, 18, 21, 3], [0, 3, 6, 9]),
             (T.eq(x, x), [1, 1, 1], [1, 1, 0]),
             (T.dot(T.zeros((2, 3)), x), [0, 0], [nan, nan]),
         ]

@@ -101,10 +101,10 @@ _DIGITS = """
 import gzip, numpy, pickle
 images, labels = map(numpy.array, pickle.load(gzip.open("samples/mnist.pkl.gz"))[0])
 """
-MODERN_NET = f"""{_DIGITS}
+DIGITS_NET = f"""{_DIGITS}
 import load
 load.mnist = lambda onehot: [images] * 2 + [load.one_hot(labels, 10)] * 2
-execfile("4_modern_net.py")
+execfile("3_net.py")
 """
 AUTOENCODER = f"""{_DIGITS}
 from VAE import VAE

@@ -193,7 +193,7 @@ _ONLY_COMPARED = {
     ),
     "rnn-tutorial-rnnlm": CodeBase(2, [Script("shipped weights", code=callers.SHIPPED_WEIGHTS)]),
     "rnn-tutorial-gru-lstm": CodeBase(2, [Script("train", code=callers.COMMENTS)]),
-    "Theano-Tutorials": CodeBase(2, [Script("modern net", code=callers.MODERN_NET)]),
+    "Theano-Tutorials": CodeBase(2, [Script("net", code=callers.DIGITS_NET)]),
     "is13": CodeBase(2, [Script("elman", code=callers.SLOT_FILLING)], _FLOAT32),
     "planetoid": CodeBase(2, [Script("inductive", "test_ind.py")], needs=["Lasagne"]),
     "theano-bpr": CodeBase(2, [Script("example", code=callers.RANKING)], _FLOAT32),

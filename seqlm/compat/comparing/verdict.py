@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from seqlm.compat.comparing.records import Entry, Record
 from seqlm.compat.comparing.values import Measure
+from seqlm.compat.python2.inexact import likely_causes
 
 _IN_PYTHON = "The input already differs, so the cause lies in Python and not in the graph."
 _IN_THE_GRAPH = "The inputs agree, so the cause lies in the graph."
@@ -135,10 +136,21 @@ def _likely_causes(
             "floatX=float64, or a wider --tolerance."
         )
     elif side == _IN_PYTHON:
-        yield next(_inexact_events(old, new, call), None) or (
-            "Look for what differs between any two runs, such as the clock, the order of files in "
-            "a folder, or that of a dict or set of objects; then for a library's new behaviour."
-        )
+        if seen := next(_inexact_events(old, new, call), None):
+            yield seen
+            return
+        for path in _files_of(new, call):
+            for cause in likely_causes(path.read_text("latin-1")):
+                yield f"Possible cause, in {_short(str(path))}: {cause}."
+        yield "Look for what differs between any two runs, and then for a library's new behaviour."
+
+
+def _files_of(record: Record, call: int) -> list[Path]:
+    """Those that made or called this function, or made its variables."""
+    entry = next(islice(record.calls(), call - 1, None))
+    lines = entry["line"], entry["made"], *(value.get("made") for value in entry["read"])
+    paths = dict.fromkeys(Path(line.rpartition(":")[0]) for line in lines if line)
+    return [path for path in paths if path.is_file()]
 
 
 def _inexact_events(old: Record, new: Record, call: int) -> Iterator[str]:

@@ -97,8 +97,12 @@ def restore(run_file: Callable[[str, dict[str, Any]], None]) -> None:
         "sklearn.cross_validation", sklearn0.cross_validation()
     )
     sys.meta_path.append(_LastResort(modules))
+
+
+def fork_workers() -> None:
+    """A new interpreter would lack all that `restore` supplies."""
     if sys.platform == "linux" and sys.version_info >= (3, 14):
-        multiprocessing.set_start_method("fork")  # a new interpreter would lack all of this
+        multiprocessing.set_start_method("fork", force=True)
 
 
 def _restore_attributes() -> None:

@@ -6,12 +6,13 @@ from typing import Any
 import aesara.scalar as aes
 import aesara.tensor as at
 from aesara.compile import optdb
-from aesara.graph import Apply, Constant, FunctionGraph, Variable
+from aesara.graph import Apply, Constant, FunctionGraph, Op, Variable
 from aesara.graph.rewriting.basic import node_rewriter
 from aesara.tensor.elemwise import Elemwise
 from aesara.tensor.exceptions import NotScalarConstantError
 from aesara.tensor.math import Argmax, Dot, MaxAndArgmax
 from aesara.tensor.shape import Reshape
+from aesara.tensor.sort import ArgSortOp
 from aesara.tensor.special import Softmax
 from aesara.tensor.subtensor import (
     AdvancedIncSubtensor,
@@ -22,6 +23,7 @@ from aesara.tensor.subtensor import (
 )
 from aesara.tensor.type_other import MakeSlice
 
+from seqlm.compat.libraries import sorting
 from seqlm.compat.theano.marks import is_old, old_call
 from seqlm.engine.patches.guards import source
 from seqlm.engine.patches.patching import MEANINGS
@@ -34,7 +36,7 @@ _INCREASING = aes.Exp | aes.Log | aes.Tanh | aes.Sigmoid | aes.Softplus
 
 
 def _for_old_code(name: str, *kinds: type) -> Callable[[Rewrite], Rewrite]:
-    """Register a rewrite under Theano's name for it. It replaces a node's last output."""
+    """Register a rewrite by a name, Theano's if it had one. It replaces a node's last output."""
 
     def register(rewrite: Rewrite) -> Rewrite:
         @node_rewriter(kinds)
@@ -134,6 +136,25 @@ def _equal_itself(fgraph: FunctionGraph, node: Apply) -> Variable | None:
     left, right = node.inputs
     holds = not isinstance(comparison, aes.NEQ)
     return at.fill(left, at.constant(holds, dtype="bool")) if left is right else None
+
+
+class _OldArgSort(Op):
+    __props__ = ()
+
+    def make_node(self, x: Variable, axis: Variable) -> Apply:
+        return Apply(self, [x, axis], [at.TensorType("int64", x.type.shape)()])
+
+    def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
+        outputs[0][0] = sorting.argsort(inputs[0], int(inputs[1]))
+
+    def infer_shape(self, fgraph: FunctionGraph, node: Apply, shapes: list[Any]) -> list[Any]:
+        return shapes[:1]
+
+
+@_for_old_code("argsort", ArgSortOp)
+def _break_ties_as_numpy_1(fgraph: FunctionGraph, node: Apply) -> Variable | None:
+    """`argsort` leaves equal elements in the order of NumPy 1's quicksort."""
+    return _OldArgSort()(*node.inputs) if node.op.kind == "quicksort" else None
 
 
 @_for_old_code("0_dot_x", Dot)
