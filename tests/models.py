@@ -70,6 +70,7 @@ VARIANTS["normalized"] = describe(
     "layernorm center=false",
     "function function=gelu",
 )
+VARIANTS["split"] = describe("gru size=4", output="splitsoftmax cutoffs=2,3,3,6")
 ONLY_IN_WINDOWS = {"reverse", "flatten", "window", "padding", "skip_start"}
 """The types and fields that model/test_windows.py tries."""
 EVERY_LAYER = ARCHITECTURES | VARIANTS

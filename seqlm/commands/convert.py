@@ -10,8 +10,7 @@ from seqlm.core.messages import flag
 from seqlm.kernels.activations import HARD_SLOPES
 from seqlm.migrate import edits, saving
 from seqlm.migrate.checkpoint import Checkpoint
-from seqlm.migrate.conversion import perplexities
-from seqlm.migrate.language_model import to_language_model
+from seqlm.migrate.language_model.checking import NO_BETTER, best_reading, checked_fit
 from seqlm.migrate.language_model.draft import Choices
 from seqlm.migrate.readers import read_checkpoint
 from seqlm.migrate.theanolm import modernize
@@ -19,16 +18,28 @@ from seqlm.migrate.theanolm.devices import join_devices, split_devices
 from seqlm.migrate.theanolm.vocabulary import VocabularyFile
 from seqlm.migrate.writers.theanolm import to_theanolm_layout
 from seqlm.migrate.writers.torch import to_torch_layout
+from seqlm.model.architecture import Architecture
 from seqlm.model.file import require_model
-from seqlm.text import open_output
+from seqlm.text import Vocabulary, open_output
 
 log = logging.getLogger(__name__)
 
 _KINDS = {"O": "text", "U": "text", "V": "records"}
-_PASSED_ON = ("eos", "bos", "unk", "characters", "lasagne_version", "forget_bias")
+_PASSED_ON = (
+    "eos",
+    "bos",
+    "unk",
+    "characters",
+    "lasagne_version",
+    "forget_bias",
+    "corpus",
+    "window",
+    "padding",
+)
 _NEEDS = {
     "vocabulary_format": ["vocabulary"],
-    "encoding": ["vocabulary", "check"],
+    "encoding": ["vocabulary", "check", "corpus"],
+    "accept_poor_fit": ["check"],
     "tags_last": ["vocabulary"],
     "gate_activation": ["torch", "language_model"],
     **{name: ["language_model"] for name in (*_PASSED_ON, "layers", "activation")},
@@ -96,9 +107,17 @@ def _add_language_model_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         help="a layer's function; may be repeated",
     )
-    add("--lasagne-version", choices=["0.1", "0.2"], help="their peepholes differ (default: 0.2)")
-    add("--forget-bias", metavar="X", type=float, help="of TensorFlow's LSTM cells (default: 1)")
-    add("--check", metavar="TEXT", help="print the perplexity of a text, beside a uniform model's")
+    add("--lasagne-version", choices=["0.1", "0.2"], help="their peepholes differ")
+    add("--forget-bias", metavar="X", type=float, help="of TensorFlow's LSTM cells: 1 or 0")
+    add("--window", metavar="N", type=int, help="it read only the last N tokens")
+    add("--padding", metavar="ID|zeros|none", help="what filled the front of that window")
+    add("--corpus", metavar="TEXT", help="rebuild the vocabulary from its training text")
+    add(
+        "--check",
+        metavar="TEXT",
+        help="choose the reading that fits a text, and print its perplexity",
+    )
+    add("--accept-poor-fit", action="store_true", help="write it even if it does not beat guessing")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -130,8 +149,11 @@ def run(arguments: argparse.Namespace) -> None:
         saving.save(checkpoint, target, contents)
     _report(checkpoint, source)
     for path, data in zip(saving.files_of(target), contents, strict=True):
-        verb = "would write" if arguments.dry_run else "wrote and verified"
+        verb = "wrote and read back" if arguments.language_model else "wrote and verified"
+        verb = "would write" if arguments.dry_run else verb
         log.info("%s %s, %s bytes", verb, path, f"{len(data):,}")
+    if arguments.language_model:
+        _report_checks(arguments, checkpoint)
 
 
 def _check_arguments(arguments: argparse.Namespace) -> None:
@@ -215,19 +237,38 @@ def _language_model(source: Checkpoint, arguments: argparse.Namespace) -> Checkp
         **{name: getattr(arguments, name) for name in names},
     )
     try:
-        return to_language_model(source, choices)
+        model = best_reading(source, choices, arguments.check)
     except InputError as error:
         raise InputError(f"{arguments.source} makes no language model: {error}") from None
+    vocabulary = Vocabulary.from_state(model)
+    size = vocabulary.num_words() - len(model.added_marks)
+    log.info(
+        "found a model of %s %s:\n%s",
+        f"{size:,}",
+        vocabulary.tokenizer.kind,
+        Architecture.from_state(model),
+    )
+    return model
 
 
 def _check_perplexity(model: Checkpoint, arguments: argparse.Namespace) -> None:
     require_model(model, "--check")
-    own, uniform = perplexities(model, arguments.check, arguments.encoding)
+    fit = checked_fit(model, arguments.check, arguments.encoding)
     with open_output("-") as output:
-        output.write(f"Perplexity: {own:.2f}\nPerplexity of a uniform model: {uniform}\n")
-    if not own < uniform:
-        _report(model, arguments.source)
-        raise InputError(
-            "that is no better than guessing, so nothing is written: the vocabulary's order or an "
-            "assumption is likely wrong. Without --check, it is converted all the same"
+        output.write(
+            f"Perplexity: {fit.perplexity:.2f}\nPerplexity of a uniform model: {fit.size}\n"
         )
+    if not (fit.beats_guessing or arguments.accept_poor_fit):
+        _report(model, arguments.source)
+        raise InputError(NO_BETTER)
+
+
+def _report_checks(arguments: argparse.Namespace, model: Checkpoint) -> None:
+    done, left = ["that every array is accounted for"], ["the original's code, which no file holds"]
+    if text := arguments.check or arguments.corpus:
+        (left if arguments.accept_poor_fit else done).append(f"that it beats guessing on {text}")
+    else:
+        left.insert(0, "the vocabulary's order (--check TEXT)")
+    if any(note.startswith("assumed") for note in model.notes):
+        left.insert(0, "the assumptions above")
+    log.info("checked: %s. Not checked: %s", "; ".join(done), "; ".join(left))

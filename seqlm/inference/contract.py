@@ -71,7 +71,7 @@ class Predictor(Stepper):
         computed = [layer for layer in layers.values() if layer.inputs]
         (output,) = (layer for layer in computed if LAYER_TYPES[layer.kind].is_output)
         self.num_classes, self.feature_size = output.size, output.input_size
-        self._is_hierarchical = output.kind == "hsoftmax"
+        self._is_hierarchical = output.kind != "softmax"
         self.window = Window.of(layers, vocabulary)
         self._carried = sum(sum(layer.state.values()) for layer in computed)
         self.state_size = self.window.size if self.window else self._carried

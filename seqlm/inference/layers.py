@@ -13,7 +13,7 @@ from seqlm.kernels.strips import log_normalizers
 from seqlm.model import convolution, functions, paths
 from seqlm.model.cells import cell_arguments
 from seqlm.model.file import Model
-from seqlm.model.layers import STARTED, Layer, window
+from seqlm.model.layers import STARTED, Layer, split_groups, window
 from seqlm.model.window import mirrored
 
 Arrays = Sequence[np.ndarray]
@@ -275,8 +275,39 @@ class HierarchicalSoftmax(Softmax):
         return both.reshape(len(features), self.member_bias.size)[:, : self.size]
 
 
+class SplitSoftmax(Softmax):
+    """A softmax over the first classes and the groups, times one within the class's group."""
+
+    def __init__(self, layer: Layer, weights: Weights, excluded: int | None) -> None:
+        super().__init__(layer, weights, None)
+        own, (heads, self.spans) = weights.of(layer), split_groups(layer)
+        self.heads, self.first = np.array(heads), layer.options["cutoffs"][0]
+        self.member_weights, self.member_bias = own[paths.MEMBER_WEIGHTS], own[paths.MEMBER_BIAS]
+
+    def score(
+        self, features: np.ndarray, normalizers: np.ndarray, rows: np.ndarray, classes: np.ndarray
+    ) -> np.ndarray:
+        heads = self.heads[classes]
+        logprobs = super().score(features, normalizers, rows, heads)
+        for head in np.unique(heads[heads >= self.first]):
+            span, pairs = self.spans[head - self.first], np.flatnonzero(heads == head)
+            some, places = np.unique(rows[pairs], return_inverse=True)
+            members = classes[pairs] - self.first - span.start
+            logprobs[pairs] += self._within(features[some], span)[places, members]
+        return logprobs
+
+    def distribution(self, features: np.ndarray) -> np.ndarray:
+        logprobs = super().distribution(features)[:, self.heads]
+        for span in (span for span in self.spans if span.stop > span.start):
+            logprobs[:, self.first :][:, span] += self._within(features, span)
+        return logprobs
+
+    def _within(self, features: np.ndarray, span: slice) -> np.ndarray:
+        return _log_softmax(features @ self.member_weights[:, span] + self.member_bias[span])
+
+
 def _log_softmax(logits: np.ndarray) -> np.ndarray:
     return logits - log_normalizers(logits)[..., None]
 
 
-OUTPUT_LAYERS = {"softmax": Softmax, "hsoftmax": HierarchicalSoftmax}
+OUTPUT_LAYERS = {"softmax": Softmax, "hsoftmax": HierarchicalSoftmax, "splitsoftmax": SplitSoftmax}

@@ -24,12 +24,26 @@ class SavedObject(NamedTuple):
 
 
 @dataclass
+class Module:
+    """A module of PyTorch or Torch7. A state dict lists its modules, but not their classes.
+
+    In a graph, `inputs` are the paths of the modules that it reads.
+    """
+
+    kind: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)
+    inputs: list[str] = field(default_factory=list)
+    is_excluded: bool = False
+
+
+@dataclass
 class Checkpoint(Store):
     """Arrays by path, with HDF5's attributes. Text is an array of `str` objects.
 
     `attributes` has a dict for each group or array that has any, and for each empty group; the
     root's path is "". No writer stores the rest of a pickle: its numbers and strings
-    (`loose_values`), the class names of its `objects`, and its `word_lists` from id to token.
+    (`loose_values`), its `modules` in the order that each one's parent has them, and its
+    `word_lists` from id to token.
     Nor is a `keras_config` from another file stored, or TensorFlow's `object_graph`.
     """
 
@@ -38,10 +52,11 @@ class Checkpoint(Store):
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
     attributes: dict[str, dict[str, Any]] = field(default_factory=dict)
     loose_values: dict[str, Any] = field(default_factory=dict)
-    objects: dict[str, str] = field(default_factory=dict)
+    modules: dict[str, Module] = field(default_factory=dict)
     word_lists: dict[str, dict[int, str]] = field(default_factory=dict)
     keras_config: dict[str, Any] | None = None
     object_graph: list[SavedObject] = field(default_factory=list)
+    added_marks: tuple[str, ...] = ()  # those that a converted model's original lacked
     notes: list[str] = field(default_factory=list)
     left_out: dict[str, list[str]] = field(default_factory=dict)
     _moved: dict[str, str] = field(default_factory=dict)
@@ -154,6 +169,7 @@ _FOREIGN_STATE = (
     # PyTorch, Keras 3 and TensorFlow 2
     r"(^|/)(opt|optim|optimizer|(lr_)?scheduler)(_states?(_dict)?)?/",
     r"(^|/)\.OPTIMIZER_SLOT/|^(save_counter|keras_api/metrics|metrics)(/|$)",
+    r"(^|/)(state/\d+/(step|exp_\w+|max_exp_avg_sq|\w+_(avg|buffer|delta)|sum|ax|eta|mu)$|param_groups/)",
     # TensorFlow 1
     r"/(Adam|Adadelta|Adagrad|Ftrl|Momentum|RMSProp)(_\d+)?$",
     r"(^|/)(beta[12]_power(_\d+)?|global_step)$",

@@ -60,9 +60,28 @@ def select(checkpoint: Checkpoint, keep: Sequence[str], drop: Sequence[str]) -> 
     kept = set(paths)
     if keep:
         kept = {path for pattern in keep for path in _matches(pattern, paths)}
-    kept -= {path for pattern in drop for path in _matches(pattern, paths)}
+    unread = [path for listed in checkpoint.left_out.values() for path in listed]
+    settings = [
+        f"{p}/{key}".lstrip("/") for p, m in checkpoint.modules.items() for key in m.settings
+    ]
+    others = [*checkpoint.modules, *checkpoint.loose_values, *settings, *unread]
+    dropped = {path for pattern in drop for path in _matches(pattern, paths + others)}
+    _drop_descriptions(checkpoint, dropped)
+    kept -= dropped
     kept |= ancestors(kept)
     checkpoint.remove(lambda path: path not in kept, "not selected")
+
+
+def _drop_descriptions(checkpoint: Checkpoint, dropped: set[str]) -> None:
+    """A module stays in its place, so that the others keep their order, but does nothing."""
+    for path, module in checkpoint.modules.items():
+        module.is_excluded = path in dropped
+        for key in [key for key in module.settings if f"{path}/{key}".lstrip("/") in dropped]:
+            del module.settings[key]
+    for path in dropped:
+        checkpoint.loose_values.pop(path, None)
+    for listed in checkpoint.left_out.values():
+        listed[:] = [path for path in listed if path not in dropped]
 
 
 def rename(checkpoint: Checkpoint, pattern: str, replacement: str) -> None:

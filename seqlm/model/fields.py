@@ -71,6 +71,14 @@ def _real(minimum: float) -> Callable[[str], float]:
     return parse
 
 
+def _cutoffs(text: str) -> tuple[int, ...]:
+    parts = text.split(",")
+    ids = [int(part) for part in parts if part.isdecimal() and len(part) < 20]
+    if len(ids) < len(parts) or ids != sorted(ids):
+        raise ValueError("ids in rising order, with commas between")
+    return tuple(ids)
+
+
 def _rate(text: str) -> float:
     if not 0 <= _number(text) < 1:
         raise ValueError("a number in [0, 1)")
@@ -135,6 +143,7 @@ FIELDS = {
     "slope": Field(_real(-100), version=3),
     "epsilon": Field(_real(0), 1e-5, version=3),
     "center": Field(_switch, True, version=3),
+    "cutoffs": Field(_cutoffs, (0,), version=3),
     "window": Field(_count(MAX_FILTER_SIZE), version=3),
     "padding": Field(_count(MAX_SIZE, 0), version=3),
     "skip_start": Field(_switch, False, version=3),

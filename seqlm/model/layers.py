@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from seqlm.core.errors import InputError
@@ -196,6 +197,23 @@ def _hierarchical(layer: Layer) -> None:
     layer.shapes[paths.MEMBER_BIAS] = (count, members)
 
 
+def _split(layer: Layer) -> None:
+    cutoffs = layer.options["cutoffs"]
+    if cutoffs[-1] >= layer.size:
+        raise InputError(f"cutoffs must be below the number of classes, {layer.size}")
+    _affine(layer, cutoffs[0] + len(cutoffs))
+    layer.shapes[paths.MEMBER_WEIGHTS] = (layer.input_size, layer.size - cutoffs[0])
+    layer.shapes[paths.MEMBER_BIAS] = (layer.size - cutoffs[0],)
+
+
+def split_groups(layer: Layer) -> tuple[list[int], list[slice]]:
+    """Each class's output on a splitsoftmax's first level, and each group's columns."""
+    first, *_ = cutoffs = layer.options["cutoffs"]
+    spans = [slice(a - first, b - first) for a, b in pairwise([*cutoffs, layer.size])]
+    later = [first + n for n, span in enumerate(spans) for _ in range(span.start, span.stop)]
+    return [*range(first), *later], spans
+
+
 _WEIGHTED = ("frozen", "init")
 _BIASED = (*_WEIGHTED, "bias_init")
 _RECURRENT = (
@@ -226,6 +244,9 @@ _TYPES = [
     LayerType("glu", _glu, _GLU, reads="one", splits=False),
     LayerType("softmax", _softmax, (*_BIASED, "tied_to", *_WINDOW), is_output=True),
     LayerType("hsoftmax", _hierarchical, _BIASED, is_output=True, splits=False),
+    LayerType(
+        "splitsoftmax", _split, (*_BIASED, "cutoffs"), is_output=True, splits=False, version=3
+    ),
 ]
 LAYER_TYPES = {layer_type.kind: layer_type for layer_type in _TYPES}
 LAYER_TYPES |= {"tanh": LAYER_TYPES["fc"], "highwaytanh": LAYER_TYPES["highway"]}

@@ -24,7 +24,7 @@ from seqlm.model.window import Window
 from seqlm.network import layers
 from seqlm.network.convolution import GatedConvolution
 from seqlm.network.layers import GraphLayer, LayerContext
-from seqlm.network.outputs import HierarchicalSoftmax, OutputLayer, softmax_layer
+from seqlm.network.outputs import HierarchicalSoftmax, OutputLayer, SplitSoftmax, softmax_layer
 from seqlm.network.recurrent import Bidirectional, Recurrent
 from seqlm.network.symbolic import Mode, SymbolicInterface
 from seqlm.nn.states import as_state
@@ -218,7 +218,7 @@ class Network(SymbolicInterface):
             return self._hidden[name]
         if kind == "softmax":
             return softmax_layer(context, self._hidden)
-        return HierarchicalSoftmax(context)
+        return HierarchicalSoftmax(context) if kind == "hsoftmax" else SplitSoftmax(context)
 
     def _value(self, path: str) -> np.ndarray:
         return self.params[path].get_value(borrow=True)

@@ -88,7 +88,7 @@ class Reader:
     def units(self, line: str) -> list[str]:
         """The words or characters that get scores, with the tags. A blank line may have none."""
         lexicon = self.lexicon
-        if self.whole_words or lexicon.tokenizer.cuts_units:
+        if (self.whole_words and lexicon.spells) or lexicon.tokenizer.cuts_units:
             return utterance_from_line(line)
         return lexicon.tokenizer.units(lexicon.vocabulary.respell(line))
 

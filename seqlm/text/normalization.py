@@ -19,9 +19,12 @@ class WordIds(dict[str, int]):
     """Indexing finds a word in another normal form, where it is absent as it is written."""
 
     normalize_unicode = True
+    lower = False  # whether the model's tokenizer turns text to lower case
 
     def find(self, word: str) -> int | None:
         found = self.get(word)
+        if found is None and self.lower:
+            found = self.get(word := word.lower())
         if found is not None or not self.normalize_unicode:
             return found
         for form in _COMPOSED:

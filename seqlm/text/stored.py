@@ -1,11 +1,14 @@
 """A vocabulary as a model file stores it, and the names of this package's groups."""
 
+import json
+from typing import Any
+
 import numpy as np
 
 from seqlm.core.errors import IncompatibleStateError, InputError
 from seqlm.core.state import stamp_version
 from seqlm.core.store import Store
-from seqlm.text.tokenizers import Characters, SentencePiece, Tokenizer, Words
+from seqlm.text.tokenizers import Characters, Cleaning, SentencePiece, Tokenizer, Words
 
 VOCABULARY, ITERATOR, TRAINER = "vocabulary", "iterator", "trainer"
 OWN_ITERATOR, CORPUS = "seqlm/iterator", "seqlm/corpus"
@@ -53,12 +56,36 @@ def write_words(
 def read_tokenizer(store: Store) -> Tokenizer:
     if _TOKENIZER not in store:
         return Words()
-    kind = store.attributes.get(_TOKENIZER, {}).get("kind")
-    if kind == Characters.kind:
-        return Characters()
+    attributes = store.attributes.get(_TOKENIZER, {})
+    if (kind := attributes.get("kind")) in (Words.kind, Characters.kind):
+        try:
+            return _with_settings(kind, json.loads(attributes.get("settings", "{}")), store)
+        except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
+            raise IncompatibleStateError(f"{store.name}: {_TOKENIZER} is damaged") from None
     if kind == SentencePiece.kind:
         return SentencePiece(store.read(_PIECES, _list_shape(store, _PIECES), "uint8").tobytes())
     raise IncompatibleStateError(f"{store.name}: {_TOKENIZER} is of an unknown kind, {kind!r}")
+
+
+def _with_settings(kind: str, settings: dict[str, Any], store: Store) -> Tokenizer:
+    cleaning = None
+    if "lower" in settings:
+        kept = frozenset(store.read_text(_WORDS)) if settings["drops_unknown"] else None
+        cleaning = Cleaning(bool(settings["lower"]), str(settings["filters"]), kept)
+    if kind == Words.kind:
+        return Words(cleaning)
+    longer = tuple(filter(None, map(str, settings.get("longer", ()))))
+    return Characters(cleaning, longer, bool(settings.get("as_bytes")))
+
+
+def _settings(tokenizer: Tokenizer) -> dict[str, object]:
+    settings: dict[str, object] = {}
+    if cleaning := tokenizer.cleaning:
+        drops = cleaning.kept is not None
+        settings |= {"lower": cleaning.lower, "filters": cleaning.filters, "drops_unknown": drops}
+    if isinstance(tokenizer, Characters) and (tokenizer.longer or tokenizer.as_bytes):
+        settings |= {"longer": tokenizer.longer, "as_bytes": tokenizer.as_bytes}
+    return settings
 
 
 def write_tokenizer(store: Store, tokenizer: Tokenizer) -> None:
@@ -66,6 +93,9 @@ def write_tokenizer(store: Store, tokenizer: Tokenizer) -> None:
     if tokenizer != Words():
         store.annotate(_TOKENIZER, {"kind": tokenizer.kind})
         stamp_version(store, 2)  # an earlier release would look for whole words among the tokens
+    if settings := _settings(tokenizer):
+        store.annotate(_TOKENIZER, {"settings": json.dumps(settings)})
+        stamp_version(store, 3)
     if isinstance(tokenizer, SentencePiece):
         store.arrays[_PIECES] = np.frombuffer(tokenizer.proto, "uint8")
 

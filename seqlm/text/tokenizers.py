@@ -1,6 +1,7 @@
 """From text to the tokens that a network reads and predicts, and back."""
 
 import io
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -31,6 +32,7 @@ class Tokenizer:
 
     kind: ClassVar[str]
     cuts_units: ClassVar[bool] = False
+    cleaning: "Cleaning | None" = None
 
     def units(self, line: str) -> list[str]:
         """With `<s>` and `</s>`, or nothing for a line that is to be skipped."""
@@ -64,16 +66,56 @@ class Tokenizer:
 
 
 @dataclass(frozen=True)
+class Cleaning:
+    """What a converted model's tokenizer did to a text first.
+
+    The characters in `filters` become spaces. A token that is not among `kept` is dropped.
+    """
+
+    lower: bool = False
+    filters: str = ""
+    kept: frozenset[str] | None = field(default=None, repr=False)
+
+    def clean(self, text: str) -> str:
+        return (text.lower() if self.lower else text).translate(self._spaces)
+
+    def keep(self, tokens: Iterable[str]) -> list[str]:
+        return [token for token in tokens if self.kept is None or token in self.kept]
+
+    @cached_property
+    def _spaces(self) -> dict[int, str]:
+        return dict.fromkeys(map(ord, self.filters), " ")
+
+
+@dataclass(frozen=True)
 class Words(Tokenizer):
     """Each word is a token."""
 
+    cleaning: Cleaning | None = None
     kind = "words"
+
+    def units(self, line: str) -> list[str]:
+        return utterance_from_line(" ".join(self.encode(line)) if self.cleaning else line)
+
+    def encode(self, text: str) -> list[str]:
+        words = split_words(text)
+        if (cleaning := self.cleaning) is None:
+            return words
+        cleaned = (word if word in SPECIAL_WORDS else cleaning.clean(word) for word in words)
+        return cleaning.keep(split_words(" ".join(cleaned)))
 
 
 @dataclass(frozen=True)
 class Characters(Tokenizer):
-    """Each character is a unit and a token, spaces included. A line end is `</s>`."""
+    """Each character is a unit and a token, spaces included. A line end is `</s>`.
 
+    So is each of `longer`, the longest first. With `as_bytes`, the tokens are UTF-8's bytes,
+    written as Latin-1.
+    """
+
+    cleaning: Cleaning | None = None
+    longer: tuple[str, ...] = ()
+    as_bytes: bool = False
     kind = "characters"
 
     def units(self, line: str) -> list[str]:
@@ -82,14 +124,24 @@ class Characters(Tokenizer):
     def spell(self, word: str, first: bool = False) -> list[str]:
         if word in (START, END):
             return [word]
-        return [" "] * (not first) + ([word] if word == UNKNOWN else list(word))
+        return [" "] * (not first) + ((word != UNKNOWN and self.encode(word)) or [UNKNOWN])
 
     def encode(self, text: str) -> list[str]:
-        return [END if character == "\n" else character for character in text]
+        text = self.cleaning.clean(text) if self.cleaning else text
+        text = text.encode(errors="replace").decode("latin-1") if self.as_bytes else text
+        cut = self._pattern.findall(text) if self.longer else text
+        tokens = [END if token == "\n" else token for token in cut]
+        return self.cleaning.keep(tokens) if self.cleaning else tokens
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        longest_first = sorted(self.longer, key=len, reverse=True)
+        return re.compile("|".join([*map(re.escape, longest_first), "."]), re.DOTALL)
 
     def decode(self, tokens: Iterable[str]) -> str:
         shown = {START: "", END: "\n", UNKNOWN: "\ufffd"}
-        return "".join(shown.get(token, token) for token in tokens)
+        text = "".join(shown.get(token, token) for token in tokens)
+        return text.encode("latin-1", "replace").decode(errors="replace") if self.as_bytes else text
 
     def join(self, units: Iterable[str]) -> str:
         return self.decode(units)
@@ -149,6 +201,18 @@ class SentencePiece(Tokenizer):
         ids = range(processor.get_piece_size())
         real = (i for i in ids if not (processor.is_control(i) or processor.is_unknown(i)))
         return list(dict.fromkeys([*map(processor.id_to_piece, real), *SPECIAL_WORDS]))
+
+    @property
+    def by_id(self) -> list[str]:
+        """Every piece, the control symbols included."""
+        return [*map(self._processor.id_to_piece, range(self._processor.get_piece_size()))]
+
+    @property
+    def marks(self) -> dict[str, int]:
+        """The ids of those of the three tags that the model has."""
+        processor = self._processor
+        ids = processor.bos_id(), processor.eos_id(), processor.unk_id()
+        return {tag: number for tag, number in zip(SPECIAL_WORDS, ids, strict=True) if number >= 0}
 
     def sentence(self, line: str) -> list[str]:
         return [token for word in self.units(line) for token in self.spell(word)]

@@ -16,7 +16,7 @@ from seqlm.text.files import Source
 from seqlm.text.normalization import Alphabet, WordIds
 from seqlm.text.sentences import END, SPECIAL_WORDS, START, UNKNOWN
 from seqlm.text.stored import read_tokenizer, read_words, write_tokenizer, write_words
-from seqlm.text.tokenizers import Tokenizer, Words
+from seqlm.text.tokenizers import Characters, Tokenizer, Words
 from seqlm.text.wordlists import read_word_list
 
 
@@ -219,6 +219,8 @@ class Vocabulary:
         """Where the tokens are characters or subwords, the text in their Unicode normal form."""
         if text.isascii() or not self.normalize_unicode or isinstance(self.tokenizer, Words):
             return text
+        if isinstance(self.tokenizer, Characters) and self.tokenizer.as_bytes:
+            return text
         return self._alphabet.respell(text)
 
     def spell(self, word: str, first: bool = False) -> list[str]:
@@ -299,6 +301,7 @@ class Vocabulary:
 
     def _set_words(self, words: Sequence[str], normalize_unicode: bool) -> None:
         self.word_to_id = WordIds(zip(words, range(len(words)), strict=True))
+        self.word_to_id.lower = bool(self.tokenizer.cleaning and self.tokenizer.cleaning.lower)
         self.normalize_unicode = normalize_unicode
         self.__dict__.pop("_alphabet", None)
         if len(self.word_to_id) < len(words):

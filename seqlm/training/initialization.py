@@ -203,7 +203,7 @@ def grown(model: Model, words: Iterable[str], word_counts: Mapping[str, int]) ->
     """
     old = model.vocabulary
     for layer in model.layers.values():
-        if layer.kind in ("hsoftmax", "onehot"):
+        if layer.kind in ("hsoftmax", "splitsoftmax", "onehot"):
             raise ArgumentError(f"--grow-vocabulary cannot widen the {layer.kind} {layer.name}")
     shortlist = Vocabulary(old.id_to_word[: old.num_shortlist_words()])
     shortlist.normalize_unicode = old.normalize_unicode

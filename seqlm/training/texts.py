@@ -46,6 +46,7 @@ def _tokenizer(options: Options, stored: Vocabulary | None) -> Tokenizer | None:
     own = stored.tokenizer
     # SentencePiece makes fewer pieces than it is asked for if the text has no more.
     fits = isinstance(own, SentencePiece) and isinstance(pieces, int) and len(own.pieces) <= pieces
+    fits |= isinstance(own, Characters) and wanted == Characters()
     if wanted not in (own, Words()) and not fits:
         option = "--characters" if options.characters else f"--sentencepiece {pieces}"
         raise IncompatibleStateError(

@@ -25,6 +25,7 @@ OLD_CELLS = "recurrent_bias=true learn_initial_state=true"
 MODELS = ARCHITECTURES | {
     "onehot": describe("rnn size=5").replace("projection", "onehot").replace(" size=6", ""),
     "normalized": VARIANTS["normalized"],
+    "split": VARIANTS["split"],
     "old cells": describe(
         f"lstm size=5 peepholes=true gate_activation=hard_sigmoid {OLD_CELLS}",
         f"gru size=18 reset_after=false {OLD_CELLS}",

@@ -16,6 +16,8 @@ import scipy.io
 from seqlm import InputError
 from seqlm.migrate.readers import read_stream
 from tests.migrate.files import DATA, random_arrays
+from tests.migrate.test_older_toolkits import char_rnn, torch_rnn
+from tests.migrate.torch7_files import serialized
 
 EXTRA_MEMORY, SECONDS = 2**30, 5
 SCRAPS = [b"\xff\xff\xff\x7f", b"\xff" * 8, b"\0" * 4, b"\n", *(bytes([c]) for c in b"()R.bsu02th")]
@@ -34,11 +36,17 @@ def samples():
     names += ["torch-views.pt", "torch-views-cuda.pt", "models/tf-mixed.ckpt"]
     names += ["joblib/new.pkl", "joblib/new.zlib", "joblib/new.lzma", "joblib/old-whole.pkl"]
     names += ["joblib/old.pkl", "joblib/old-parts.pkl", "models/tf-lstm.index"]
+    names += ["tf-parts.index", "tf-parts.ckpt", "models/rnnlm-text", "models/rnnlm-binary"]
     found = [(DATA / name, (DATA / name).read_bytes()) for name in names]
     with zipfile.ZipFile(DATA / "models/torch-tied.pt") as module:  # damage that no CRC catches
         found.append(({name: module.read(name) for name in module.namelist()}, None))
     made = [pickle.dumps(value, protocol) for protocol in (0, 2, 4, 5)]
     made += [archive.getvalue(), single.getvalue(), matlab.getvalue()]
+    made += [
+        serialized(torch_rnn()),
+        serialized(torch_rnn(), True),
+        serialized(char_rnn("lstm")[0]),
+    ]
     return found + [(None, data) for data in (*made, gzip.compress(made[3], mtime=0))]
 
 

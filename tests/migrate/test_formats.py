@@ -3,8 +3,8 @@
 import io
 import pickle
 import shutil
-import struct
 
+import h5py
 import numpy as np
 import pytest
 import scipy.io
@@ -40,7 +40,9 @@ def test_a_whole_module_has_the_names_of_its_state_dict():
         own = {p.removeprefix(prefix): a for p, a in both.arrays.items() if p.startswith(prefix)}
         assert_same(own, module.arrays)
     assert {"encoder.weight", "decoder.weight", "rnn.bias_hh_l1"} < set(module.arrays)
-    assert both.objects["model/rnn"] == module.objects["rnn"] == "torch.nn.modules.rnn.LSTM"
+    assert (
+        both.modules["model/rnn"].kind == module.modules["rnn"].kind == "torch.nn.modules.rnn.LSTM"
+    )
 
 
 def test_pytorch_itself_agrees_also_through_plain_pickle(tmp_path):
@@ -144,15 +146,25 @@ def test_strings_of_any_length(tmp_path):
         assert read_arrays(path)["words"].tolist() == [["a", ""], ["café", "d e"]]
 
 
-@pytest.mark.parametrize(
-    ("start", "name"),
-    [
-        (struct.pack("<iii", 3, 1, 7), "Torch7"),
-        (struct.pack("<iii", 4, 1, 3) + b"V 1", "Torch7"),
-        (b"4\n1\n3\nV 1\n", "Torch7"),
-        (b"version: 10\nfile format: 0\n\ntraining data file: a\n", "Mikolov's rnnlm"),
-    ],
-)
-def test_formats_that_are_only_named(start, name):
-    with pytest.raises(InputError, match=f"^this is a.* {name}"):
-        read_bytes(start)
+def test_matlab_7_3_stores_its_axes_in_reverse(tmp_path):
+    matrix = np.arange(6.0).reshape(2, 3)
+    with h5py.File(tmp_path / "a.mat", "w", userblock_size=512) as file:
+        file.create_dataset("W", data=matrix.T).attrs["MATLAB_class"] = np.bytes_("double")
+    assert read_arrays(tmp_path / "a.mat")["W"].tolist() == matrix.tolist()
+
+
+def test_partitioned_tensorflow_variables_are_joined():
+    for name in "tf-parts.index", "tf-parts.ckpt":
+        arrays = read_arrays(DATA / name)
+        assert arrays["rows"].tolist() == np.arange(280).reshape(140, 2).tolist()
+        assert arrays["columns"].tolist() == np.arange(10).reshape(2, 5).tolist()
+
+
+@pytest.mark.parametrize(("name", "place"), [("data-00000-of-00001", 9), ("index", 30)])
+def test_tensorflow_s_checksums_are_verified(tmp_path, name, place):
+    for path in DATA.glob("tf-parts.*"):
+        data = bytearray(path.read_bytes())
+        data[place] ^= path.name.endswith(name)
+        (tmp_path / path.name).write_bytes(data)
+    with pytest.raises(InputError, match="does not match its checksum"):
+        read_arrays(tmp_path / "tf-parts.index")

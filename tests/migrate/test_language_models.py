@@ -23,7 +23,7 @@ OPTIONS = {
     "keras2-normalized.h5.gz": {"vocabulary": MODELS / "characters.json"},
     "keras2-tokenizer.h5.gz": {"vocabulary": MODELS / "tokenizer.json"},
     "lasagne-characters.pkl": {"vocabulary": None},
-    "lasagne.npz": {"lasagne_version": "0.1"},
+    "lasagne.npz": {"lasagne_version": "0.1", "activations": {"arr_35": "relu"}},
     "tf-lstm.index": {"forget_bias": 1},
     "tf-mixed.ckpt": {
         "forget_bias": 1,
@@ -191,7 +191,10 @@ def test_an_unused_array_is_an_error_unless_it_is_excluded():
         ({}, {"forget_bias": 0}, "--forget-bias applies to none"),
         ({}, {"activations": {"rnn": "relu"}}, "--activation rnn applies to none"),
         ({}, {"layers": ["decoder", "encoder"]}, "do not fit"),
-        ({"norm.weight": np.ones(4)}, {}, "normalization"),
+        ({"norm.weight": np.ones(4)}, {}, "what norm did"),
+        ({"scale": np.ones((4, 4), "int8")}, {}, "did with scale"),
+        ({}, {"vocabulary": [*WORDS, "more"]}, "12 tokens, and the vocabulary 13"),
+        ({}, {"vocabulary": MODELS / "text.txt"}, "is a text, and no list"),
         ({f"rnn.weight_{p}_l0_reverse": np.ones((16, 4)) for p in ("ih", "hh")}, {}, "backwards"),
     ],
 )

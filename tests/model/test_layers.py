@@ -97,7 +97,7 @@ def test_the_graph_and_the_file_have_the_tables_parameters(name, path):
     assert model.architecture.layers == network.architecture.layers
     assert len(network.forward([[0]])[1]) == len(network.recurrent_state_size)
     as_released = name in models.ARCHITECTURES or name.startswith(("glu", "reversed"))
-    assert version == (1 if as_released else 3 if name == "normalized" else 2)
+    assert version == (1 if as_released else 3 if name in ("normalized", "split") else 2)
 
 
 @every_layer
@@ -131,7 +131,7 @@ def test_theanolm_gets_only_the_layers_that_it_computes_alike(name, path, comman
 def test_pytorch_gets_only_the_cells_that_it_computes_alike(name, path, command):
     result = command("convert", path, path.with_suffix(".npz"), "--torch")
     exact = ["lstm", "gru", "hsoftmax", "tied", "blstm", "bgru", "onehot", "rnn", "reversed"]
-    exact += ["normalized"]
+    exact += ["normalized", "split"]
     assert (result.status == 0) == (name in exact)
     assert result.status == 0 or "PyTorch cannot compute" in result.err or "glu" in name
 

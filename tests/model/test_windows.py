@@ -1,6 +1,7 @@
 """Windows, functions and layer normalization: both back ends against plain NumPy."""
 
 import math
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -78,6 +79,13 @@ def test_each_prediction_reads_only_its_window(lines, fields, front, tmp_path):
             assert predictor.logprobs(history, [0], [following]) == pytest.approx(wanted)
     scores = seqlm.load(tmp_path / "model.h5").token_scores(["a b", "a b c c a b"])
     assert [score for _, score in scores[1][:-1]] == pytest.approx(expected)
+
+
+def test_a_stored_model_of_version_3_keeps_its_scores():
+    model = seqlm.load(Path(__file__).parents[1] / "fixtures" / "converted-v3.h5")
+    weights, ids = model_of(BOTH_WAYS, "window=3 padding=0").weights, [0, 0, 4, 1, 3, 5]
+    expected = sum(reference(weights, ids[n - 3 : n])[ids[n]] for n in range(3, 6))
+    assert model.score("A, zebra c") == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(

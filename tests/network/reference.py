@@ -70,6 +70,12 @@ def _layer(layer, w, inputs):
     if kind in ("highway", "highwaytanh"):
         transform, gate = np.hsplit(affine, 2)
         return activation(transform) * sigmoid(gate) + x * (1 - sigmoid(gate))
+    if kind == "splitsoftmax":
+        first, *others = map(int, layer["cutoffs"].split(","))
+        head, logits = log_softmax(affine), x @ w["level1/W"] + w["level1/b"]
+        groups = enumerate(np.hsplit(logits, [cutoff - first for cutoff in others]), first)
+        later = [log_softmax(group) + head[:, [n]] for n, group in groups if group.shape[1]]
+        return np.hstack([head[:, :first], *later])
     if kind == "hsoftmax":
         members = log_softmax(np.einsum("ti,aib->tab", x, w["level1/W"]) + w["level1/b"])
         return (log_softmax(affine)[:, :, None] + members).reshape(len(x), -1)

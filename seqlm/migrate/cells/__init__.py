@@ -17,7 +17,7 @@ from seqlm.migrate.cells.assembly import Names, assemble, gate_order
 from seqlm.migrate.cells.keras import find_keras
 from seqlm.migrate.cells.lasagne import find_lasagne
 from seqlm.migrate.cells.layer import Layer
-from seqlm.migrate.cells.named import find_blocks, find_dl4mt, find_transposed
+from seqlm.migrate.cells.named import find_blocks, find_dl4mt, find_three_matrices, find_transposed
 from seqlm.migrate.cells.native import find_native
 from seqlm.migrate.cells.tensorflow import find_tensorflow
 from seqlm.migrate.checkpoint import Checkpoint, is_foreign_training_state
@@ -43,6 +43,7 @@ _FINDERS = (
     find_transposed,
     find_blocks,
     find_tensorflow,
+    find_three_matrices,
 )
 _OPTIONS = {
     "rnn": ("activation",),

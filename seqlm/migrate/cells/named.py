@@ -5,11 +5,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from seqlm.core.state import as_text
 from seqlm.migrate.cells.layer import BACKWARDS, Layer, join, kind_of
 from seqlm.migrate.checkpoint import Checkpoint
 from seqlm.model.paths import PEEPHOLES
 
 TORCH_ORDERS = {"lstm": "ifgo", "gru": "rZn", "rnn": "h"}
+# The input, recurrent and output matrices, and the biases of the last two.
+_THREE_MATRICES = ("u w v b c", "wxh whh why bh by", "wxh whh whq bh bq", "wax waa wya ba by")
 # Layer normalization, weight normalization, deep transitions, and the conditional decoder.
 _NEMATUS_EXTRAS = re.compile(r"_(ln[bs]|wns|drt_\d+|nl)\b|_(ln[bs]|wns|drt|nl)_|^_Wc")
 
@@ -67,13 +70,48 @@ def find_transposed(checkpoint: Checkpoint) -> Iterator[Layer]:
         elif input_weights is not None and (kind := kind_of(step_weights)):
             layer = Layer(name, kind, sources)
             module = match[1].rstrip(".")
-            if recorded := checkpoint.loose_values.get(f"{module}/nonlinearity"):
-                layer.settings["activation"] = recorded
+            recorded = checkpoint.loose_values.get(f"{module}/nonlinearity".lstrip("/"))
+            if recorded := recorded or (kind == "rnn" and _named_activation(checkpoint)):
+                layer.settings["activation"] = as_text(recorded)
             elif kind == "rnn":
                 layer.doubts = {"activation": ("tanh", "relu")}
             if name.endswith("_reverse"):
                 layer.remarks.append(BACKWARDS)
             yield layer.fill(TORCH_ORDERS[kind], input_weights.T, step_weights, bias, step_bias)
+
+
+def _named_activation(checkpoint: Checkpoint) -> str | None:
+    """A script's saved options may have PyTorch's own name for the layer."""
+    texts = (value for value in checkpoint.loose_values.values() if isinstance(value, str | bytes))
+    named = {as_text(text) for text in texts} & {"RNN_TANH", "RNN_RELU"}
+    return named.pop()[4:].lower() if len(named) == 1 else None
+
+
+def find_three_matrices(checkpoint: Checkpoint) -> Iterator[Layer]:
+    """The tutorials' RNN. Its `output` setting names the last matrix and its bias."""
+    by_name = {_plain_name(path): path for path in checkpoint.arrays}
+    by_name = {f"{name}a": path for name, path in by_name.items() if name.endswith("b")} | by_name
+    for prefix in {path[: path.rfind("/") + 1] for path in by_name}:
+        for names in _THREE_MATRICES:
+            first, step, last, *biases = (by_name.get(prefix + name) for name in names.split())
+            if first is None or step is None or last is None:
+                continue
+            w, u, v = (checkpoint.arrays[path] for path in (first, step, last))
+            if kind_of(u) != "rnn" or w.ndim != 2 or v.shape != w.shape[::-1] or w.shape == u.shape:
+                continue
+            by_columns, bias = len(w) == len(u), checkpoint.arrays.get(biases[0] or "")
+            sources = [path for path in (first, step, biases[0]) if path]
+            layer = Layer(
+                f"{prefix}rnn", "rnn", sources, doubts={"activation": ("tanh", "sigmoid", "relu")}
+            )
+            layer.settings["output"] = last, biases[1], by_columns
+            w, u = (w.T, u.T) if by_columns else (w, u)
+            yield layer.fill("h", w, u, None if bias is None else bias.ravel())
+
+
+def _plain_name(path: str) -> str:
+    group, slash, name = path.rpartition("/")
+    return group + slash + name.replace("_", "").lower()
 
 
 def find_blocks(checkpoint: Checkpoint) -> Iterator[Layer]:

@@ -16,6 +16,8 @@ _KERNEL = re.compile(
     r"(?i)((?:.*/)?\w*(?:lstm|gru|rnn)_?(?:block_?|fused_?)?cell(?:_\d+)?|(?:.*/)?\w*lstm\w*)/"
     r"(gates/)?(linear/)?(kernel|weights|matrix|W_0)"
 )
+# A SavedModel may name a cell's weights by their places among all the model's.
+_LISTED = re.compile(r"((?:.*/)?(?:trainable_)?variables/)(\d{1,9})(/\.ATTRIBUTES/VARIABLE_VALUE)")
 _BIASES = {"kernel": "bias", "weights": "biases", "Matrix": "Bias", "W_0": "B"}
 _CANDIDATES = {"gates/": "candidate/", "Gates/": "Candidate/"}
 
@@ -26,18 +28,27 @@ def find_tensorflow(checkpoint: Checkpoint) -> Iterator[Layer]:
         start, found, end = path.partition("/recurrent_kernel")
         if found:
             sources = [f"{start}/{part}{end}" for part in ("kernel", "recurrent_kernel", "bias")]
-            sources = [source for source in sources if source in arrays]
-            if layer := fused_layer([arrays[source] for source in sources]):
-                layer.name, layer.sources = start.removesuffix("/cell"), sources
-                layer.assumed = {"activation": "tanh"}
-                if layer.kind == "rnn":
-                    layer.doubts = {"activation": ("tanh", "relu")}
-                else:
-                    layer.assumed["gate_activation"] = "sigmoid"
-                yield layer
+            yield from _keras_layer(start.removesuffix("/cell"), sources, arrays)
+        elif listed := _LISTED.fullmatch(path):
+            sources = [f"{listed[1]}{int(listed[2]) + n}{listed[3]}" for n in range(3)]
+            yield from _keras_layer(listed[1] + listed[2], sources, arrays)
         elif path.replace("/kernel", "/recurrent_kernel") in arrays and "/kernel" in path:
             continue
         elif (match := _KERNEL.fullmatch(path)) and (layer := _cell(arrays, match)):
+            yield layer
+
+
+def _keras_layer(name: str, paths: list[str], arrays: dict[str, np.ndarray]) -> Iterator[Layer]:
+    sources = [path for path in paths if path in arrays]
+    if len(sources) == 3 and arrays[sources[2]].shape[-1:] != arrays[sources[1]].shape[-1:]:
+        sources.pop()  # the next layer's
+    if layer := fused_layer([arrays[source] for source in sources]):
+        layer.name, layer.sources, layer.assumed = name, sources, {"activation": "tanh"}
+        if layer.kind == "rnn":
+            layer.doubts = {"activation": ("tanh", "relu")}
+        else:
+            layer.assumed["gate_activation"] = "sigmoid"
+        if not layer.problem or "kernel" in sources[0]:
             yield layer
 
 

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from seqlm.core.atomic import StrPath
-from seqlm.core.errors import InputError
+from seqlm.core.errors import ArgumentError, InputError
 from seqlm.core.messages import flag
 from seqlm.kernels.activations import ACTIVATIONS
 from seqlm.migrate.cells import options_for, resolve
@@ -17,16 +17,37 @@ from seqlm.migrate.doubts import Undecided
 from seqlm.model import paths
 from seqlm.model.cells import cell_fields
 from seqlm.model.functions import FUNCTIONS, SLOPES
+from seqlm.text.tokenizers import Tokenizer
+
+Affine = tuple[np.ndarray, np.ndarray | None]
+"""A matrix of (inputs, outputs), and any bias."""
+
+_SLOPED = re.compile(r"(leakyrelu|elu):(\d*\.?\d+)")
+_HEAD, _MEMBERS = (paths.WEIGHTS, paths.BIAS), (paths.MEMBER_WEIGHTS, paths.MEMBER_BIAS)
 
 ZEROS = -1
 """As a window's padding, an input of zeros."""
+
+
+class Tokens(NamedTuple):
+    """A vocabulary, with what its file says of its tokenizer and of `eos`, `bos` and `unk`.
+
+    `sizes` are those that a model of it may have, if it need not name every id. `rule` made it.
+    """
+
+    by_id: dict[int, str]
+    tokenizer: Tokenizer | None = None
+    marks: Mapping[str, str] = {}
+    sizes: tuple[int, ...] = ()
+    rule: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Choices:
     """What the user says of the original, where its file is silent."""
 
-    vocabulary: StrPath | Sequence[str] | None = None
+    vocabulary: StrPath | Sequence[str] | Tokens | None = None
+    corpus: StrPath | None = None
     encoding: str | None = None
     eos: str | None = None
     bos: str | None = None
@@ -66,6 +87,7 @@ class Draft:
         self.used: set[str] = set()
         self.notes: list[str] = []
         self.starts_from_zero = False
+        self.reads_stream = False
         self.window: int | None = None
         self.padding: int | None = None
         self.masks_padding = False
@@ -124,6 +146,8 @@ class Draft:
         shared: bool = False,
     ) -> Part:
         """It becomes that of a linear dense layer, unless another layer has `shared` that one."""
+        if sloped := _SLOPED.fullmatch(str(function)):
+            function, slope = sloped[1], float(sloped[2])
         if not isinstance(function, str) or function not in FUNCTIONS:
             raise InputError(f"seqlm has no activation {function!r:.60}, which {name} has")
         first, is_plain = inputs[0], slope in (None, SLOPES.get(function))
@@ -157,6 +181,16 @@ class Draft:
         """Each feature times its scale, plus its shift, as after batch normalization."""
         return self.dense(name, inputs, np.diag(scale), shift, "linear")
 
+    def split_softmax(
+        self, name: str, inputs: list[Part], head: Affine, members: Affine, cutoffs: Sequence[int]
+    ) -> Part:
+        weights: dict[str, np.ndarray] = {}
+        for (matrix, bias), own in (head, _HEAD), (members, _MEMBERS):
+            zeros = np.zeros(matrix.shape[1], matrix.dtype)
+            weights |= dict(zip(own, (matrix, zeros if bias is None else bias), strict=True))
+        size, fields = cutoffs[0] + members[0].shape[1], {"cutoffs": ",".join(map(str, cutoffs))}
+        return self.add(Part(name, "splitsoftmax", size, inputs, weights, fields))
+
     def reverse(self, name: str, inputs: list[Part]) -> Part:
         return self.add(Part(name, "reverse", _width(inputs), inputs))
 
@@ -172,6 +206,19 @@ class Draft:
     def chosen_activation(self, name: str) -> str | None:
         self._heeded.add(f"{name}=")
         return self.choices.activations.get(name)
+
+    def decide_activation(self, name: str, what: str, usual: Sequence[str]) -> str:
+        if (chosen := self.chosen_activation(name)) == "leakyrelu":
+            raise ArgumentError(
+                f"give the slope too: --activation {name}=leakyrelu:0.01 is PyTorch's and "
+                "Lasagne's default, and leakyrelu:0.3 is Keras's"
+            )
+        if chosen:
+            return chosen
+        raise Undecided(
+            f"the file does not record {what}; give --activation {name}={', or '.join(usual)}",
+            [{"activations": {name: function}} for function in usual],
+        )
 
     def unheeded(self) -> list[str]:
         """The flags of those choices that apply to no layer."""

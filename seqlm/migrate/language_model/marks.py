@@ -1,19 +1,24 @@
 """Give a vocabulary seqlm's three marks, and the network their rows and columns."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from seqlm.core.errors import ArgumentError, InputError
 from seqlm.core.messages import guess
-from seqlm.migrate.language_model.draft import ZEROS, Choices, Draft
-from seqlm.migrate.language_model.tokens import Tokens
+from seqlm.migrate.language_model.draft import ZEROS, Draft, Part, Tokens
+from seqlm.migrate.readers.word_lists import Byte
 from seqlm.model import paths
 from seqlm.model.file import UNLIKELY
 from seqlm.text import Vocabulary
 from seqlm.text.sentences import END, START, UNKNOWN
-from seqlm.text.tokenizers import Characters
+from seqlm.text.tokenizers import WORD_START, Characters, Tokenizer, Words
 
+START_FLAG = "is_start"
+
+_CLOSED = -1e4
+_SPECIAL = re.compile(r"(?i)<.+>|_*\[?(pad|eos|bos|sos|unk|go|start|end)\]?_*")
 _FLAGS = {END: "eos", START: "bos", UNKNOWN: "unk"}
 _USUAL = {
     END: ("</s>", "<eos>", "\n", "<EOS>", "</S>", "<end>", "SENTENCE_END"),
@@ -33,6 +38,7 @@ class Marked:
     vocabulary: Vocabulary
     start: int | None
     window: dict[str, str]  # the output layer's fields
+    skips_start: bool
 
     def rows(self, table: np.ndarray) -> np.ndarray:
         """A row for each of the vocabulary's ids. An added mark's is zero, but for `<s>`."""
@@ -41,23 +47,29 @@ class Marked:
             padded[self.vocabulary.sos_id] = table[self.start]
         return padded
 
-    def outputs(self, weights: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    def outputs(self, weights: dict[str, np.ndarray], size: int) -> dict[str, np.ndarray]:
         """With the mean of the columns, an added one's logit stays below the greatest."""
         matrix, bias = weights[paths.WEIGHTS], weights[paths.BIAS]
-        added = (0, len(self.vocabulary.id_to_word) - len(bias))
-        return {
+        added, members = (0, len(self.vocabulary.id_to_word) - size), {}
+        if paths.MEMBER_BIAS in weights:  # the added marks are a group of their own
+            members[paths.MEMBER_WEIGHTS] = np.pad(weights[paths.MEMBER_WEIGHTS], [(0, 0), added])
+            members[paths.MEMBER_BIAS] = np.pad(weights[paths.MEMBER_BIAS], added)
+            added = (0, min(added[1], 1))
+        return members | {
             paths.WEIGHTS: np.pad(matrix, [(0, 0), added], "mean"),
             paths.BIAS: np.pad(bias, added, constant_values=bias.min() - UNLIKELY),
         }
 
 
 def mark(tokens: Tokens, size: int, draft: Draft) -> Marked:
-    words, notes = _by_id(tokens, size, draft.notes), draft.notes
-    ids = {own: _find(own, words, draft) for own in _FLAGS}
-    is_spelled = _is_spelled(words, draft.choices, notes)
+    words, notes = _by_id(tokens, size, draft), draft.notes
+    ids = {own: _find(own, words, tokens, draft) for own in _FLAGS}
     start, window = ids[START], draft.choices.window or draft.window
-    padding = _padding(draft, window)
-    if window and start is None and ids[END] is None:
+    is_free = words[0] == "<id_0>" or (0 not in ids.values() and bool(_SPECIAL.fullmatch(words[0])))
+    if draft.masks_padding and not is_free:
+        raise InputError(f"the model passes over id 0 (mask_zero), which is the token {words[0]!r}")
+    padding = _padding(draft, window, is_free)
+    if (window or draft.masks_padding) and start is None and ids[END] is None:
         start = None if padding == ZEROS else padding
     elif start is None and not draft.starts_from_zero:
         start = ids[END]
@@ -72,7 +84,14 @@ def mark(tokens: Tokens, size: int, draft: Draft) -> Marked:
             words[number] = own
         elif own in _WITHOUT:
             notes.append(f"without --{_FLAGS[own]}, {_WITHOUT[own]}")
-    vocabulary = Vocabulary(words, tokenizer=Characters() if is_spelled else None)
+    vocabulary = Vocabulary(
+        words, tokenizer=tokens.tokenizer or _tokenizer(words, "\n" in tokens.by_id.values(), draft)
+    )
+    if (cleaning := vocabulary.tokenizer.cleaning) and cleaning.kept is not None:
+        cleaning = replace(cleaning, kept=frozenset(vocabulary.id_to_word))
+        vocabulary.tokenizer = replace(vocabulary.tokenizer, cleaning=cleaning)  # type: ignore[type-var]
+        notes[:] = [note for note in notes if _WITHOUT[UNKNOWN] not in note]
+        notes.append("as in Keras, a token that the tokenizer lacks is dropped from a text")
     fields = {"window": str(window)} if window else {}
     if padding == ZEROS:
         padding = _id_of_zeros(vocabulary, size, start)
@@ -80,13 +99,35 @@ def mark(tokens: Tokens, size: int, draft: Draft) -> Marked:
         fields["padding"] = str(padding)
     elif window and start is None:
         fields["skip_start"] = "true"
-    return Marked(vocabulary, start, fields)
+    return Marked(vocabulary, start, fields, draft.masks_padding and not window and start is None)
 
 
-def _padding(draft: Draft, window: int | None) -> int | None:
+def hold_state_at_start(draft: Draft, marked: Marked) -> None:
+    """The original masked its padding, so `<s>` closes each layer's gate and leaves its zeros."""
+    table = np.zeros((marked.vocabulary.num_words(), 1), "float32")
+    table[marked.vocabulary.sos_id] = 1
+    flag = Part(START_FLAG, "projection", 1, [], {paths.EMBEDDING: table})
+    draft.parts.insert(1, flag)
+    for part in (part for part in draft.parts if part.kind in paths.GATES):
+        if part.kind == "rnn":
+            raise InputError(
+                f"{part.name} has no gate with which to pass over padding; give --window"
+            )
+        gates = np.repeat([gate in "iz" for gate in paths.GATES[part.kind]], part.size)
+        row = (gates * _CLOSED).astype("float32")
+        matrix = np.vstack([part.weights[paths.INPUT_WEIGHTS], row])
+        part.inputs, part.weights = (
+            [*part.inputs, flag],
+            part.weights | {paths.INPUT_WEIGHTS: matrix},
+        )
+
+
+def _padding(draft: Draft, window: int | None, zero_is_free: bool) -> int | None:
     given = draft.choices.padding
     if given is None:
-        return draft.padding if window and not draft.masks_padding else None
+        is_flat = any(part.kind == "flatten" for part in draft.parts)
+        is_word = draft.padding == 0 and not zero_is_free and not is_flat
+        return draft.padding if window and not (draft.masks_padding or is_word) else None
     if not window:
         raise ArgumentError("--padding needs --window")
     if not (given in ("none", "zeros") or given.isdecimal()):
@@ -104,14 +145,16 @@ def _id_of_zeros(vocabulary: Vocabulary, size: int, start: int | None) -> int:
     return added[0]
 
 
-def _by_id(tokens: Tokens, size: int, notes: list[str]) -> list[str]:
-    if not tokens or (max(tokens) + 1 < size and (min(tokens) == 0 or size - max(tokens) > 2)):
+def _by_id(vocabulary: Tokens, size: int, draft: Draft) -> list[str]:
+    """Ids may be left free in front, and as many behind. DL4MT cuts its dictionary short."""
+    tokens, notes = vocabulary.by_id, draft.notes
+    spare = size - max(tokens, default=0) - 1
+    fits = 0 <= spare <= min(min(tokens, default=0), 1) or size in vocabulary.sizes
+    if not tokens or not (fits or (spare < 0 and draft.starts_from_zero)):
         raise InputError(
-            f"the model has {size:,} tokens, and the vocabulary {len(tokens):,}; "
-            "it must list them all by id, any padding included"
+            f"the model has {size:,} tokens, and the vocabulary {size - spare:,}; "
+            "it must list just those, by id, any padding included"
         )
-    if max(tokens) >= size:
-        notes.append(f"the model has only the first {size:,} of the vocabulary's ids")
     first_ids = {token: number for number, token in sorted(tokens.items(), reverse=True)}
     unnamed = [n for n in range(size) if not tokens.get(n) or first_ids[tokens[n]] != n]
     if unnamed:
@@ -120,9 +163,10 @@ def _by_id(tokens: Tokens, size: int, notes: list[str]) -> list[str]:
     return [names[number] for number in range(size)]
 
 
-def _find(own: str, words: list[str], draft: Draft) -> int | None:
+def _find(own: str, words: list[str], tokens: Tokens, draft: Draft) -> int | None:
     name = _FLAGS[own]
     given = getattr(draft.choices, name)
+    given = tokens.marks.get(name) if given is None else given
     if given is None:
         usual = ("eos",) if own == END and draft.starts_from_zero else ()
         given = next((word for word in (*_USUAL[own], *usual) if word in words), "")
@@ -134,10 +178,25 @@ def _find(own: str, words: list[str], draft: Draft) -> int | None:
     return words.index(given) if given else None
 
 
-def _is_spelled(words: list[str], choices: Choices, notes: list[str]) -> bool:
-    longer = [word for word in words if len(word) > 1 and not word.startswith("<")]
-    if choices.characters or (len(longer) <= 4 and " " in words):
-        return True
+def _tokenizer(words: list[str], has_line_end: bool, draft: Draft) -> Tokenizer:
+    longer = tuple(word for word in words if len(word) > 1 and not _SPECIAL.fullmatch(word))
+    has_space = " " in words and len(longer) <= len(words) / 2
+    if draft.choices.characters or has_space or (has_line_end and not longer):
+        if longer:
+            draft.notes.append(
+                f"assumed that a text is cut into the longest tokens, such as {longer[0]!r}"
+            )
+        return Characters(None, longer, _are_utf8({ord(w) for w in words if isinstance(w, Byte)}))
     if not longer:
-        notes.append("assumed that spaces part the tokens; --characters says otherwise")
-    return False
+        draft.notes.append("assumed that spaces part the tokens; --characters says otherwise")
+    elif sum(word.startswith(WORD_START) for word in words) > len(words) / 10:
+        draft.notes.append(
+            "the tokens are subwords; to score plain text, give SentencePiece's .model"
+        )
+    return Words()
+
+
+def _are_utf8(values: set[int]) -> bool:
+    """Whether some of the bytes start a character, and all the others continue one."""
+    leading, following = values & set(range(0xC2, 0xF5)), values & set(range(0x80, 0xC0))
+    return bool(leading) and bool(following) and values == leading | following

@@ -24,9 +24,11 @@ from seqlm.migrate.readers.keras_architecture import find_architecture, take_arc
 from seqlm.migrate.readers.matlab import read_matlab
 from seqlm.migrate.readers.mxnet import read_mxnet
 from seqlm.migrate.readers.npy import read_npy
+from seqlm.migrate.readers.rnnlm import read_rnnlm
 from seqlm.migrate.readers.safetensors import read_safetensors
 from seqlm.migrate.readers.tensorflow import index_of, read_tensorflow
 from seqlm.migrate.readers.torch import STREAM, read_torch_stream
+from seqlm.migrate.readers.torch7 import TORCH7, read_torch7
 from seqlm.text.sources import ByteSource
 
 Reader = Callable[[BinaryIO, Checkpoint, Allowance], None]
@@ -48,6 +50,8 @@ _FORMATS: list[tuple[bytes, str, Reader]] = [
     (rb".{257}ustar", "tar archive", read_tar),
     (rb"MATLAB.{118}(\0\x01IM|\x01\0MI)", "MATLAB file", read_matlab),
     (rb"\0\0[\x80-\xff]{0,4}[\x01-\x7f][\x08\n]", "TensorFlow checkpoint", read_tensorflow),
+    (TORCH7, "Torch7 file", read_torch7),
+    (rb"(\xef\xbb\xbf)?version: \d+\s+file format: \d", "rnnlm model", read_rnnlm),
     (STREAM, "PyTorch file", read_torch_stream),
     (COMPRESSED, "compressed joblib file", read_compressed_joblib),
     (b"|".join(_PICKLE_STARTS), "pickle", read_pickle),
@@ -58,13 +62,6 @@ _REFUSED = {
         "this is a Git LFS pointer; fetch the real file with `git lfs pull`"
     ),
     rb"(?i)\s*<(!doctype html|html)": "this is a web page, not a checkpoint; download the raw file",
-    rb"[\x03\x04]\0\0\0\x01\0\0\0|[34]\r?\n1\r?\n\d+\r?\n": (
-        "this is a Torch7 (.t7) file, which seqlm does not read; "
-        "the torchfile package gives its arrays, which can be saved as .npz"
-    ),
-    rb"version: \d+\s+file format: \d": (
-        "this is a model of Mikolov's rnnlm toolkit, which seqlm does not read"
-    ),
 }
 # How the libraries beneath the readers, and NumPy, react to bytes that make no sense.
 _SIGNS_OF_DAMAGE = (
@@ -114,7 +111,7 @@ def read_stream(file: BinaryIO) -> Checkpoint:
     if not (found := found or _recognise(file)):
         raise UnknownFormatError(
             f"unknown format: the file starts with {file.read(16)!r}, and is no HDF5, pickle, "
-            "NumPy, zip, tar, PyTorch, TensorFlow, MATLAB, MXNet or safetensors file"
+            "NumPy, zip, tar, PyTorch, Torch7, TensorFlow, MATLAB, MXNet, rnnlm or safetensors file"
         )
     checkpoint = Checkpoint()
     checkpoint.format, reader = found

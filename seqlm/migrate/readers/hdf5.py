@@ -8,7 +8,7 @@ import numpy as np
 from seqlm.core.state import VERSION_ATTRIBUTE, check_version, version_of
 from seqlm.core.store import walk
 from seqlm.migrate.checkpoint import Checkpoint, is_plain, text_array
-from seqlm.migrate.limits import Allowance
+from seqlm.migrate.limits import MAX_AXES, Allowance
 
 _UNREADABLE = "neither numbers nor text"
 
@@ -24,6 +24,8 @@ def read_hdf5(file: BinaryIO, checkpoint: Checkpoint, allowance: Allowance) -> N
             if isinstance(item, h5py.Dataset):
                 allowance.spend_array(item.shape, item.dtype, path)
                 array = np.asarray(item[...])
+                if "MATLAB_class" in attributes:
+                    array, attributes = _from_matlab(array, attributes), {}
                 checkpoint.add(path, text_array(array) if item.dtype.hasobject else array)
             elif not path and version_of(h5) == 1:  # which goes without saying
                 attributes.pop(VERSION_ATTRIBUTE, None)
@@ -31,6 +33,15 @@ def read_hdf5(file: BinaryIO, checkpoint: Checkpoint, allowance: Allowance) -> N
                 checkpoint.attributes[path] = attributes
     if "keras_version" in (root := checkpoint.attributes.get("", {})) or "layer_names" in root:
         checkpoint.format = "Keras HDF5 file"
+
+
+def _from_matlab(array: np.ndarray, attributes: dict[str, Any]) -> np.ndarray:
+    """Version 7.3 stores the axes in reverse, and the shape in place of an empty array."""
+    if attributes.get("MATLAB_empty") and not array.all():
+        return np.zeros(array.ravel()[:MAX_AXES])
+    if array.dtype.names == ("real", "imag"):
+        array = array["real"] + 1j * array["imag"]
+    return array.T.astype(bool if attributes["MATLAB_class"] == b"logical" else array.dtype, "C")
 
 
 def _why_left_out(item: h5py.HLObject | None) -> str | None:

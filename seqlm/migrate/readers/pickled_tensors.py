@@ -45,7 +45,14 @@ def rebuild_tensor(node: Any, storages: Storages, allowance: Allowance) -> Any:
     if not _VIEW.fullmatch(node.name):
         return UNSUPPORTED if node.name.startswith("torch._utils._rebuild_") else node
     storage, offset, shape, strides = (node.args or node.state)[:4]
-    return widened(_view(_flat(storage, storages, allowance), offset, shape, strides, allowance))
+    array = widened(
+        strided_view(_flat(storage, storages, allowance), offset, shape, strides, allowance)
+    )
+    # A conjugated or negated view shares its storage, and only carries a mark.
+    marks = node.args[6].pairs if len(node.args) > 6 and node.args[6] else []
+    for mark in (as_text(name) for name, is_set in marks if is_set):
+        array = np.asarray({"conj": np.conjugate, "neg": np.negative}[mark](array))
+    return array
 
 
 def _flat(storage: Any, storages: Storages, allowance: Allowance) -> np.ndarray:
@@ -60,7 +67,7 @@ def _flat(storage: Any, storages: Storages, allowance: Allowance) -> np.ndarray:
     return storages(storage.args[0])
 
 
-def _view(
+def strided_view(
     flat: np.ndarray, offset: int, shape: Any, strides: Any, allowance: Allowance
 ) -> np.ndarray:
     shape = tuple(shape.args[0] if isinstance(shape, Placeholder) else shape)  # a torch.Size

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from seqlm.core.errors import InputError
-from seqlm.migrate.checkpoint import Checkpoint
+from seqlm.core.state import as_text
+from seqlm.migrate.checkpoint import Checkpoint, Module
 from seqlm.migrate.limits import Allowance
 from seqlm.migrate.readers.pickled_arrays import UNSUPPORTED, rebuild, unwrap
 from seqlm.migrate.readers.pickled_tensors import rebuild_tensor
-from seqlm.migrate.readers.routes import Member, Route, children
-from seqlm.migrate.readers.unpickling import DICT, PERSISTENT_ID, Name, Placeholder, Steps
+from seqlm.migrate.readers.routes import Member, Route, children, is_module, module_settings
+from seqlm.migrate.readers.unpickling import PERSISTENT_ID, Name, Placeholder, Steps, attribute
 from seqlm.migrate.readers.word_lists import word_list
 
 Fetch = Callable[[Any], tuple[np.ndarray, str | None]]
@@ -99,7 +100,7 @@ class _Search:
                 "records, dates, or sparse or quantized tensors", route.path(name)
             )
         elif again:
-            return
+            self._note_modules(node, route)
         elif value is not node:
             self._push(value, route.then(name if isinstance(route.step, int) else None))
         elif isinstance(node, Placeholder) and node.name.startswith(_GRAPH_LIBRARIES):
@@ -110,8 +111,7 @@ class _Search:
 
     def _enter(self, node: Any, route: Route) -> None:
         is_object = isinstance(node, Placeholder)
-        if is_object and node.name != DICT and len(self.checkpoint.objects) < _MOST_LOOSE_VALUES:
-            self.checkpoint.objects.setdefault(route.path(), node.name)
+        self._note_modules(node, route)
         pairs = node.entries() if is_object else enumerate(node)
         if tokens := word_list((self._atom(key), self._atom(value)) for key, value in pairs):
             self.steps.spend(len(tokens))
@@ -121,6 +121,16 @@ class _Search:
                 return
         for step, child in children(node):
             self._push(child, route.then(step))
+
+    def _note_modules(self, node: Any, route: Route) -> None:
+        modules = self.checkpoint.modules
+        if is_module(node):
+            self.steps.spend(len(node.state.pairs))
+            modules[route.path() if route.depth else ""] = Module(node.name, module_settings(node))
+        elif isinstance(listed := attribute(node, "_metadata"), Placeholder):
+            self.steps.spend(len(listed.entries()))
+            names = (as_text(name) for name, _ in listed.entries() if isinstance(name, str | bytes))
+            modules |= {route.then(name).path(): Module() for name in names if name}
 
     def _atom(self, item: Any) -> Any:
         """A NumPy scalar as Python's."""

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Optional
 
 from seqlm.core.state import as_text
 from seqlm.migrate.limits import MAX_NAME_LENGTH, check_nesting
-from seqlm.migrate.readers.unpickling import DICT, Placeholder, attribute, is_pair
+from seqlm.migrate.readers.unpickling import DICT, Name, Placeholder, attribute, is_pair
 
 _MODULE_TABLES = ("_parameters", "_buffers", "_modules")
 
@@ -54,8 +54,8 @@ def children(node: Any) -> Iterator[tuple[str | int | None, Any]]:
     if not isinstance(node, Placeholder):
         yield from enumerate(node)
         return
-    tables = [attribute(node, name) for name in _MODULE_TABLES]
-    if all(isinstance(table, Placeholder) for table in tables):
+    if is_module(node):
+        tables = [attribute(node, name) for name in _MODULE_TABLES]
         entries = (entry for table in tables for entry in table.entries())
         yield from ((Member(_key_name(key)), value) for key, value in entries)
         named = ((_key_name(key) or "", value) for key, value in node.state.pairs)
@@ -75,6 +75,26 @@ def children(node: Any) -> Iterator[tuple[str | int | None, Any]]:
         yield from enumerate(node.args)
     elif not node.takes_pairs():
         yield None, node.args[0]
+
+
+def is_module(node: Any) -> bool:
+    return all(isinstance(attribute(node, name), Placeholder) for name in _MODULE_TABLES)
+
+
+def module_settings(node: Placeholder) -> dict[str, Any]:
+    """A PyTorch module's plain attributes, the names of those that are code, and its `hooks`."""
+    settings: dict[str, Any] = {"hooks": []}
+    for key, value in node.state.pairs:
+        name = _key_name(key) or "_"
+        if name in ("_forward_hooks", "_forward_pre_hooks") and isinstance(value, Placeholder):
+            settings["hooks"] += [getattr(hook, "name", hook) for _, hook in value.entries()]
+        elif name.startswith("_") or name == "hooks":
+            continue
+        elif isinstance(value, Placeholder) and value.name.endswith(".getattr"):
+            settings[name] = Name(".".join(part for part in value.args if isinstance(part, str)))
+        elif isinstance(value, int | float | str | bytes):
+            settings[name] = as_text(value) if isinstance(value, bytes) else value
+    return settings
 
 
 def _is_dict(node: Any) -> bool:

@@ -5,8 +5,10 @@ An `.index` points into its `.data` shards. The first format, a lone `.ckpt`, ho
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -20,6 +22,9 @@ from seqlm.migrate.readers.binary import BFLOAT16, Cursor, read_beside, widened
 
 Message = dict[int, list[Any]]
 """The values of each field, by its number in TensorFlow's .proto files."""
+
+Extents = list[tuple[int, int]]
+"""Where a part starts on each axis, and its length, which is -1 for the whole axis."""
 
 _FOOTER, _MAGIC = 48, bytes.fromhex("57fb808b247547db")
 _DTYPES: dict[int, Any] = {
@@ -66,9 +71,22 @@ def read_tensorflow(file: BinaryIO, checkpoint: Checkpoint, allowance: Allowance
         return read_beside(file, f"{prefix}.data-{number:05}-of-{shards:05}", allowance)
 
     # A key that starts with a zero byte is a part of a partitioned variable.
-    variables = {as_text(key): value for key, value in entries if not key.startswith(b"\0")}
+    table = dict(entries)
+    variables = {as_text(key): key for key in table if not key.startswith(b"\0")}
     for name in _slots_last(variables):
-        _add_variable(name, _message(variables[name]), shard, checkpoint, allowance)
+        entry = _message(table[variables[name]])
+        if _last(entry, 1) not in _DTYPES:
+            checkpoint.leave_out("not numbers", name)
+        elif entry[7]:
+            whole = _zeros(name, entry, _last(entry, 1), allowance)
+            extents = [_extents(part) for part in entry[7]]
+            parts = (_message(table[_part_key(variables[name], e)]) for e in extents)
+            values = (_values(name, part, shard, allowance) for part in parts)
+            checkpoint.add(name, widened(_filled(name, whole, zip(extents, values, strict=True))))
+        else:
+            checkpoint.add(name, widened(_values(name, entry, shard, allowance)))
+    if _crc32c() is None:
+        checkpoint.notes.append("without the google-crc32c package, no checksum was verified")
 
 
 def _slots_last(names: Collection[str]) -> list[str]:
@@ -76,20 +94,61 @@ def _slots_last(names: Collection[str]) -> list[str]:
     return sorted(names, key=lambda name: name.rpartition("/")[0] in names)
 
 
-def _add_variable(
-    name: str,
-    entry: Message,
-    shard: Callable[[int], bytes],
-    checkpoint: Checkpoint,
-    allowance: Allowance,
-) -> None:
-    if _last(entry, 1) not in _DTYPES or entry[7]:
-        checkpoint.leave_out("partitioned" if entry[7] else "not numbers", name)
-        return
+def _values(
+    name: str, entry: Message, shard: Callable[[int], bytes], allowance: Allowance
+) -> np.ndarray:
     shape, dtype = _shape(entry), np.dtype(_DTYPES[_last(entry, 1)])
-    data, start = shard(_last(entry, 3)), _last(entry, 4)
-    size = allowance.spend_array(shape, dtype, name)
-    checkpoint.add(name, widened(array_from_bytes(data[start : start + size], shape, dtype)))
+    size, start = allowance.spend_array(shape, dtype, name), _last(entry, 4)
+    data = shard(_last(entry, 3))[start : start + size]
+    array = array_from_bytes(data, shape, dtype)
+    _verify(data, _last(entry, 6, bytes(4)), name)
+    return array
+
+
+@cache
+def _crc32c() -> Callable[[bytes], int] | None:
+    """tools/convert_state.py runs without it."""
+    return import_module("google_crc32c").value if find_spec("google_crc32c") else None
+
+
+def _verify(data: bytes, stored: bytes, what: str) -> None:
+    """LevelDB stores a checksum rotated, and with a constant added."""
+    if checksum := _crc32c():
+        own = checksum(data)
+        if ((own >> 15 | own << 17) + 0xA282EAD8) % 2**32 != int.from_bytes(stored, "little"):
+            raise ValueError(f"{what} does not match its checksum")
+
+
+def _extents(part: bytes) -> Extents:
+    return [(_last(axis, 1), _last(axis, 2, -1)) for axis in map(_message, _message(part)[1])]
+
+
+def _part_key(name: bytes, extents: Extents) -> bytes:
+    """In TensorFlow's ordered code, a number of n bytes starts with n ones."""
+    key = b"\0" + name + b"\0\x01" + (bytes([1, len(extents)]) if extents else b"\0")
+    for number in (number for extent in extents for number in extent):
+        size = number.bit_length() // 7 + 1
+        key += b"\x7f" if number < 0 else (number | (2**size - 1) << 7 * size).to_bytes(size, "big")
+    return key
+
+
+def _zeros(name: str, entry: Message, kind: int, allowance: Allowance) -> np.ndarray:
+    allowance.spend_array(shape := _shape(entry), dtype := np.dtype(_DTYPES[kind]), name)
+    return np.zeros(shape, dtype)
+
+
+def _filled(
+    name: str, whole: np.ndarray, parts: Iterable[tuple[Extents, np.ndarray]]
+) -> np.ndarray:
+    covered = np.zeros(whole.shape, bool)
+    for extents, values in parts:
+        place = (*(slice(a, None if size < 0 else a + size) for a, size in extents), ...)
+        whole[place], covered[place] = values.reshape(whole[place].shape), True
+    if not covered.all():
+        raise ValueError(
+            f"a part of {name} is missing; a sharded checkpoint has it in another file"
+        )
+    return whole
 
 
 def _read_first_format(
@@ -100,18 +159,23 @@ def _read_first_format(
 ) -> None:
     described = {as_text(_last(tensor, 1)): tensor for tensor in map(_message, meta[1])}
     slices = (_message(_last(_message(value), 2, b"")) for _, value in entries)
-    variables = {as_text(_last(saved, 1)): saved for saved in slices}
+    variables = defaultdict(list)
+    for saved in slices:
+        variables[as_text(_last(saved, 1))].append(saved)
     for name in _slots_last(variables):
-        tensor, saved = described[name], variables[name]
-        if (kind := _last(tensor, 3)) not in _VALUE_FIELDS or len(tensor[4]) > 1:
-            checkpoint.leave_out("partitioned, or of a rare type", name)
+        if (kind := _last(described[name], 3)) not in _VALUE_FIELDS:
+            checkpoint.leave_out("of a rare type", name)
             continue
-        shape, dtype = _shape(tensor), np.dtype(_DTYPES[kind])
-        allowance.spend_array(shape, dtype, name)
-        data = b"".join(_message(_last(saved, 3, b""))[_VALUE_FIELDS[kind]])
-        if dtype.kind == "i":
-            data = np.array(list(_varints(data)), "uint64").astype(dtype).tobytes()
-        checkpoint.add(name, array_from_bytes(data, shape, dtype))
+        whole = _zeros(name, described[name], kind, allowance)
+        parts = ((_extents(_last(p, 2, b"")), _listed_values(p, kind)) for p in variables[name])
+        checkpoint.add(name, _filled(name, whole, parts))
+
+
+def _listed_values(saved: Message, kind: int) -> np.ndarray:
+    data = b"".join(_message(_last(saved, 3, b""))[_VALUE_FIELDS[kind]])
+    if (dtype := np.dtype(_DTYPES[kind])).kind == "i":
+        return np.array(list(_varints(data)), "uint64").astype(dtype)
+    return np.frombuffer(data, dtype)
 
 
 def _shape(entry: Message) -> list[int]:
@@ -125,6 +189,9 @@ def _table(data: bytes, allowance: Allowance) -> Iterator[tuple[bytes, bytes]]:
         if data[start + size] != 0:
             raise InputError("the checkpoint's table is compressed, which seqlm does not read")
         allowance.spend_unpacked(size, "its table")
+        _verify(
+            data[start : start + size + 1], data[start + size + 1 : start + size + 5], "its table"
+        )
         return _block(data[start : start + size])
 
     if not data.endswith(_MAGIC):

@@ -9,7 +9,7 @@ from seqlm.migrate.writers.onnx.recurrent import recurrent
 from seqlm.model import paths
 from seqlm.model.convolution import filters
 from seqlm.model.file import Model
-from seqlm.model.layers import Layer, window
+from seqlm.model.layers import Layer, split_groups, window
 
 _END = 2**63 - 1
 
@@ -111,6 +111,17 @@ class Translation:
         slots = graph("Add", graph("LogSoftmax", logits, axis=3), among)
         slots = graph("Reshape", slots, [0, 0, groups * members])
         return graph("Slice", slots, [0], [layer.size], [2])
+
+    def splitsoftmax(self, layer: Layer, x: str) -> str:
+        graph, own, (heads, spans) = self.graph, self.model.weights_of(layer), split_groups(layer)
+        among, first = self.softmax(layer, x), layer.options["cutoffs"][0]
+        logits = graph("Add", graph("MatMul", x, own[paths.MEMBER_WEIGHTS]), own[paths.MEMBER_BIAS])
+        groups = (
+            graph("Slice", logits, [s.start], [s.stop], [2]) for s in spans if s.stop > s.start
+        )
+        within = graph("Concat", *(graph("LogSoftmax", g, axis=2) for g in groups), axis=2)
+        within = graph("Pad", within, [0, 0, first, 0, 0, 0])
+        return graph("Add", graph("Gather", among, heads, axis=2), within)
 
     def _sum(self, layer: Layer, terms: list[str]) -> str:
         fitted = [
