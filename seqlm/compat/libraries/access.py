@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from seqlm.compat.helpers import helper
+from seqlm.compat.helpers import helper, name_of
 from seqlm.compat.libraries import h5py2, numpy1
 from seqlm.compat.libraries.shortcuts import PLAIN, shortcut
 
@@ -48,6 +48,19 @@ def set_item(value: Any, container: Any, index: Any, bytes_are_text: bool = Fals
     indexed(container, bytes_are_text)[index] = value
 
 
+@helper
+def set_element(value: Any, container: Any, index: Any, bytes_are_text: bool = False) -> None:
+    """`set_item` with an index that is written as a tuple, and so is likely an array's."""
+    set_item(value, container, index, bytes_are_text)
+
+
+_AT_FIRST_AS_IT_IS = f"""
+try:
+    b[c] = a
+except (IndexError, TypeError, ValueError):
+    {name_of(set_item)}(a, b, c, d)
+"""
+shortcut(set_element, _AT_FIRST_AS_IT_IS, b={np.ndarray})
 shortcut(get_item, "a[b]", a=PLAIN)
 shortcut(set_item, "b[c] = a", b=PLAIN)
 

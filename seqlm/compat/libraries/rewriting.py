@@ -77,7 +77,8 @@ class OldLibraries(ast.NodeTransformer):
         match node.targets:
             case [ast.Subscript(container, index)]:
                 parts = map(self.visit, (node.value, container, index))
-                setting = call(access.set_item, *parts, ast.Constant(self.bytes_are_text))
+                setter = access.set_element if isinstance(index, ast.Tuple) else access.set_item
+                setting = call(setter, *parts, ast.Constant(self.bytes_are_text))
                 return ast.copy_location(ast.Expr(ast.copy_location(setting, node)), node)
         self.generic_visit(node)
         return node

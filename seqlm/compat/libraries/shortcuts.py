@@ -58,12 +58,12 @@ def _evident_type(node: ast.expr) -> type | None:
 def _filled(code: str, operands: dict[str, ast.expr]) -> Any:
     class Filling(ast.NodeTransformer):
         def visit_Name(self, node: ast.Name) -> ast.expr:
-            return operands[node.id]
+            return operands.get(node.id, node)
 
     [statement] = ast.parse(code).body
     for node in ast.walk(statement):  # so that it gets the place of the call
         for field in node._attributes:
-            delattr(node, field)
+            vars(node).pop(field, None)
     filled = Filling().visit(statement)
     return filled.value if isinstance(filled, ast.Expr) else filled
 

@@ -1,5 +1,6 @@
 """Values that go from Python 3 into Python 2 code, and back."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,16 @@ from seqlm.compat.libraries.shortcuts import NUMBERS
 from seqlm.compat.libraries.text import as_str, as_str_array, as_text
 from seqlm.compat.python2.classes import OLD, STANDARD
 from seqlm.compat.python2.strings import Unicode
+
+_CONTAINERS = list, tuple, dict, set, frozenset, np.ndarray
+
+
+def are_numbers(items: list[Any]) -> bool:
+    """Whether a list holds nothing but Python's own. Adding them up is the quickest way to tell."""
+    try:
+        return not items or (type(items[0]) in NUMBERS and type(sum(items)) in NUMBERS)
+    except (ArithmeticError, TypeError, ValueError):
+        return False
 
 
 class Conversion:
@@ -25,11 +36,11 @@ class Conversion:
         self.met_a_cycle = False
 
     def __call__(self, value: Any) -> Any:
-        if isinstance(value, str | bytes):
-            return self._string(value)
-        if not isinstance(value, list | tuple | dict | set | frozenset | np.ndarray):
+        if type(value) in NUMBERS or (type(value) is list and are_numbers(value)):
             return value
-        if type(value) is list and {*map(type, value)} <= NUMBERS:
+        if isinstance(value, (str, bytes)):
+            return self._string(value)
+        if not isinstance(value, _CONTAINERS):
             return value
         if id(value) in self._open:
             self.met_a_cycle = True
@@ -70,7 +81,7 @@ class Conversion:
 
 
 def _differ(items: list[Any], parts: list[Any]) -> bool:
-    return any(item is not part for item, part in zip(items, parts, strict=True))
+    return any(map(operator.is_not, items, parts))
 
 
 def inward(string: Callable[[Any], Any]) -> Conversion:

@@ -25,17 +25,29 @@ def table_of(mapping: Any) -> Table:
         table = object.__getattribute__(mapping, "_table")
     except AttributeError:
         table = _start(mapping, Table())
-    known, count = table.hashes, dict.__len__(mapping) - len(table.hashes)
-    latest = reversed(dict.keys(mapping))
+    count, latest = dict.__len__(mapping) - len(table.hashes), reversed(dict.keys(mapping))
     new = list(islice(latest, max(count, 0)))[::-1]
-    last = next(latest, _ABSENT)
-    if count < 0 or (known and last not in known):  # `del` of an attribute goes past any method
-        for key in [key for key in known if not dict.__contains__(mapping, key)]:
-            table.remove(key)
-        new = [key for key in dict.keys(mapping) if key not in known]
-    if new:
+    if table.hashes and (count < 0 or next(latest) not in table.hashes):
+        _catch_up(mapping, table)
+    elif new:
         table.add(new)
     return table
+
+
+def _catch_up(mapping: Any, table: Table) -> None:
+    """Follow the deletions that `delete` did not see: by Python 3 code, or of attributes."""
+    for key in [key for key in table.hashes if not dict.__contains__(mapping, key)]:
+        table.remove(key)
+    table.add([key for key in dict.keys(mapping) if key not in table.hashes])
+
+
+@helper
+def delete(container: Any, key: Any) -> None:
+    """`del container[key]`. A `__delitem__` would make setting an item three times as slow."""
+    table = table_of(container) if isinstance(container, Ordering) else None
+    del container[key]
+    if table and key in table.hashes and not dict.__contains__(container, key):
+        table.remove(key)
 
 
 def _start(mapping: Any, table: Table) -> Table:
@@ -45,7 +57,10 @@ def _start(mapping: Any, table: Table) -> Table:
 
 def keys_in_table(mapping: dict[Any, Any]) -> list[Any]:
     """The order in which Python 2's C code saw any dict, even an `OrderedDict`."""
-    return table_of(mapping if isinstance(mapping, Ordering) else inserted(mapping)).keys()
+    table = table_of(mapping if isinstance(mapping, Ordering) else inserted(mapping))
+    if table.hashes.keys() != dict.keys(mapping):
+        _catch_up(mapping, table)
+    return table.keys()
 
 
 class Ordering(dict[Any, Any]):
@@ -75,11 +90,6 @@ class Ordering(dict[Any, Any]):
         return _Items(self)
 
     iterkeys, has_key = __iter__, dict.__contains__
-
-    def __delitem__(self, key: Any) -> None:
-        table = table_of(self)
-        dict.__delitem__(self, key)
-        table.remove(key)
 
     def pop(self, key: Any, *default: Any) -> Any:
         if dict.__contains__(self, key):

@@ -153,10 +153,9 @@ def _whole_call(name: str, code: str, condition: str, kinds: set[type]) -> Metho
 _NO_SEPARATOR = " and ".join(f"{chr(code)!r} not in a" for code in range(0x1C, 0x20))
 CALLS = {
     ("has_key", 1): _whole_call("has_key", "b in a", "", {dict, *dicts.STANDARD}),
-    ("split", 0): _whole_call("split", "a.split()", _NO_SEPARATOR, {str}),
     **{
-        (name, 0): _whole_call(name, f"a.{name}({strings.SPACES!r})", "a.isascii()", {str})
-        for name in ("lstrip", "rstrip", "strip")
+        (name, 0): _whole_call(name, f"a.{name}()", _NO_SEPARATOR, {str})
+        for name in ("lstrip", "rstrip", "split", "strip")
     },
 }
 """The calls that loops over text make most, by the method's name and the number of arguments."""

@@ -9,7 +9,8 @@ from typing import Any
 from seqlm.compat.helpers import helper
 from seqlm.compat.libraries.text import as_bytes, as_text
 from seqlm.compat.python2.formatting import shown
-from seqlm.compat.python2.strings import SPACES
+
+_ENDS_OF_ITEMS = tuple("\t\n\v\f\r")  # after these, no space was written
 
 
 def print_function(
@@ -54,7 +55,7 @@ class Printer:
         if getattr(self._file, "softspace", False):
             write(self._file, " ")
         write(self._file, shown(value))
-        ends_line = isinstance(value, str) and value.endswith(tuple(SPACES.strip(" ")))
+        ends_line = isinstance(value, str) and value.endswith(_ENDS_OF_ITEMS)
         _set_softspace(self._file, not ends_line)
         return self
 

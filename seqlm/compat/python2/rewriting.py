@@ -113,6 +113,16 @@ class Python2(InDoubt):
             return node
         return ast.copy_location(call(strings.Unicode, ast.Constant(node.value)), node)
 
+    def visit_Delete(self, node: ast.Delete) -> list[ast.stmt]:
+        self.generic_visit(node)
+        steps = [
+            ast.Expr(call(dicts.delete, target.value, target.slice))
+            if isinstance(target, ast.Subscript)
+            else ast.Delete([target])
+            for target in node.targets
+        ]
+        return [ast.copy_location(step, node) for step in steps]
+
     def visit_Dict(self, node: ast.Dict) -> ast.expr:
         self.generic_visit(node)
         if (count := len(node.keys)) > 5:  # fewer fit in the smallest table

@@ -138,6 +138,8 @@ class Set(_Algebra, set[Any]):
                 continue
             if type(other) is dicts.Dict:
                 self._settled().reserve(len(other))
+            if isinstance(other, str) and len(other) > 1000:  # a whole text has few characters
+                other = map(type(other), sorted(set(str(other)), key=other.find))
             new = dict.fromkeys(filterfalse(self.__contains__, other) if self else other)
             set.update(self, new)
             self._waiting += new

@@ -6,13 +6,12 @@
 import codecs
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from seqlm.compat.helpers import helper
 from seqlm.compat.libraries.text import DEFAULT, as_bytes, as_str
 
-SPACES = " \t\n\r\v\f"
 _SEPARATOR = re.compile("[\x1c-\x1f]")  # a space to Python 3, and to Python 2's `unicode` only
 _BYTE = re.compile("[\udc80-\udcff]")
 _CHARACTER = re.compile("[^\0-\x7f\udc80-\udcff]")
@@ -25,7 +24,7 @@ class Unicode(str):
     __slots__ = ()
 
     def __iter__(self) -> Iterator["Unicode"]:
-        return map(Unicode, str.__iter__(self))
+        return map(_as_shared, str.__iter__(self))
 
     def __add__(self, other: Any) -> Any:
         return Unicode("".join((self, as_unicode(other)))) if _is_string(other) else NotImplemented
@@ -44,6 +43,21 @@ class Unicode(str):
 
     def upper(self) -> "Unicode":
         return _recased(str.upper, self)
+
+
+class _Shared(dict[str, Unicode]):
+    """The `unicode` of short strings. Finding one is several times quicker than making it."""
+
+    def __missing__(self, text: str) -> Unicode:
+        made = Unicode(text)
+        if len(self) >= 2**18:
+            self.clear()
+        if len(text) <= 32:
+            self[text] = made
+        return made
+
+
+_as_shared = _Shared().__getitem__
 
 
 def _is_string(value: object) -> bool:
@@ -70,7 +84,7 @@ def _giving_one(method: Any) -> Any:
 
 
 def _giving_several(method: Any, kind: type) -> Any:
-    return lambda *arguments, **named: kind(map(Unicode, method(*arguments, **named)))
+    return lambda *arguments, **named: kind(map(_as_shared, method(*arguments, **named)))
 
 
 for _name in """
@@ -115,12 +129,13 @@ def from_latin1(string: str) -> str:
     return as_str(string.encode("latin-1"))
 
 
-def _codec(encoding: str | None) -> str:
-    return (encoding or DEFAULT.encoding).lower().replace("_", "-").removesuffix("-codec")
+@cache
+def _normalized(encoding: str) -> str:
+    return encoding.lower().replace("_", "-").removesuffix("-codec")
 
 
 def encode(string: str, encoding: str | None = None, errors: str = "strict") -> str:
-    encoding = _codec(encoding)
+    encoding = _normalized(encoding or DEFAULT.encoding)
     if encoding == "string-escape":
         return as_latin1(string).encode("unicode-escape").decode().replace("'", "\\'")
     if encoding in _BETWEEN_BYTES:
@@ -130,7 +145,7 @@ def encode(string: str, encoding: str | None = None, errors: str = "strict") -> 
 
 
 def decode(string: str | bytes, encoding: str | None = None, errors: str = "strict") -> str:
-    encoding, data = _codec(encoding), as_bytes(string)
+    encoding, data = _normalized(encoding or DEFAULT.encoding), as_bytes(string)
     if encoding == "string-escape":
         return as_str(codecs.escape_decode(data)[0])
     if encoding in _BETWEEN_BYTES:

@@ -4,6 +4,7 @@ import builtins
 import math
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 _MASK = 2**64 - 1
 _MULTIPLIER = 1000003
 _MANY = 48  # from this many strings on, NumPy is quicker than a loop
+_STRINGS = {str}
 _KEPT = 2**18
 
 _of_strings: dict[str, int] = {}
@@ -57,6 +59,9 @@ def unsigned_hash(value: Any) -> int:
 
 def unsigned_hashes(values: Sequence[Any]) -> list[int]:
     kinds = set(map(type, values))
+    if kinds == _STRINGS and len(values) < _MANY:
+        with suppress(KeyError):
+            return [*map(_of_strings.__getitem__, values)]
     if kinds == {int} and min(values) >= 0 and max(values) < 2**63:
         return list(values)
     if not all(kind.__hash__ is str.__hash__ for kind in kinds):

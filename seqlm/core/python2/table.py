@@ -9,6 +9,10 @@ _SMALLEST = 8
 _DELETED = object()
 
 
+def _size(room: int) -> int:
+    return 1 << room.bit_length() if room >= _SMALLEST else _SMALLEST
+
+
 class Table:
     """Which key lies in which slot. Once a key is hashed by address, keys keep their own order."""
 
@@ -18,10 +22,9 @@ class Table:
         self.hashes: dict[Any, int] = {}
         """Of the present keys, in the order of their insertion."""
         self._by_address = False
-        self._slots: list[Any] = []
+        self._slots: list[Any] = [None] * _size(room)
         self._order: list[Any] | None = None
         self._filled = self._finger = 0
-        self.resize(room)
 
     def keys(self) -> list[Any]:
         """In the order of iteration. The list is never changed afterwards."""
@@ -43,20 +46,20 @@ class Table:
         if self._by_address:
             self.hashes.update(dict.fromkeys(keys, 0))
             return
-        done = 0
+        done, count = 0, len(self.hashes)
+        self.hashes.update(zip(keys, hashes, strict=True))
         while done < len(keys):
             # No fewer keys than these can fill two thirds of the slots.
             room = max(1, -(-2 * len(self._slots) // 3) - self._filled) if grow else len(keys)
-            batch = keys[done : done + room], hashes[done : done + room]
-            self.hashes.update(zip(*batch, strict=True))
-            self._place(*batch)
-            done += room
-            if grow and self._is_crowded(0):
-                self._grow()
+            self._place(keys[done : done + room])
+            done = min(done + room, len(keys))
+            if grow and 3 * self._filled >= 2 * len(self._slots):
+                self._grow(count + done)
 
-    def _place(self, keys: Sequence[Any], hashes: Sequence[int]) -> None:
-        slots, mask, reused = self._slots, len(self._slots) - 1, 0
-        for key, perturbation in zip(keys, hashes, strict=True):
+    def _place(self, keys: Sequence[Any]) -> None:
+        slots, hashes, mask, reused = self._slots, self.hashes, len(self._slots) - 1, 0
+        for key in keys:
+            perturbation = hashes[key]
             slot = perturbation & mask
             while (found := slots[slot]) is not None:
                 if found is _DELETED:
@@ -96,23 +99,20 @@ class Table:
 
     def reserve(self, count: int) -> None:
         """Make room for the keys of another dict or set, as if all were new."""
-        if self._is_crowded(count):
+        if 3 * (self._filled + count) >= 2 * len(self._slots):
             self.resize(2 * (len(self.hashes) + count))
 
     def tidy(self) -> None:
         """Rebuild a table of which a fifth are deleted keys."""
         if 5 * (self._filled - len(self.hashes)) >= len(self._slots) - 1:
-            self._grow()
+            self._grow(len(self.hashes))
 
     def resize(self, room: int) -> None:
         keys = [] if self._by_address else self._in_slots()
-        self._slots = [None] * max(_SMALLEST, 1 << room.bit_length())
+        self._slots = [None] * _size(room)
         self._filled = 0
         self._finger, self._order = 0, None
-        self._place(keys, [*map(self.hashes.__getitem__, keys)])
+        self._place(keys)
 
-    def _is_crowded(self, more: int) -> bool:
-        return 3 * (self._filled + more) >= 2 * len(self._slots)
-
-    def _grow(self) -> None:
-        self.resize(len(self.hashes) * (2 if len(self.hashes) > 50000 else 4))
+    def _grow(self, count: int) -> None:
+        self.resize(count * (2 if count > 50000 else 4))
