@@ -19,9 +19,9 @@ from seqlm.compat.libraries import (
 from seqlm.compat.views import Changes
 
 BUILTINS: dict[str, object] = {
+    **promotion.BUILTINS,
     **scopes.BUILTINS,
     "open": text.ignoring_u(open),
-    "sum": promotion.sum,
 }
 
 CHANGES: dict[str, Changes] = {
@@ -43,6 +43,7 @@ CHANGES: dict[str, Changes] = {
     "numpy.lib": lambda _: {"pad": numpy1.np.pad},
     "numpy.random": numpy1.changes_of_random,
     "numpy.testing": lambda _: {"Tester": testing.Tester},
+    "operator": lambda _: promotion.OPERATORS,
     "pickle": lambda _: pickling.NAMES,
     "scipy": scipy0.changes,
     "scipy.misc": scipy0.changes_of_misc,

@@ -1,5 +1,6 @@
 """Indexing and attributes of arrays and HDF5 objects, whose classes a view cannot replace."""
 
+from collections.abc import Iterable
 from functools import partial
 from types import MethodType
 from typing import Any
@@ -8,9 +9,11 @@ import numpy as np
 
 from seqlm.compat.helpers import helper, name_of
 from seqlm.compat.libraries import h5py2, numpy1
+from seqlm.compat.libraries.promotion import ARITHMETIC
 from seqlm.compat.libraries.shortcuts import PLAIN, shortcut
 
 ATTRIBUTES = {"A", "attrs", "value", *numpy1.DRAWS, *numpy1.METHODS}
+_, _add = ARITHMETIC["Add"]
 
 
 @helper
@@ -54,6 +57,22 @@ def set_element(value: Any, container: Any, index: Any, bytes_are_text: bool = F
     set_item(value, container, index, bytes_are_text)
 
 
+@helper
+def get_items(indices: Iterable[Any], container: Any, bytes_are_text: bool) -> list[Any]:
+    """`[container[index] for index in indices]`, which is how words get their numbers."""
+    if type(container) in PLAIN:
+        return [*map(container.__getitem__, indices)]
+    return [get_item(container, index, bytes_are_text) for index in indices]
+
+
+@helper
+def increment(container: Any, index: Any, step: int) -> None:
+    """`container[index] += step`, which is how words are counted."""
+    set_item(_add(get_item(container, index), step), container, index)
+
+
+_COUNTING = f"a[b] = n + c if type(n := a[b]) in NUMBERS else {name_of(_add)}(n, c)"
+shortcut(increment, _COUNTING, a=PLAIN)
 _AT_FIRST_AS_IT_IS = f"""
 try:
     b[c] = a

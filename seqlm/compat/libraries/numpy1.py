@@ -116,6 +116,9 @@ def array(object: Any, *arguments: Any, copy: bool | None = True, **options: Any
         object = list(object)
     try:
         return np.array(object, *arguments, copy=copy, **options)
+    except OverflowError:  # an integer that did not fit its type wrapped around
+        wide = np.array(object, np.int64)
+        return np.array(wide, *arguments, **options)
     except ValueError as error:
         if not _is_raggedness(error) or arguments or options.get("dtype"):
             raise
@@ -189,6 +192,7 @@ def _with_a_sequence(function: Callable[..., Any], *arguments: Any, **options: A
 
 
 def linspace(start: Any, stop: Any, num: float = 50, *arguments: Any, **options: Any) -> Any:
+    start, stop = (end.item() if isinstance(end, np.generic) else end for end in (start, stop))
     return np.linspace(start, stop, int(num), *arguments, **options)
 
 

@@ -104,6 +104,13 @@ COMPARISONS = {
 }
 
 
+OPERATORS: dict[str, object] = {
+    function.__name__: function
+    for function in (*COMPARISONS.values(), *(f for pair in ARITHMETIC.values() for f in pair))
+}
+"""For the module `operator`."""
+
+
 def sum(items: Iterable[Any], /, start: Any = 0) -> Any:
     """Added one by one: float32 costs made a float64, and no rounding error was made up for."""
     if type(start) is int and type(items) is list and {*map(type, items)} <= {bool, int}:
@@ -153,6 +160,7 @@ def clip(a: Any, *limits: Any, **options: Any) -> Any:
     return Function(np.clip, slice(3))(a, *limits, *named, **options)
 
 
+BUILTINS = {"divmod": Function(divmod), "pow": Function(pow), "sum": sum}
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{
         name: Function(function)

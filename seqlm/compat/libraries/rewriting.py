@@ -87,6 +87,11 @@ class OldLibraries(ast.NodeTransformer):
         operators = self.operators(node.op)
         if operators is None or (is_text(node.value) and not isinstance(node.op, ast.Mod)):
             return self.generic_visit(node)
+        match node:
+            case ast.AugAssign(ast.Subscript(container, index), ast.Add(), ast.Constant(int())):
+                parts = map(self.visit, (container, index, node.value))
+                counting = ast.copy_location(call(access.increment, *parts), node)
+                return ast.copy_location(ast.Expr(counting), node)
         # The target is both read and written, but its parts must be evaluated only once.
         target, steps, names = node.target, [], []
         is_quiet = not any(isinstance(inner, ast.Call) for inner in ast.walk(node))
@@ -113,6 +118,11 @@ class OldLibraries(ast.NodeTransformer):
         return node
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        operands = [node.left, *node.comparators]
+        if len(operands) > 2 and all(isinstance(inner, ast.Name) for inner in operands[1:-1]):
+            links = zip(operands, node.ops, copy.deepcopy(operands[1:]), strict=False)
+            chain: list[ast.expr] = [ast.Compare(a, [operator], [b]) for a, operator, b in links]
+            return ast.copy_location(ast.BoolOp(ast.And(), [*map(self.visit, chain)]), node)
         self.generic_visit(node)
         match node:
             case ast.Compare(value, [ast.Eq() | ast.NotEq()], [ast.List([])]):
@@ -145,6 +155,15 @@ class OldLibraries(ast.NodeTransformer):
             return ast.copy_location(item, node)
         node.value = ast.copy_location(call(access.indexed, node.value, bytes_are_text), node.value)
         return node
+
+    def visit_ListComp(self, node: ast.ListComp) -> ast.AST:
+        match node.elt, node.generators:
+            case ast.Subscript(ast.Name(name) as container, ast.Name(index)), [loop]:
+                is_plain = not loop.ifs and not loop.is_async and name != index
+                if is_plain and getattr(loop.target, "id", None) == index:
+                    arguments = self.visit(loop.iter), container, ast.Constant(self.bytes_are_text)
+                    return ast.copy_location(call(access.get_items, *arguments), node)
+        return self.generic_visit(node)
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
         self.generic_visit(node)

@@ -25,17 +25,20 @@ class _Shortcut(NamedTuple):
 
 _SHORTCUTS: dict[str, _Shortcut] = {}
 _OPERANDS = "abcd"
-HELPERS["__seqlm_type__"] = type
+# The other names that the code of a shortcut may use. `n` is a variable of its own.
+_NAMES = {"NUMBERS": "__seqlm_numbers__", "n": "__seqlm_n__", "type": "__seqlm_type__"}
+_VALUES: dict[str, Any] = {_NAMES["NUMBERS"]: NUMBERS, _NAMES["type"]: type}
+HELPERS.update(_VALUES)
 
 
 def shortcut(helper: Callable[..., Any], code: str, condition: str = "", **kinds: Any) -> None:
     """`code` does the helper's work if its arguments `a`, `b` and `c` have exactly these types."""
     _SHORTCUTS[name_of(helper)] = _Shortcut(code, kinds, condition)
-    HELPERS.update({_name_of_kinds(helper.__name__, name): kinds[name] for name in kinds})
+    HELPERS.update({_name_of_kinds(name_of(helper), name): kinds[name] for name in kinds})
 
 
 def _name_of_kinds(helper: str, operand: str) -> str:
-    return f"__seqlm_{helper}_{operand}__"
+    return f"{helper}{operand}__"
 
 
 def _load(name: str) -> ast.Name:
@@ -44,6 +47,10 @@ def _load(name: str) -> ast.Name:
 
 def _bind(name: str, value: ast.expr) -> ast.NamedExpr:
     return ast.NamedExpr(ast.Name(name, ast.Store()), value)
+
+
+def _has_kind(value: ast.expr, kinds: str) -> ast.expr:
+    return ast.Compare(ast.Call(_load(_NAMES["type"]), [value], []), [ast.In()], [_load(kinds)])
 
 
 def _evident_type(node: ast.expr) -> type | None:
@@ -58,7 +65,7 @@ def _evident_type(node: ast.expr) -> type | None:
 def _filled(code: str, operands: dict[str, ast.expr]) -> Any:
     class Filling(ast.NodeTransformer):
         def visit_Name(self, node: ast.Name) -> ast.expr:
-            return operands.get(node.id, node)
+            return operands.get(node.id) or ast.Name(_NAMES.get(node.id, node.id), node.ctx)
 
     [statement] = ast.parse(code).body
     for node in ast.walk(statement):  # so that it gets the place of the call
@@ -128,31 +135,36 @@ class Shortcuts(ast.NodeTransformer):
         if helper not in _SHORTCUTS or not (self._in_function or self._in_loop):
             return None
         code, kinds, condition = _SHORTCUTS[helper]
-        operands: dict[str, ast.expr] = {}
-        tests: list[ast.expr] = []
-        checks: list[ast.expr] = []
-        variables = []
-        for position, (name, value) in enumerate(zip(_OPERANDS, node.args, strict=False)):
-            operands[name] = value
-            if not self._can_repeat(value, node.args[position + 1 :]):
-                if not (self._in_loop and self._may_bind):
-                    return None
-                variables.append(f"__seqlm_{next(self._numbers)}__")
-                operands[name] = _load(variables[-1])
-                tests.append(ast.Compare(_bind(variables[-1], value), [ast.Is()], [operands[name]]))
-            if name in kinds and _evident_type(value) not in kinds[name]:
-                if _evident_type(value):
-                    return None
-                found = ast.Call(_load("__seqlm_type__"), [operands[name]], [])
-                allowed = _load(_name_of_kinds(helper[len("__seqlm_") : -2], name))
-                checks.append(ast.Compare(found, [ast.In()], [allowed]))
-        tests += [*checks, _filled(condition or "True", operands)]
+        given = dict(zip(_OPERANDS, node.args, strict=False))
+        evident = {name: _evident_type(given[name]) for name in kinds}
+        variables = {
+            name: f"__seqlm_{next(self._numbers)}__"
+            for position, name in enumerate(given, 1)
+            if not self._can_repeat(given[name], node.args[position:])
+        }
+        if any(kind and kind not in kinds[name] for name, kind in evident.items()):
+            return None
+        if (variables and not self._in_loop) or (
+            (variables or ":=" in code) and not self._may_bind
+        ):
+            return None
+
+        operands = given | {name: _load(variable) for name, variable in variables.items()}
+        unknown = {name: operands[name] for name, kind in evident.items() if not kind}
+        bindings = {name: _bind(variable, given[name]) for name, variable in variables.items()}
+        # All operands must be evaluated before a test can fail, so only the last binds in one.
+        if bindings and (last := max(bindings)) in unknown:
+            del unknown[last]
+            unknown = {last: bindings.pop(last), **unknown}
+        tests: list[ast.expr] = [
+            *(ast.Compare(value, [ast.Is()], [operands[name]]) for name, value in bindings.items()),
+            *(_has_kind(value, _name_of_kinds(helper, name)) for name, value in unknown.items()),
+            _filled(condition or "True", operands),
+        ]
         slow: ast.expr = ast.Call(node.func, [*operands.values()], [])
         if variables:  # they must not keep large arrays alive
-            cleared = [_bind(variable, ast.Constant(None)) for variable in variables]
-            slow = ast.Subscript(
-                ast.Tuple([slow, *cleared], ast.Load()), ast.Constant(0), ast.Load()
-            )
+            steps = [slow, *(_bind(name, ast.Constant(None)) for name in variables.values())]
+            slow = ast.Subscript(ast.Tuple(steps, ast.Load()), ast.Constant(0), ast.Load())
         test = ast.BoolOp(ast.And(), tests) if len(tests) > 1 else tests[0]
         return test, _filled(code, operands), slow
 

@@ -1,7 +1,9 @@
 """Values that go from Python 3 into Python 2 code, and back."""
 
 import operator
+from collections import OrderedDict
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,10 +16,12 @@ from seqlm.compat.python2.strings import Unicode
 _CONTAINERS = list, tuple, dict, set, frozenset, np.ndarray
 
 
-def are_numbers(items: list[Any]) -> bool:
-    """Whether a list holds nothing but Python's own. Adding them up is the quickest way to tell."""
+def _are_numbers(items: list[Any]) -> bool:
+    """Whether a list holds only Python's numbers, or lists of them. A sum tells that quickest."""
+    nested = bool(items) and type(items[0]) is list and {*map(type, items)} == {list}
+    numbers = chain.from_iterable(items) if nested else iter(items)
     try:
-        return not items or (type(items[0]) in NUMBERS and type(sum(items)) in NUMBERS)
+        return type(first := next(numbers, 0)) in NUMBERS and type(sum(numbers, first)) in NUMBERS
     except (ArithmeticError, TypeError, ValueError):
         return False
 
@@ -36,7 +40,7 @@ class Conversion:
         self.met_a_cycle = False
 
     def __call__(self, value: Any) -> Any:
-        if type(value) in NUMBERS or (type(value) is list and are_numbers(value)):
+        if type(value) in NUMBERS or (type(value) is list and _are_numbers(value)):
             return value
         if isinstance(value, (str, bytes)):
             return self._string(value)
@@ -65,8 +69,8 @@ class Conversion:
         if not isinstance(value, dict):
             return kind(items)
         made = kind(value.default_factory) if hasattr(value, "default_factory") else kind()
-        for key, item in zip(items[: len(value)], items[len(value) :], strict=True):
-            made[key] = item
+        update: Any = OrderedDict.update if kind is OrderedDict else dict.update
+        update(made, zip(items[: len(value)], items[len(value) :], strict=True))
         return made
 
     def _array(self, array: np.ndarray) -> np.ndarray:

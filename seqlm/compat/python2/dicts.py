@@ -277,6 +277,7 @@ STANDARD: dict[Any, type] = {
     DefaultDict: collections.defaultdict,
     Dict: dict,
 }
+VIEWS = _Keys, _Items
 PRESIZING: set[type] = {Dict}
 """The types, sets among them, for whose keys `dict.fromkeys` made room first."""
 Dict.__name__, DefaultDict.__name__ = "dict", "defaultdict"

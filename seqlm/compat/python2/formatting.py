@@ -15,6 +15,7 @@ from seqlm.compat.python2.strings import Unicode, as_unicode, decode, encode, ha
 
 _CONTAINERS = list, tuple, dict, set, frozenset, collections.deque
 _OWN_TYPES = Unicode, dicts.Dict, sets.Set, sets.FrozenSet
+_MADE_IN_PYTHON = 1 << 9  # among the flags of a type
 _ASKS_FOR_REPR = re.compile(r"%(\([^)]*\))?[-\d.]*r|!r")
 _SHORT_FORM = re.compile(r"(.?[<>=^])?[-+ ]?0?\d*,?")  # a format with no type and no precision
 
@@ -30,8 +31,9 @@ def representation(value: Any, within: tuple[int, ...] = ()) -> str:
         return f"u{str(value)!a}" if is_unicode(value) else repr(as_bytes(value))[1:]
     if isinstance(value, _CONTAINERS) and (text := _of_container(value, within)):
         return text
-    if isinstance(value, type) and (value.__module__ == "builtins" or value in _OWN_TYPES):
-        return f"<type '{'exceptions.' * issubclass(value, BaseException)}{value.__name__}'>"
+    if kind is type and (not value.__flags__ & _MADE_IN_PYTHON or value in _OWN_TYPES):
+        name = value.__name__ if value in _OWN_TYPES else repr(value).split("'")[1]
+        return f"<type '{'exceptions.' * issubclass(value, BaseException)}{name}'>"
     with np.printoptions(legacy="1.21"):  # or a number would show as np.float32(1.0)
         return as_str(repr(value))
 
@@ -50,6 +52,8 @@ def _of_container(value: Any, within: tuple[int, ...]) -> str | None:
         return f"[{listed(value)}]"
     if method is tuple.__repr__:
         return f"({listed(value)}{',' * (len(value) == 1)})"
+    if hasattr(value, "_fields") and getattr(method, "__module__", "") == "collections":
+        return f"{name}({', '.join(f'{n}={listed([v])}' for n, v in value._asdict().items())})"
     if method in (set.__repr__, frozenset.__repr__):
         return f"{name}([{listed(value)}])"
     if method is collections.OrderedDict.__repr__:
@@ -70,10 +74,10 @@ def shown(value: Any) -> str:
         return value
     if kind is int:
         return str(value)
-    if kind is float:
+    if kind is float or kind is complex:
         return format(value, ".12")
-    if kind is complex:
-        return format(value, ".12")
+    if kind.__str__ is BaseException.__str__ and value.args:
+        return shown(value.args[0] if len(value.args) == 1 else value.args)
     if isinstance(value, bytes | bytearray):
         return as_str(bytes(value))
     if isinstance(value, (*_CONTAINERS, type)) and kind.__str__ is object.__str__:
@@ -99,6 +103,8 @@ def to_unicode(value: Any = "", *coding: str, **named: str) -> str:
 
 
 class _Float(float):
+    __index__ = float.__int__  # for %x
+
     def __str__(self) -> str:
         return float.__format__(self, ".12")
 
@@ -128,6 +134,19 @@ class _Field:
         return _field(getattr(self._value, name), self._in_unicode, True)
 
 
+class _Number(_Field):
+    """One of NumPy's, whose `repr` has come to name its type."""
+
+    def __float__(self) -> float:
+        return float(self._value)
+
+    def __index__(self) -> int:
+        return int(self._value)
+
+    def __format__(self, form: str) -> str:
+        return format(self._value, form)
+
+
 def _field(value: Any, in_unicode: bool, with_repr: bool) -> Any:
     kind = type(value)
     if kind is int:
@@ -137,9 +156,9 @@ def _field(value: Any, in_unicode: bool, with_repr: bool) -> Any:
     if isinstance(value, str):
         differs = with_repr or (in_unicode and has_bytes(value))
     elif isinstance(value, np.generic):
-        return _Float(value) if kind is np.float64 and with_repr else value
+        return _Number(value, in_unicode) if with_repr and value.dtype.kind in "iuf" else value
     else:
-        differs = isinstance(value, (*_CONTAINERS, bytes, type))
+        differs = value is None or isinstance(value, (*_CONTAINERS, BaseException, bytes, type))
         differs |= in_unicode and hasattr(kind, "__unicode__")
     return _Field(value, in_unicode) if differs else value
 

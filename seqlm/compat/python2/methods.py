@@ -18,6 +18,7 @@ from seqlm.compat.libraries.shortcuts import shortcut
 from seqlm.compat.libraries.text import as_bytes, as_str
 from seqlm.compat.python2 import arrays, classes, dicts, formatting, operators, printing, strings
 from seqlm.compat.python2.files import File
+from seqlm.core.python2.hashing import hash_in_method
 
 Method = Callable[..., Any]
 
@@ -59,6 +60,10 @@ def _listing(name: str) -> Method:
     return method
 
 
+def _listing_of_dict(name: str) -> Method:
+    return lambda mapping: list(getattr(dicts.Dict, f"iter{name}")(mapping))
+
+
 def _iterating(name: str) -> Method:
     return lambda mapping: iter(getattr(mapping, name)())
 
@@ -73,6 +78,7 @@ _CHANGED: list[tuple[Any, dict[str, Method]]] = [
     (str, {**strings.OF_SPACES, "encode": strings.encode, "format": formatting.format_string}),
     (str, {"join": strings.join, "translate": strings.translate}),
     (str | bytes, {"decode": strings.decode}),
+    (str | tuple, {"__hash__": hash_in_method}),
     (list, {"sort": sort}),
     (File, {"read": lambda f, *n: f.read_str(*n), "readline": lambda f, *n: f.readline_str(*n)}),
     (io.IOBase | File, {"write": printing.write}),
@@ -117,6 +123,8 @@ def old_attribute(owner: Any, name: str) -> Any:
 def _getter(kind: Any, name: str) -> Callable[[Any], Any]:
     if name == "__dict__":
         return classes.attributes
+    if name in _VIEWS and kind is type:  # as in `dict.keys(self)`, in a subclass
+        return lambda cls: _listing_of_dict(name) if cls is dicts.Dict else getattr(cls, name)
     # A class of the script's own that defines the method knows best.
     if not classes.is_old_code(getattr(kind, name, None)) or issubclass(kind, Mapping):
         for changed, methods in _CHANGED:

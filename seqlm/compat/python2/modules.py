@@ -8,7 +8,7 @@ from multiprocessing import reduction
 from types import MethodType, ModuleType
 from typing import Any
 
-from seqlm.compat.libraries import draws, scalars
+from seqlm.compat.libraries import draws, promotion, scalars
 from seqlm.compat.libraries.text import as_bytes, as_str
 from seqlm.compat.python2 import (
     arrays,
@@ -29,6 +29,7 @@ _STRING_METHODS = """
     capitalize center count find index ljust lower lstrip replace rfind rindex rjust rsplit rstrip
     split strip swapcase translate upper zfill
 """
+_OPERATORS = {"div": operators.divide, "idiv": operators.idivide, "mod": operators.modulo}
 
 
 def _math(module: ModuleType) -> dict[str, object]:
@@ -175,7 +176,7 @@ CHANGES: dict[str, Changes] = {
     "md5": partial(_of_bytes, "md5 new"),
     "multiprocessing": _multiprocessing,
     "numpy": arrays.changes,
-    "operator": lambda _: {"div": operators.divide, "idiv": operators.idivide},
+    "operator": lambda _: promotion.OPERATORS | _OPERATORS,
     "pickle": lambda _: pickles.NAMES,
     "random": draws.changes_of_python2,
     "re": patterns.changes,

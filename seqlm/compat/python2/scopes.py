@@ -80,13 +80,13 @@ def _turn_into(node: Any, other: ast.AST) -> None:
 
 
 def _read_outside_their_loops(node: ast.AST) -> set[str]:
-    """The names that are used anywhere but in a list comprehension over them."""
+    """The names that are used anywhere but in a comprehension over them."""
     if isinstance(node, ast.Name):
         return set() if isinstance(node.ctx, ast.Store) else {node.id}
     if isinstance(node, ast.AugAssign):
         return _names(node, ast.expr_context)
     read = set().union(*map(_read_outside_their_loops, ast.iter_child_nodes(node)))
-    if isinstance(node, ast.ListComp):
+    if isinstance(node, ast.DictComp | ast.GeneratorExp | ast.ListComp | ast.SetComp):
         read -= _names(node.generators[0].target, ast.Store)
         read |= _read_outside_their_loops(node.generators[0].iter)
     return read

@@ -207,6 +207,27 @@ class FrozenSet(_Algebra, frozenset[Any]):
         )
 
 
+def _of_views(update: Any, reflected: bool) -> Any:
+    """An operator of `viewkeys()` or `viewitems()`: it made a set of its left side."""
+
+    def operate(view: Any, other: Any) -> Set:
+        result = Set(other if reflected else view)
+        update(result, view if reflected else other)
+        return result
+
+    return operate
+
+
+for _name, _update in {
+    "and": Set.intersection_update,
+    "or": Set.update,
+    "sub": Set.difference_update,
+    "xor": Set.symmetric_difference_update,
+}.items():
+    for _view in dicts.VIEWS:
+        setattr(_view, f"__{_name}__", _of_views(_update, False))
+        setattr(_view, f"__r{_name}__", _of_views(_update, True))
+
 STANDARD: dict[Any, type] = {FrozenSet: frozenset, Set: set}
 dicts.PRESIZING.update(STANDARD)
 Set.__name__, FrozenSet.__name__ = "set", "frozenset"

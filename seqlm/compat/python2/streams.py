@@ -92,7 +92,12 @@ class StringIO(File):
         return self._as_written(as_str(self.buffer.getvalue()))
 
     def read_str(self, size: int = -1) -> str:
-        return self._as_written(super().read_str(size))
+        if not self._is_unicode or size < 0:
+            return self._as_written(super().read_str(size))
+        start = self.buffer.tell()
+        text = decode(self.buffer.read(4 * size), "utf-8", "ignore")[:size]
+        self.buffer.seek(start + len(as_bytes(text)))
+        return text
 
     def readline_str(self, size: int = -1) -> str:
         return self._as_written(super().readline_str(size))
