@@ -148,6 +148,7 @@ def event(name, given):
         ([call(), call()], [call(), call(function=1)], "Theano's run calls"),
         ([event("svd", 1.0), call()], [event("svd", -1.0), call(-1.0)], "the SVD at a.py:1"),
         ([event("svd", 1.0), call()], [event("svd", 1.0), call(-1.0)], "Look for what differs"),
+        ([{"engine": "", "dialect": 2}, call()], [call(2.0)], "Give --python2"),
         ([event("seed", 5), call()], [event("seed", 6), call(2.0)], "another seed"),
         ([call(), call()], [call(given=1 + 1e-6), call(given=1 + 4e-6)], "rounding errors"),
     ],

@@ -121,3 +121,14 @@ def test_scikit_learns_splits(script):
         assert [list(test) for _, test in StratifiedKFold([0, 0, 1, 1], 2)] == [[0, 2], [1, 3]]
     """)
     assert (run.returncode, run.stderr) == (0, "")
+
+
+def test_nltk_ranks_equal_counts_as_in_python_2(script):
+    pytest.importorskip("nltk")
+    run = script("""
+        import nltk, pickle
+        counts = nltk.FreqDist("the cat sees the small green door".split())
+        print [word for word, _ in counts.most_common(4)], list(counts)[:2], counts.N()
+        print pickle.loads(pickle.dumps(counts))["the"]
+    """)
+    assert run.stdout == "['the', 'sees', 'cat', 'green'] ['sees', 'cat'] 7\n2\n", run.stderr

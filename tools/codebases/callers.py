@@ -141,13 +141,13 @@ PASSAGE = """
 from passage.layers import Dense, Embedding, GatedRecurrent
 from passage.models import RNN
 from passage.preprocessing import Tokenizer
-texts = open("samples/target").read().decode("utf-8").splitlines()
+texts = open("samples/target", encoding="utf-8").read().splitlines()
 tokenizer = Tokenizer(min_df=1)
 rows = tokenizer.fit_transform(texts)
 layers = [Embedding(8, tokenizer.n_features), GatedRecurrent(8), Dense(1, "sigmoid")]
 model = RNN(layers, "bce")
 model.fit(rows, [int("Katze" in text) for text in texts], batch_size=8)
-print model.predict(rows)
+print(model.predict(rows))
 """
 STACKED_CELLS = """
 import numpy, theano, theano.tensor as T, theano_lstm as cells
@@ -155,7 +155,7 @@ model = cells.StackedCells(4, layers=[6], celltype=cells.LSTM)
 model.layers.insert(0, cells.Embedding(9, 4))
 model.layers.append(cells.Layer(6, 9, T.nnet.softmax))
 words = T.imatrix()
-start = T.repeat(model.layers[1].initial_hidden_state[None], words.shape[0], 0)
+start = T.repeat(model.layers[1].initial_hidden_state[None, :], words.shape[0], 0)
 def step(word, state):
     return model.forward(word, [None, state, None])[1:]
 (_, chances), _ = theano.scan(step, words.T[:-1], [start, None])

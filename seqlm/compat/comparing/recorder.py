@@ -154,6 +154,11 @@ class Mirror(object):
     def holds(self, path):
         return (path + os.sep).startswith(self.root + os.sep)
 
+    def runs(self, frame):
+        """Whether a frame's code is the project's."""
+        path = frame.f_code.co_filename
+        return self.holds(path) or not path.startswith(("<", os.sep))
+
     def original(self, path):
         return (path[len(self.root) :] or os.sep) if self.holds(path) else path
 
@@ -329,7 +334,7 @@ class Mirror(object):
         for frame in _callers():
             if _COMPILERS.match(_module_of(frame)):
                 return True
-            if self.holds(frame.f_code.co_filename):
+            if self.runs(frame):
                 break
         return False
 
@@ -425,8 +430,7 @@ class Recorder(object):
     def _users_line(self):
         """The innermost line in the project, or else outside of Theano."""
         frames = [frame for frame in _callers() if not _ENGINES.match(_module_of(frame))]
-        own = [frame for frame in frames if self._mirror.holds(frame.f_code.co_filename)]
-        frame = (own or frames)[0]
+        frame = next((frame for frame in frames if self._mirror.runs(frame)), frames[0])
         return "%s:%d" % (self._mirror.original(frame.f_code.co_filename), frame.f_lineno)
 
     def _note(self, event, taken, given):
@@ -582,11 +586,13 @@ class Recorder(object):
                 child.terminate()
         os._exit(0)
 
-    def describe(self, engine):
+    def describe(self, engine, dialect=sys.version_info[0]):
+        """`dialect` is the Python that the script is taken for."""
         import numpy
 
         python = "%d.%d" % sys.version_info[:2]
-        self._write({"engine": "%s (Python %s, NumPy %s)" % (engine, python, numpy.__version__)})
+        versions = "%s (Python %s, NumPy %s)" % (engine, python, numpy.__version__)
+        self._write({"engine": versions, "dialect": dialect})
 
 
 def _run_under_theano(recorder, job):

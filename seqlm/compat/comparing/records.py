@@ -47,6 +47,7 @@ class Record:
             raise InputError(f"{path}: the record is cut short after {self.count} calls")
         self.status: int = facts["status"]
         self.engine: str = facts.get("engine", "the old Python")
+        self.dialect: int | None = facts.get("dialect")
         self.was_stopped = "stopped" in facts
         self.line_in_a_child: str | None = facts.get("child")
 

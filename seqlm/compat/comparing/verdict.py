@@ -139,6 +139,12 @@ def _likely_causes(
         if seen := next(_inexact_events(old, new, call), None):
             yield seen
             return
+        if old.dialect and old.dialect != new.dialect:
+            yield (
+                f"Likely cause: nothing in the script shows that it is Python {old.dialect}. "
+                f"Give --python{old.dialect}, here and whenever you run it."
+            )
+            return
         for path in _files_of(new, call):
             for cause in likely_causes(path.read_text("latin-1")):
                 yield f"Possible cause, in {_short(str(path))}: {cause}."

@@ -2,11 +2,13 @@
 
 import sys
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import seqlm
 from seqlm.compat import runner
 from seqlm.compat.loading import private_view
+from seqlm.compat.python2.dialect import version_of_project
 from seqlm.core.errors import SeqlmError
 
 
@@ -15,7 +17,8 @@ def run(recorder: Any, job: dict[str, Any]) -> int:
     when_defined("aesara.compile.sharedvalue", "SharedVariable", recorder.watch_making)
     when_defined("seqlm.compat.theano.streams", "RandomStreams", recorder.watch_streams)
     when_defined("seqlm.engine.runtime.linker", "Function", lambda kind: _watch(recorder, kind))
-    recorder.describe(f"seqlm {seqlm.__version__}")
+    shown = None if job["is_module"] else version_of_project(Path(sys.argv[0]).resolve())
+    recorder.describe(f"seqlm {seqlm.__version__}", job["version"] or shown)
     for version in (2, 3):
         modules = map(import_module, ("random", "numpy.random", "numpy.linalg"))
         recorder.make_repeatable(*(private_view(module, version) for module in modules))

@@ -13,7 +13,9 @@ _NEW_NODES = (
     *(ast.NamedExpr, ast.Nonlocal, ast.YieldFrom),
 )
 _OLD_METHODS = {"has_key", "iteritems", "iterkeys", "itervalues"}
-_OLD_NAMES = {"basestring", "cPickle", "cStringIO", "izip", "raw_input", "unicode", "xrange"}
+_OLD_NAMES = set(
+    "basestring cPickle cStringIO execfile izip raw_input unichr unicode urllib2 xrange".split()
+)
 _WRITTEN_FOR_BOTH = re.compile(rb"\b(six|version_info|NameError|ImportError|builtins|PY[23])\b")
 
 
