@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from seqlm.core.errors import (
     ArgumentError,
     DeviceError,
+    ExportError,
     IncompatibleStateError,
     InputError,
     NumberError,
@@ -31,6 +32,7 @@ if TYPE_CHECKING:  # for editors and mypy; `__getattr__` imports these when they
     from seqlm.engine.compilation import function
     from seqlm.engine.loading import LoadReport
     from seqlm.engine.parameters import Parameters
+    from seqlm.exporting.function import export
     from seqlm.model.architecture import Architecture
     from seqlm.network import Network, RecurrentState
     from seqlm.scoring import TextSampler, TextScorer, load
@@ -43,6 +45,7 @@ __all__ = [
     "Architecture",
     "ArgumentError",
     "DeviceError",
+    "ExportError",
     "IncompatibleStateError",
     "InputError",
     "LoadReport",
@@ -57,6 +60,7 @@ __all__ = [
     "TheanoConfigurationError",
     "Vocabulary",
     "cluster",
+    "export",
     "function",
     "load",
     "open_state",
@@ -74,6 +78,7 @@ _HOMES = {
     "TextScorer": "scoring",
     "Vocabulary": "text",
     "cluster": "training.clustering",
+    "export": "exporting.function",
     "function": "engine.compilation",
     "load": "scoring",
     "open_state": "core.state",

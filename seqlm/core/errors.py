@@ -21,6 +21,10 @@ class NumberError(SeqlmError, ArithmeticError):
     """A result that must be finite is not."""
 
 
+class ExportError(SeqlmError):
+    """A function cannot be exported, or its export gives other results."""
+
+
 class DeviceError(SeqlmError, RuntimeError):
     """A device that was asked for is absent."""
 

@@ -1,5 +1,7 @@
 """The paths of the parameters within a layer. They are TheanoLM's, where it has them."""
 
+import numpy as np
+
 EMBEDDING = "W"
 WEIGHTS, BIAS = "input/W", "input/b"
 SCALE, SHIFT = "normalized/W", "normalized/b"
@@ -28,3 +30,9 @@ def term_weights(index: int) -> str:
 def names_parameter(path: str) -> bool:
     """Whether a path ends as that of some layer's parameter does."""
     return path.endswith(_ENDINGS)
+
+
+def reorder(array: np.ndarray, old: str, new: str) -> np.ndarray:
+    """Move the gates on the last axis. One whose letter changes its case is negated."""
+    blocks = dict(zip(old, np.split(array, len(old), axis=-1), strict=True))
+    return np.concatenate([blocks[g] if g in blocks else -blocks[g.swapcase()] for g in new], -1)

@@ -8,7 +8,6 @@ from seqlm import nn
 from seqlm.core.checks import check_number, choose
 from seqlm.core.errors import ArgumentError
 from seqlm.engine import ops
-from seqlm.engine.ops.grouped import StackedProduct
 from seqlm.engine.streams import RandomStreams
 from seqlm.engine.variables import Tensor
 
@@ -74,7 +73,7 @@ def sampled_logits(head: object, features: Tensor, class_ids: Tensor) -> Tensor:
         tokens = features.shape[0] * features.shape[1]
         groups = class_ids.reshape((tokens, class_ids.shape[2]))
         rows = unbroadcast(features.reshape((tokens, 1, head.input_size)), 1, 2)
-    products = StackedProduct()(rows, ops.lookup(head.weights.T, groups).transpose(0, 2, 1))
+    products = at.batched_dot(rows, ops.lookup(head.weights.T, groups).transpose(0, 2, 1))
     shape = features.shape[0], features.shape[1], class_ids.shape[2]
     return products.reshape(shape) + _entries(head.bias, class_ids)
 

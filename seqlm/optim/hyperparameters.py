@@ -143,10 +143,20 @@ class Hyperparameters:
             for name, value in symbolic.items()
         ]
         read = partial(self._read, check, names, symbolic)
-        scalars = CurrentValues(names, read).make_node(step, *graphs).outputs
+        settle = partial(self._settled, names, symbolic)
+        scalars = CurrentValues(names, read, settle).make_node(step, *graphs).outputs
         return SimpleNamespace(
             **dict.fromkeys(self.values) | dict(zip(names, scalars, strict=True))
         )
+
+    def _settled(
+        self, names: list[str], symbolic: dict[str, Value], step: Tensor, *computed: Tensor
+    ) -> list[Tensor | float]:
+        graphs = {
+            n: g for n, g in zip(symbolic, computed, strict=True) if self.values[n] is symbolic[n]
+        }
+        graphs |= {n: schedule(step) for n, schedule in self.schedules().items() if n not in graphs}
+        return [graphs[name] if name in graphs else self.number(name, 0) for name in names]
 
     def _read(
         self,

@@ -1,6 +1,5 @@
 """The Op that draws from a NumPy `RandomState`, in the order in which Theano drew."""
 
-import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +9,7 @@ from aesara.compile import optdb
 from aesara.gradient import grad_undefined
 from aesara.graph import Apply, Op, node_rewriter
 from aesara.graph.rewriting.basic import in2out
+from numpy.random.bit_generator import ISeedSequence
 
 __all__ = [
     "RandomFunction",
@@ -43,7 +43,7 @@ class RandomFunction(Op):
 
     def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
         state, size, *parameters = inputs
-        state = state if self.inplace else copy.deepcopy(state)
+        state = state if self.inplace else _copied(state)
         draw = getattr(np.random.RandomState, self.fn) if isinstance(self.fn, str) else self.fn
         sample = np.asarray(draw(state, *parameters, tuple(size) or None), self.outtype.dtype)
         if sample.ndim != self.outtype.ndim:
@@ -55,6 +55,18 @@ class RandomFunction(Op):
 
     def R_op(self, inputs: list[Any], eval_points: list[Any]) -> list[None]:
         return [None, None]
+
+
+class _NoSeed(ISeedSequence):
+    def generate_state(self, n_words: int, dtype: object = None) -> np.ndarray:
+        return np.zeros(n_words, "uint32")
+
+
+def _copied(state: np.random.RandomState) -> np.random.RandomState:
+    """`deepcopy` seeds a new generator first, which takes longer than most draws."""
+    copy = np.random.RandomState(np.random.MT19937(_NoSeed()))  # type: ignore[arg-type]
+    copy.set_state(state.get_state())
+    return copy
 
 
 @node_rewriter([RandomFunction], inplace=True)

@@ -13,8 +13,14 @@ from seqlm.engine.variables import Tensor
 class CurrentValues(Op):
     """A scalar for each of `names`, which `read` gives from the Op's inputs at every call."""
 
-    def __init__(self, names: Sequence[str], read: Callable[..., Sequence[float]]) -> None:
-        self.names, self.read = names, read
+    def __init__(
+        self,
+        names: Sequence[str],
+        read: Callable[..., Sequence[float]],
+        settle: Callable[..., Sequence[Tensor | float]],
+    ) -> None:
+        """`settle` gives from the symbolic inputs what they are if nothing is set any more."""
+        self.names, self.read, self.settle = names, read, settle
 
     def make_node(self, *inputs: Tensor) -> Apply:
         return Apply(self, inputs, [at.dscalar(name) for name in self.names])

@@ -8,7 +8,6 @@ import numpy as np
 
 from seqlm.engine.ops.base import FusedOp, fitted, no_gradient, tensor_type
 from seqlm.engine.variables import Tensor
-from seqlm.kernels import buffers
 from seqlm.kernels.arrays import expect_ids, expect_shape, packed_either_way
 from seqlm.kernels.products import matmul
 
@@ -75,25 +74,3 @@ class GroupedOuter(FusedOp):
         d_left = GroupedProduct()(right, gradient.transpose(0, 2, 1), groups)
         d_right = GroupedProduct()(left, gradient, groups)
         return [no_gradient(), fitted(d_left, left), fitted(d_right, right), no_gradient()]
-
-
-class StackedProduct(FusedOp):
-    """The matrix products of two stacks. Aesara's `batched_dot` loops over them in Python."""
-
-    def output_types(self, *inputs: Any) -> list[Any]:
-        return [tensor_type(inputs[0].dtype, 3)]
-
-    def compute(self, *inputs: Any) -> list[np.ndarray]:
-        left, right = inputs
-        out = buffers.empty((*left.shape[:2], right.shape[2]), left.dtype)
-        # For outer products, `matmul` is several times slower.
-        return [(np.multiply if left.shape[2] == 1 else np.matmul)(left, right, out=out)]
-
-    def infer_shape(self, fgraph: Any, node: Any, shapes: list[Any]) -> list[Any]:
-        return [(*shapes[0][:2], shapes[1][2])]
-
-    def grad(self, inputs: list[Tensor], gradients: list[Tensor]) -> list[Tensor]:
-        (left, right), (gradient,) = inputs, gradients
-        d_left = self(gradient, right.transpose(0, 2, 1))
-        d_right = self(gradient.transpose(0, 2, 1), left).transpose(0, 2, 1)
-        return [fitted(d_left, left), fitted(d_right, right)]

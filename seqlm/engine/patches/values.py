@@ -1,6 +1,7 @@
 """Ops that cannot run, or whose values or shapes as Aesara works them out are wrong."""
 
 import math
+import sys
 from typing import Any
 
 import aesara.scalar as aes
@@ -204,3 +205,13 @@ def mrg_draws(streams: np.ndarray, count: int, dtype: str) -> tuple[np.ndarray, 
         states = all_states[: count - start]
         states[:], sample[start : start + len(states)] = mrg_step(states, dtype)
     return all_states.astype("int32"), sample
+
+
+@FAULTS.around(
+    sys.modules["aesara.compile.function"], "pfunc", test="test_any_function_is_exported"
+)
+def _remember_the_graph(pfunc: Original, **arguments: Any) -> Any:
+    """A function keeps only its rewritten graph, and an export needs the one that was written."""
+    function = pfunc(**arguments)
+    function.as_written = arguments
+    return function

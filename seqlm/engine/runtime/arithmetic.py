@@ -176,6 +176,9 @@ def difference(a: Value, b: Value) -> int | None:
         if (function := function_of(value)) in ("add", "subtract"):
             left, right = value.node.inputs
             pending += [(left, sign), (right, sign if function == "add" else -sign)]
+        elif function == "multiply" and (known := [x for x in value.node.inputs if x.number]):
+            other = value.node.inputs[value.node.inputs[0] is known[0]]
+            pending.append((other, sign * known[0].number))
         elif value.number is None:
             terms[value] += sign
         else:

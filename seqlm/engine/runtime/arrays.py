@@ -17,7 +17,7 @@ from seqlm.engine.runtime.arithmetic import (
 from seqlm.engine.runtime.program import (
     MINUS_ONE,
     ONE,
-    Kind,
+    ZERO,
     Shape,
     Value,
     emit,
@@ -128,7 +128,8 @@ def _sliced_shape(x: Value, index: Index) -> Shape:
 
 def part(x: Value, index: Index) -> Value:
     """`x[index]`."""
-    whole = [ALL if p == slice(None, n) else p for p, n in zip(index, x.shape, strict=False)]
+    pairs = zip(index, x.shape, strict=False)
+    whole = [ALL if p in (slice(None, n), slice(ZERO, None)) else p for p, n in pairs]
     pattern, bounds = _split(whole)
     return sliced(x, *bounds, pattern=pattern)
 
@@ -251,10 +252,13 @@ def cumulative(x: Value, *, function: str) -> Value:
 
 
 @primitive
-def softmax(x: Value) -> Shape:
-    """The probabilities, each row's largest element, and `log(sum(exp(x - largest)))`."""
-    row: Kind = x.dtype, x.shape[:-1]
-    return emit("softmax", [x], (x.dtype, x.shape), row, row)
+def softmax(x: Value) -> Value:
+    return emit("softmax", [x], (x.dtype, x.shape))[0]
+
+
+@primitive
+def log_softmax(x: Value) -> Value:
+    return emit("log_softmax", [x], (x.dtype, x.shape))[0]
 
 
 @primitive

@@ -2,6 +2,9 @@
 
 import traceback
 from collections.abc import Sequence
+from typing import Any
+
+from aesara.graph import Apply
 
 from seqlm.engine.runtime.program import Node
 
@@ -14,11 +17,20 @@ def annotate(error: BaseException, node: Node, shapes: Sequence[tuple[int, ...] 
     lines = [f"Apply node that caused the error: {apply}"]
     if shown := [shape for shape in shapes if shape is not None]:
         lines.append(f"Inputs shapes: {shown}")
-    traces = (getattr(x.tag, "trace", None) for x in (*apply.outputs, *apply.inputs))
-    if trace := next(filter(None, traces), None):
-        frames = "".join(traceback.format_list(trace[0])).rstrip()
+    if trace := _trace_of(apply):
+        frames = "".join(traceback.format_list(trace)).rstrip()
         lines += ["", "Backtrace when the node is created:", frames]
     if len(error.args) <= 1 and not isinstance(error, KeyError):
         error.args = ("\n".join([str(error), *lines]),)
     elif hasattr(error, "add_note"):
         error.add_note("\n".join(lines))
+
+
+def users_line(node: Apply) -> str | None:
+    """The file and the line that made a node."""
+    return next((f"{file}:{line}" for file, line, *_ in _trace_of(node)[::-1]), None)
+
+
+def _trace_of(node: Apply) -> list[Any]:
+    traces = (getattr(x.tag, "trace", None) for x in (*node.outputs, *node.inputs))
+    return next(filter(None, traces), [[]])[0]

@@ -96,8 +96,7 @@ class Machine:
         self._returned = [i for i in range(len(outputs)) if i not in self._updates]
         protected = getattr(graph, "_supervisor_protected", graph.inputs)
         rewriter = (linker.mode or Mode(linker, None)).optimizer
-        with config.change_flags(compute_test_value="off"):
-            placeholders, results = Lowering(rewriter).program(graph)
+        placeholders, results = Lowering(rewriter).program(graph)
         pairs = zip(results, graph.outputs, strict=True)
         self._results = [
             call(r, host=_AsNumber())[0] if isinstance(y.type, aes.ScalarType) else r

@@ -216,11 +216,15 @@ def _reduction(x: Array, function: str, axes: tuple[int, ...], dtype: str) -> Ar
 
 
 @_rule
-def _softmax(x: Array) -> list[Array]:
-    largest = x.max(-1, keepdims=True, initial=-np.inf)
-    exponentials = np.exp(x - largest)
-    total = exponentials.sum(-1, keepdims=True)
-    return [exponentials / total, largest[..., 0], np.log(total[..., 0])]
+def _softmax(x: Array) -> Array:
+    exponentials = np.exp(x - x.max(-1, keepdims=True, initial=-np.inf))
+    return exponentials / exponentials.sum(-1, keepdims=True)
+
+
+@_rule
+def _log_softmax(x: Array) -> Array:
+    shifted = x - x.max(-1, keepdims=True, initial=-np.inf)
+    return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
 
 
 @_rule

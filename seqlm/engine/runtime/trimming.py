@@ -1,7 +1,8 @@
 """Take out of each loop what nobody reads, so that its memory grows only if its outputs do."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from operator import attrgetter
 
 from seqlm.engine.runtime.arithmetic import apply, check
 from seqlm.engine.runtime.arrays import joined, row_at
@@ -29,7 +30,7 @@ def trimmed(results: Sequence[Value]) -> list[Value]:
     return rewritten(results, keep_last_rows)
 
 
-def _leading(node: Node | None) -> int | slice | None:
+def leading_index(node: Node | None) -> int | slice | None:
     """What a node takes along the first axis, if that is all it does and is constant."""
     if node is None or node.name != "sliced" or len(node["pattern"]) > 1:
         return None
@@ -44,9 +45,9 @@ def _skipped(index: int | slice | None) -> int | None:
 
 def _final_state(node: Node, inputs: Shape) -> Shape | None:
     """The last row of a state's history is the state that the loop ends with."""
-    if _leading(node) != -1:
+    if leading_index(node) != -1:
         return None
-    skipped = _skipped(_leading(inputs[0].node)) or 0
+    skipped = _skipped(leading_index(inputs[0].node)) or 0
     rows = inputs[0].node.inputs[0] if skipped else inputs[0]
     if not rows.made_by("loop"):
         return None
@@ -67,7 +68,7 @@ def _reach(rows: Value, users: dict[Value, list[Node | None]]) -> int | None:
     """How many rows from the end are read, unless they are counted from the start."""
     most = 1
     for user in users.get(rows, ()):
-        index = _leading(user)
+        index = leading_index(user)
         first = index if isinstance(index, int) else _skipped(index)
         if first is None or (first >= 0 and isinstance(index, int)):
             return None
@@ -80,7 +81,7 @@ def _reach(rows: Value, users: dict[Value, list[Node | None]]) -> int | None:
 
 def without_unread(results: Sequence[Value]) -> list[Value]:
     """The loops lose the sequences, states and stacks that the results do not depend on."""
-    live = _live_values(results)
+    live = live_values(results)
 
     def drop(node: Node, inputs: Shape) -> Sequence[Value] | None:
         if node.name != "loop":
@@ -103,7 +104,10 @@ def without_unread(results: Sequence[Value]) -> list[Value]:
     return rewritten(results, drop)
 
 
-def _live_values(results: Sequence[Value]) -> set[Value]:
+def live_values(
+    results: Sequence[Value], inputs_of: Callable[[Node], Shape] = attrgetter("inputs")
+) -> set[Value]:
+    """What the results depend on, which of a loop is only some of its parts."""
     live: set[Value] = set()
     feeds: dict[Value, Shape] = {}
     loops: dict[Node, Loop] = {}
@@ -114,7 +118,7 @@ def _live_values(results: Sequence[Value]) -> set[Value]:
         live.add(value)
         node = value.node
         if node.name != "loop":
-            pending += [*node.inputs, *feeds.get(value, ())]
+            pending += [*inputs_of(node), *feeds.get(value, ())]
             continue
         if node not in loops:
             loop = loops[node] = Loop.of(node)

@@ -84,13 +84,13 @@ def _cumulative(x: Padded, function: str) -> Padded:
 
 
 @rule
-def _softmax(x: Padded) -> list[Padded]:
-    logits = x.filled(-np.inf, [-1])
-    largest = logits.max(-1, initial=-np.inf)
-    exponentials = jnp.exp(logits - largest[..., None])
-    total = exponentials.sum(-1)
-    rows = (Padded(array, x.axes[:-1]) for array in (largest, jnp.log(total)))
-    return [x.with_array(exponentials / total[..., None]), *rows]
+def _softmax(x: Padded) -> Padded:
+    return x.with_array(jax.nn.softmax(x.filled(-np.inf, [-1])))
+
+
+@rule
+def _log_softmax(x: Padded) -> Padded:
+    return x.with_array(jax.nn.log_softmax(x.filled(-np.inf, [-1])))
 
 
 @rule

@@ -11,13 +11,13 @@ from aesara.scalar import get_scalar_type
 from aesara.tensor.elemwise import Elemwise
 from aesara.tensor.extra_ops import SearchsortedOp
 
-from seqlm.engine.ops.grouped import GroupedOuter, GroupedProduct, StackedProduct
+from seqlm.engine.ops.grouped import GroupedOuter, GroupedProduct
 from seqlm.engine.ops.lookup import DistinctRows
 from seqlm.engine.ops.recurrent import OPERANDS, Recurrent, RecurrentGradient
 from seqlm.engine.ops.softmax import CrossEntropy, SoftmaxScores
 from seqlm.engine.ops.zoneout import Hold
 from seqlm.engine.streams import Draw
-from seqlm.engine.xla.arithmetic import limits, matmul
+from seqlm.engine.xla.arithmetic import limits
 from seqlm.engine.xla.padding import (
     UNIT,
     Array,
@@ -214,11 +214,6 @@ def _cross_entropy(op: CrossEntropy, *inputs: Padded | None) -> list[Padded]:
     (loss, d_weights, d_bias), d_rows = problem.by_blocks(step, zeros)
     d_x = x.with_array(d_rows.reshape(x.array.shape))
     return [Padded(loss, ()), d_x, weights.with_array(d_weights), bias.with_array(d_bias)]
-
-
-@op_rule(StackedProduct)
-def _stacked_product(op: StackedProduct, a: Padded, b: Padded) -> Padded:
-    return matmul(a, b)
 
 
 @op_rule(GroupedProduct)

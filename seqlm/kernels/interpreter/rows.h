@@ -22,7 +22,8 @@ inline View without_last_axis(View view, Dtype dtype) {
   return with_dtype(view, dtype);
 }
 
-FLOAT_INSTRUCTION(softmax) {
+// Gives the probabilities, and for each row its largest element and the logarithm of its sum.
+FLOAT_INSTRUCTION(softmax_parts) {
   OUT(0).allocate(IN(0));
   for (int k : {1, 2}) OUT(k).allocate(without_last_axis(IN(0), IN(0).dtype));
   for_each_row<T>(m, instruction, 8, [&](const T* x, Index row, Index length) {

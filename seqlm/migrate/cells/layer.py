@@ -15,6 +15,7 @@ from seqlm.model.paths import (
     INPUT_WEIGHTS,
     STEP_BIAS,
     STEP_WEIGHTS,
+    reorder,
 )
 
 BACKWARDS = "ran backwards in time, and the cell runs forwards"
@@ -93,12 +94,6 @@ class Layer:
         if not self.problem and any(state is not None and state.any() for state in states.values()):
             zeros = np.zeros(self.units, self.weights[INPUT_BIAS].dtype)
             self.weights |= {k: zeros if v is None else v.reshape(-1) for k, v in states.items()}
-
-
-def reorder(array: np.ndarray, old: str, new: str) -> np.ndarray:
-    """Move the gates on the last axis. One whose letter changes its case is negated."""
-    blocks = dict(zip(old, np.split(array, len(old), axis=-1), strict=True))
-    return join([blocks[gate] if gate in blocks else -blocks[gate.swapcase()] for gate in new])
 
 
 def join(blocks: Sequence[np.ndarray]) -> np.ndarray:

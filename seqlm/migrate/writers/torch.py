@@ -7,7 +7,7 @@ import numpy as np
 
 from seqlm.core.errors import InputError
 from seqlm.migrate.cells import find_layers, resolve
-from seqlm.migrate.cells.layer import Layer, reorder
+from seqlm.migrate.cells.layer import Layer
 from seqlm.migrate.cells.named import TORCH_ORDERS
 from seqlm.migrate.checkpoint import Checkpoint
 from seqlm.migrate.edits import strip_training_state
@@ -15,7 +15,7 @@ from seqlm.migrate.theanolm.devices import join_devices
 from seqlm.migrate.writers.theanolm import untie
 from seqlm.model import groups
 from seqlm.model.cells import SETUP_ATTRIBUTE
-from seqlm.model.paths import GATES, INPUT_BIAS, INPUT_WEIGHTS, STEP_BIAS, STEP_WEIGHTS
+from seqlm.model.paths import GATES, INPUT_BIAS, INPUT_WEIGHTS, STEP_BIAS, STEP_WEIGHTS, reorder
 
 _NAMES = {
     INPUT_WEIGHTS: "weight_ih_l0",

@@ -7,7 +7,7 @@ import pytest
 
 import seqlm
 from seqlm.engine import ops
-from seqlm.engine.ops.grouped import GroupedProduct, StackedProduct
+from seqlm.engine.ops.grouped import GroupedProduct
 from seqlm.engine.ops.zoneout import Hold
 from tests.engine.ops.layers import CELLS, floats_of, operands
 
@@ -36,7 +36,6 @@ CASES = {
     "normalizer": (ops.log_normalizer, HEAD),
     "cross_entropy": (lambda x, w, b, r: ops.cross_entropy(x, w, b, IDS, r), [*HEAD, (3,)]),
     "grouped": (lambda x, w: GroupedProduct()(x, w, IDS), [(3, 4), (3, 4, 2)]),
-    "stacked": (StackedProduct(), [(2, 3, 4), (2, 4, 2)]),
     "hold": (lambda x: Hold()(x, at.constant(CHANGES), None), [(4, 2, 3)]),
     "rnn": layer("rnn", "padding"),
     "peepholes": layer("peepholes", "padding dropout zoneout bias"),

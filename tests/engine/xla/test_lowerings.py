@@ -12,7 +12,7 @@ import seqlm
 from seqlm.compat.facades import import_quietly
 from seqlm.engine import ops
 from seqlm.engine.ops.base import FusedOp
-from seqlm.engine.ops.grouped import GroupedProduct, StackedProduct
+from seqlm.engine.ops.grouped import GroupedProduct
 from seqlm.engine.ops.sampled import SampledLosses
 from seqlm.engine.ops.skipping import KeptColumns
 from seqlm.engine.runtime import REFERENCE
@@ -114,7 +114,7 @@ def choices(x, ids):
 
 def fused(x, ids):
     yield ops.sum_of_squares(x)
-    yield StackedProduct()(x.swapaxes(1, 2), x)
+    yield at.batched_dot(x.swapaxes(1, 2), x)
     yield GroupedProduct()(x[:, 0], x[:, 0, :, None] * x[:, -1, None], ids[:, 0])
     yield ops.log_normalizer(x, x[:3, 0], x[0, 0])
 

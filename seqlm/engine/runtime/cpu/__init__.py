@@ -13,6 +13,7 @@ from seqlm.engine.runtime.cpu.committing import move_commits_last
 from seqlm.engine.runtime.cpu.encoding import Encoder, counted, handler_for, kind_words
 from seqlm.engine.runtime.cpu.formulas import is_formula
 from seqlm.engine.runtime.cpu.fusion import fused
+from seqlm.engine.runtime.cpu.softmax import with_softmax_parts
 from seqlm.engine.runtime.errors import annotate
 from seqlm.engine.runtime.program import Node, Value, nodes_for, rewritten
 from seqlm.engine.runtime.schedule import Step, scheduled
@@ -35,7 +36,7 @@ class Interpreted:
         inputs = signature.inputs
         if any(node.name == "loop" for node in nodes_for(results)):
             results = without_unread(rewritten(results, batch_loops))
-        results = accumulated(results)
+        results = accumulated(with_softmax_parts(results))
         pairs = zip(results[::-1], signature.updated[::-1], strict=False)
         updates = {new: inputs[place] for new, place in pairs if place in signature.mutable}
         block = scheduled(results, partial(fused, is_formula=is_formula, updates=updates))

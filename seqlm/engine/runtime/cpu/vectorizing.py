@@ -9,7 +9,7 @@ from seqlm.engine.runtime.control import Loop
 from seqlm.engine.runtime.program import Node, Shape, Value, remade
 
 VIEWS = ("transpose", "sliced", "reshape", "broadcast")
-_ANY_INPUTS = ("elementwise", "cast", "concatenate", "gather", "reduction", "softmax", "argmax")
+_ANY_INPUTS = "elementwise cast concatenate gather reduction argmax softmax log_softmax".split()
 
 
 def can_vectorize(node: Node, loop: Loop) -> bool:

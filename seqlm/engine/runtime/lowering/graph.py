@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 from aesara import config
 from aesara.compile.builders import OpFromGraph
-from aesara.graph import Apply, Constant, FunctionGraph, Op, Variable
+from aesara.graph import Apply, Constant, FunctionGraph, Variable
 from aesara.graph.rewriting.basic import GraphRewriter
 from aesara.ifelse import IfElse
 from aesara.raise_op import CheckAndRaise
@@ -56,18 +56,18 @@ def lookup(table: dict[Any, Any], op: object) -> Any:
 
 
 class Lowering:
-    """Lowers graphs. Those within Ops first go through the `rewriter`."""
+    """Lowers graphs. Those within Ops first go through the `rewriter`. `own_rules` come first."""
 
-    def __init__(self, rewriter: GraphRewriter) -> None:
-        self._rewriter = rewriter
-        self._inner: dict[int, FunctionGraph] = {}
+    def __init__(self, rewriter: GraphRewriter, own_rules: dict[Any, Any] | None = None) -> None:
+        self._rewriter, self._own_rules = rewriter, own_rules or {}
 
     def program(self, graph: FunctionGraph) -> tuple[list[Value], list[Value]]:
         """The inputs and the results."""
         inputs = [new_placeholder(*kind_of(x.type)) for x in graph.inputs]
         token = _current.set(self)
         try:
-            return inputs, self._lowered(graph, inputs)
+            with config.change_flags(compute_test_value="off"):
+                return inputs, self._lowered(graph, inputs)
         finally:
             _current.reset(token)
 
@@ -84,7 +84,7 @@ class Lowering:
         return [*map(value_of, graph.outputs)]
 
     def _node(self, node: Apply, inputs: list[Value]) -> Sequence[Value]:
-        rule = lookup(_rules, node.op)
+        rule = lookup(self._own_rules, node.op) or lookup(_rules, node.op)
         has_sparse = any(hasattr(x.type, "format") for x in (*node.inputs, *node.outputs))
         if has_sparse and not isinstance(node.op, IfElse) and not hasattr(node.op, "fgraph"):
             rule = None
@@ -95,14 +95,11 @@ class Lowering:
         return [cast(value, dtype=y.dtype) if is_array(y.type) else value for value, y in pairs]
 
 
-def inline(op: Op, inputs: Sequence[Value]) -> list[Value]:
-    """The results of the graph within an Op."""
-    lowering = _current.get()
-    if id(op) not in lowering._inner:
-        with config.change_flags(compute_test_value="off"):
-            graph = lowering._inner[id(op)] = op.fgraph.clone()
-            lowering._rewriter.rewrite(graph)
-    return lowering._lowered(lowering._inner[id(op)], inputs)
+def inline(graph: FunctionGraph, inputs: Sequence[Value]) -> list[Value]:
+    """The results of a graph within an Op."""
+    lowering, copy = _current.get(), graph.clone()
+    lowering._rewriter.rewrite(copy)
+    return lowering._lowered(copy, inputs)
 
 
 def lowered_constant(x: Constant) -> Value:
@@ -119,7 +116,7 @@ def lowered_constant(x: Constant) -> Value:
 
 @lowers(OpFromGraph)
 def _op_from_graph(node: Apply, *inputs: Value) -> list[Value]:
-    return inline(node.op, inputs)
+    return inline(node.op.fgraph, inputs)
 
 
 @lowers(IfElse)

@@ -40,7 +40,7 @@ def _scan(node: Apply, steps: Value, *inputs: Value) -> list[Value] | None:
     shared = [_Shared(loop, value) for value in islice(given, info.n_shared_outs)]
     read = [value for output in (*outputs, *shared) for value in output.read]
     outputs += [*(_Rows(loop, length) for length in islice(given, info.n_nit_sot)), *shared]
-    results = iter(inline(op, [*rows, *read, *given]))
+    results = iter(inline(op.fgraph, [*rows, *read, *given]))
     finishes = [output.write(results) for output in outputs]
     loop.until = cast(next(results), dtype="bool") if info.as_while else None
     built = loop.build()

@@ -97,7 +97,7 @@ def _empty(node: Apply, *lengths: Value) -> Value:
 
 
 @lowers(basic.ARange)
-def _range(node: Apply, *bounds: Value) -> Value | None:
+def arange(node: Apply, *bounds: Value) -> Value | None:
     if any("int" not in x.dtype for x in bounds):
         return None
     start, stop, step = _sizes(*bounds)

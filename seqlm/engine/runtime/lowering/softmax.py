@@ -21,6 +21,7 @@ from seqlm.engine.runtime.arrays import (
     argmax,
     gather,
     iota,
+    log_softmax,
     moved,
     reshape,
     scatter,
@@ -47,7 +48,7 @@ def _rows(axis: int | None, x: Value) -> tuple[Value, Callable[[Value], Value]]:
 @lowers(Softmax, LogSoftmax)
 def _softmax(node: Apply, x: Value) -> Value:
     rows, back = _rows(node.op.axis, cast(x, dtype=node.out.dtype))
-    probabilities = back(softmax(rows)[0])
+    probabilities = back(softmax(rows))
     return logarithm(probabilities) if isinstance(node.op, LogSoftmax) else probabilities
 
 
@@ -57,13 +58,12 @@ def logarithm(x: Value) -> Value:
     while source.node.name in _SELECTIONS:
         selections.append(source.node)
         source = source.node.inputs[0]
-    if not source.made_by("softmax") or source is not source.node.outputs[0]:
+    if not source.made_by("softmax"):
         return apply("log", x)
-    logits, (_, *shifts) = source.node.inputs[0], source.node.outputs
-    parts = [logits, *(broadcast(with_axes(shift, after=1), *logits.shape) for shift in shifts)]
+    result = log_softmax(source.node.inputs[0])
     for selection in reversed(selections):
-        parts = [remade(selection, [some, *selection.inputs[1:]])[0] for some in parts]
-    return apply("subtract", apply("subtract", parts[0], parts[1]), parts[2])
+        (result,) = remade(selection, [result, *selection.inputs[1:]])
+    return result
 
 
 def _cancelled(gradient: Value, probabilities: Value) -> Value | None:
@@ -144,7 +144,7 @@ def _targets(x: Value, targets: Value) -> tuple[Value, Value]:
 
 @lowers(_NNET + "SoftmaxWithBias")
 def _softmax_with_bias(node: Apply, x: Value, bias: Value) -> Value:
-    return softmax(apply("add", x, with_axes(cast(bias, dtype=x.dtype), 1)))[0]
+    return softmax(apply("add", x, with_axes(cast(bias, dtype=x.dtype), 1)))
 
 
 @lowers(_NNET + "CrossentropySoftmaxArgmax1HotWithBias")

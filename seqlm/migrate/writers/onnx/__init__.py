@@ -5,9 +5,9 @@ import json
 import numpy as np
 
 from seqlm.core.errors import InputError
+from seqlm.exporting.onnx.graph import Graph
 from seqlm.migrate.checkpoint import Checkpoint
 from seqlm.migrate.edits import strip_training_state
-from seqlm.migrate.writers.onnx.graph import Graph
 from seqlm.migrate.writers.onnx.layers import Translation
 from seqlm.model.file import Model, require_model, stored_precision
 from seqlm.text import Vocabulary

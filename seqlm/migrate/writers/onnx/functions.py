@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from seqlm.migrate.writers.onnx.graph import Graph
+from seqlm.exporting.onnx.graph import Graph
 from seqlm.model.functions import slope_of
 
 _OPS = {

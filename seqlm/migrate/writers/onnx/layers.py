@@ -3,8 +3,8 @@
 import numpy as np
 
 from seqlm.core.errors import InputError
+from seqlm.exporting.onnx.graph import Graph
 from seqlm.migrate.writers.onnx.functions import function, layer_norm
-from seqlm.migrate.writers.onnx.graph import Graph
 from seqlm.migrate.writers.onnx.recurrent import recurrent
 from seqlm.model import paths
 from seqlm.model.convolution import filters

@@ -2,38 +2,31 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
 import numpy as np
 
+from seqlm.exporting.onnx.cells import cell_node, has_node
+from seqlm.exporting.onnx.graph import ACTIVATIONS, Graph, Value
 from seqlm.kernels.cells import Inputs
-from seqlm.migrate.cells.layer import reorder
-from seqlm.migrate.writers.onnx.graph import ACTIVATIONS, Graph, Operand, Value
 from seqlm.model import paths
-from seqlm.model.cells import cell_arguments, recurrence_of
+from seqlm.model.cells import recurrence_of
 from seqlm.model.layers import STARTED, Layer
 
 Weights = Mapping[str, np.ndarray]
 
-_GATE_ORDERS = {"lstm": "iofg", "gru": "Zrn", "rnn": "h"}
-_FUNCTIONS = ("gate_activation", "activation", "output_activation")
-# ONNX's update gate keeps the state. Ours is its negative only where f(-x) = 1 - f(x).
-_SYMMETRIC = ("sigmoid", "hard_sigmoid", "hard_sigmoid_sixth")
-
 
 def recurrent(graph: Graph, layer: Layer, weights: Weights, x: str, stateful: bool) -> str:
     """The outputs. If `stateful`, the layer's state becomes inputs and outputs of the graph."""
-    cell, names = cell_arguments(layer), ["hidden", "memory"][: 1 + (layer.kind == "lstm")]
+    names = ["hidden", "memory"][: 1 + (layer.kind == "lstm")]
     given = {
         name: graph.input(f"{layer.name}/{name}", "float32", ["batch", layer.state[name]])
         for name in (*names, STARTED)
         if stateful and name in layer.state
     }
     initial = [_initial(graph, layer, weights, name, x, given) for name in names]
-    has_node = cell.get("peepholes") != "outside" and (
-        layer.kind != "gru" or cell["gate_activation"] in _SYMMETRIC
+    outputs, *final = (_node if has_node(recurrence_of(layer)) else _scan)(
+        graph, layer, weights, x, initial
     )
-    outputs, *final = (_node if has_node else _scan)(graph, layer, weights, x, initial)
     following = dict(zip(names, final, strict=True))
     if STARTED in given:
         following[STARTED] = graph("Max", given[STARTED], np.ones((), "float32"))
@@ -56,29 +49,10 @@ def _initial(
 
 
 def _node(graph: Graph, layer: Layer, weights: Weights, x: str, initial: list[str]) -> list[str]:
-    kind, cell = layer.kind, cell_arguments(layer)
-    weights = {paths.STEP_BIAS: np.zeros_like(weights[paths.INPUT_BIAS]), **weights}
-    input_weights, step_weights, *biases = (
-        reorder(weights[path], paths.GATES[kind], _GATE_ORDERS[kind]).T[None]
-        for path in (paths.INPUT_WEIGHTS, paths.STEP_WEIGHTS, paths.INPUT_BIAS, paths.STEP_BIAS)
-    )
-    operands: list[Operand] = [x, input_weights, step_weights, np.concatenate(biases, axis=1), ""]
-    operands += [graph("Unsqueeze", state, [0]) for state in initial]
-    if cell.get("peepholes"):
-        peepholes = np.concatenate([weights[path] for path in paths.PEEPHOLES])
-        operands.append(reorder(peepholes, "ifo", "iof")[None])
-    functions = [ACTIVATIONS[cell[name]] for name in _FUNCTIONS if name in cell]
-    attributes: dict[str, Any] = {"activations": [name for name, _ in functions]}
-    for coefficient in ("alpha", "beta"):  # only the functions that take one consume one
-        if values := [own[coefficient] for _, own in functions if coefficient in own]:
-            attributes[f"activation_{coefficient}"] = values
-    if kind == "gru":
-        attributes["linear_before_reset"] = int(cell["reset_after"])
-    count = 1 + len(initial)
-    outputs, *final = graph.several(
-        count, kind.upper(), *operands, hidden_size=layer.size, **attributes
-    )
-    return [graph("Squeeze", outputs, [1]), *(graph("Squeeze", state, [0]) for state in final)]
+    parts = paths.INPUT_WEIGHTS, paths.INPUT_BIAS, paths.STEP_WEIGHTS
+    peepholes = [weights[path] for path in paths.PEEPHOLES if path in weights]
+    arrays = *(weights[path] for path in parts), weights.get(paths.STEP_BIAS), peepholes
+    return cell_node(graph, recurrence_of(layer), x, initial, *arrays)
 
 
 def _scan(graph: Graph, layer: Layer, weights: Weights, x: str, initial: list[str]) -> list[str]:

@@ -10,10 +10,12 @@ import numpy as np
 from seqlm.core.checks import import_extra
 from seqlm.kernels.activations import HARD_SLOPES, LEAK
 
-_OPSET, _IR_VERSION = 17, 8
+_IR_VERSION = 8
 
 Operand = str | np.ndarray | Sequence[int] | int
 """The name of a value in the graph, or a constant."""
+
+Dimensions = Sequence[int | str | None]
 
 ACTIVATIONS: dict[str, tuple[str, dict[str, float]]] = {
     "tanh": ("Tanh", {}),
@@ -32,6 +34,7 @@ class Graph:
     def __init__(self, outer: "Graph | None" = None) -> None:
         self.onnx = import_extra("onnx")
         self.constants: dict[str, np.ndarray] = outer.constants if outer else {}
+        self.reserved: set[str] = outer.reserved if outer else set()  # the user's own names
         self._numbers: count[int] = outer._numbers if outer else count()
         self._nodes: list[Any] = []
         self._inputs: list[Any] = []
@@ -52,7 +55,7 @@ class Graph:
         return x if activation == "linear" else self(op, x, **coefficients)
 
     def new_name(self, stem: str) -> str:
-        return f"{stem}_{next(self._numbers)}"
+        return next(name for n in self._numbers if (name := f"{stem}_{n}") not in self.reserved)
 
     def constant(self, value: Operand, name: str | None = None) -> str:
         """Python's integers become int64."""
@@ -60,30 +63,30 @@ class Graph:
         self.constants[name] = value if isinstance(value, np.ndarray) else np.array(value, np.int64)
         return name
 
-    def input(self, name: str, dtype: str, shape: Sequence[int | str]) -> str:
+    def input(self, name: str, dtype: str, shape: Dimensions) -> str:
         self._inputs.append(self._described(name, dtype, shape))
         return name
 
     def output(
-        self, name: str, value: str, shape: Sequence[int | str], first: bool = False
+        self, name: str, value: str, shape: Dimensions, first: bool = False, dtype: str = "float32"
     ) -> None:
         self._nodes.append(self.onnx.helper.make_node("Identity", [value], [name]))
         position = 0 if first else len(self._outputs)
-        self._outputs.insert(position, self._described(name, "float32", shape))
+        self._outputs.insert(position, self._described(name, dtype, shape))
 
     def body(self) -> Any:
         return self.onnx.helper.make_graph(self._nodes, "seqlm", self._inputs, self._outputs)
 
-    def model(self) -> Any:
+    def model(self, opset: int = 17) -> Any:
         helper, graph = self.onnx.helper, self.body()
         as_tensor = self.onnx.numpy_helper.from_array
         graph.initializer.extend(as_tensor(array, name) for name, array in self.constants.items())
-        opsets = [helper.make_opsetid("", _OPSET)]
+        opsets = [helper.make_opsetid("", opset)]
         return helper.make_model(
             graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="seqlm"
         )
 
-    def _described(self, name: str, dtype: str, shape: Sequence[int | str]) -> Any:
+    def _described(self, name: str, dtype: str, shape: Dimensions) -> Any:
         helper = self.onnx.helper
         return helper.make_tensor_value_info(
             name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape

@@ -1,0 +1,1 @@
+"""ONNX. `graph` and `cells` do without Aesara, as the export of a language model must."""
