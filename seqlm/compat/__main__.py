@@ -3,12 +3,21 @@
 import argparse
 import math
 import sys
+from functools import partial
 from pathlib import Path
 
 from seqlm.compat.comparing import compare, recorder
 from seqlm.compat.executable import create_executable
+from seqlm.compat.exporting import export_script
 from seqlm.compat.runner import run
 from seqlm.core.errors import SeqlmError
+
+_NEEDS = {
+    "--calls": ["--compare", "--export"],
+    "--seed": ["--compare"],
+    "--tolerance": ["--compare"],
+    "--export-to": ["--export"],
+}
 
 
 def main() -> int:
@@ -16,6 +25,7 @@ def main() -> int:
         prog="python -m seqlm.compat",
         usage="%(prog)s [--python2 | --python3] [--replace] (SCRIPT | -m MODULE) [ARGS ...]\n"
         "       %(prog)s --compare OLD [--calls N] [--seed N] [--tolerance X] SCRIPT [ARGS ...]\n"
+        "       %(prog)s --export FOLDER [--export-to TARGET] [--calls N] SCRIPT [ARGS ...]\n"
         "       %(prog)s --recorder\n"
         "       %(prog)s --executable FOLDER",
         description="Run a script that imports theano or theanolm.",
@@ -44,6 +54,7 @@ def main() -> int:
         help="create FOLDER/theanolm, for recipes that call that command",
     )
     _add_comparing(parser)
+    _add_exporting(parser)
     parser.add_argument(
         "command", nargs=argparse.REMAINDER, metavar="SCRIPT", help="the script and its arguments"
     )
@@ -51,11 +62,7 @@ def main() -> int:
     if sum(map(bool, (options.command, options.executable, options.recorder))) != 1:
         parser.error("give either a script, --recorder or --executable")
     of_comparing = {name: getattr(options, name) for name in ("calls", "seed", "tolerance")}
-    for name, value in of_comparing.items():
-        if value is not None and options.compare is None:
-            parser.error(f"--{name} needs --compare")
-    if options.compare is not None and not options.command:
-        parser.error("--compare needs a script")
+    _check_combination(parser, options)
     of_running = {name: getattr(options, name) for name in ("is_module", "python", "replace")}
     try:
         if options.recorder:
@@ -69,9 +76,37 @@ def main() -> int:
             print(verdict.text)
             return 0 if verdict.agrees else 1
         target, *arguments = options.command
-        return run(target, arguments, **of_running)
+        script = partial(run, target, arguments, **of_running)
+        if options.export is None:
+            return script()
+        return export_script(script, options.export, options.export_to or "onnx", options.calls)
     except (SeqlmError, OSError) as error:
         parser.exit(1, f"{parser.prog}: error: {error}\n")
+
+
+def _check_combination(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
+    given = {f"--{n.replace('_', '-')}" for n, value in vars(options).items() if value is not None}
+    for option, needed in _NEEDS.items():
+        if option in given and given.isdisjoint(needed):
+            parser.error(f"{option} needs {' or '.join(needed)}")
+    modes = sorted(given & {"--compare", "--export"})
+    if len(modes) > 1:
+        parser.error("give --compare or --export, one at a time")
+    if modes and not options.command:
+        parser.error(f"{modes[0]} needs a script")
+
+
+def _add_exporting(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("taking the model elsewhere")
+    group.add_argument(
+        "--export",
+        type=Path,
+        metavar="FOLDER",
+        help="write each compiled function that the script called, with its last weights",
+    )
+    group.add_argument(
+        "--export-to", choices=("onnx", "torch", "jax"), help="the target (default: onnx)"
+    )
 
 
 def _add_comparing(parser: argparse.ArgumentParser) -> None:

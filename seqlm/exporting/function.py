@@ -52,7 +52,7 @@ def export(
     Args:
         function: From `seqlm.function`, `aesara.function` or `theano.function`. Its variables are
             left as they are.
-        path: A `.onnx` file, or a `.py` file. The source's weights go beside it, as `.npz`.
+        path: A `.onnx` file, or a `.py` file. The source's weights go beside it, as `.weights.npz`.
         to: "onnx", "torch" or "jax". A `.py` file needs it.
         example: The arguments of one call. The export runs on them where its runtime is installed,
             and is put in place only if it gives the function's results.
@@ -61,7 +61,7 @@ def export(
         ExportError: An Op cannot be exported, or the results differ. Nothing is written then.
     """
     path = Path(path)
-    writer = _writer_for(path, to)
+    writer = writer_for(path, to)
     program = read_program(function, writer.has_module)
     with TemporaryDirectory() as scratch:
         trial = Path(scratch, path.name)
@@ -77,7 +77,7 @@ def export(
     return Report(files, largest, (verdict, *notes))
 
 
-def _writer_for(path: Path, to: str | None) -> ModuleType:
+def writer_for(path: Path, to: str | None) -> ModuleType:
     if to is None and path.suffix != ".onnx":
         raise ArgumentError(f'{path}: name the target, as to="torch" or to="jax", or a .onnx file')
     if (to := to or "onnx") not in _WRITERS:

@@ -15,6 +15,7 @@ from seqlm.engine.runtime.program import Node, Value, nodes_for
 from seqlm.exporting import decomposing
 from seqlm.exporting.reading import Program, distinct_names, refusal
 from seqlm.exporting.source import (
+    HEADING,
     HELPERS,
     Code,
     SourceWriter,
@@ -33,7 +34,7 @@ _RULES = (
     decomposing.pooling,
     decomposing.by_formulas("flush", "round_away"),
 )
-_TEMPLATE = '''"""A function that seqlm exported. Its weights are in the .npz file of the same name."""
+_TEMPLATE = """{heading}
 
 from pathlib import Path
 
@@ -45,17 +46,17 @@ from jax import lax
 jax.config.update("jax_enable_x64", True)  # the graph's int64 and float64 stay what they are
 
 
-def load_weights(path=Path(__file__).with_suffix(".npz")):
+def load_weights(path=Path(__file__).with_suffix(".weights.npz")):
     with np.load(path) as arrays:
         return {{name: jnp.asarray(arrays[name]) for name in arrays{condition}}}
 {helpers}
 
 {body}
-'''
+"""
 _HELPERS = HELPERS | {
     "_constant": """
 def _constant(name):
-    with np.load(Path(__file__).with_suffix(".npz")) as arrays:
+    with np.load(Path(__file__).with_suffix(".weights.npz")) as arrays:
         return jnp.asarray(arrays[name])
 """,
     "_cond": '''
@@ -128,10 +129,12 @@ def write(program: Program, path: Path) -> list[str]:
     body = "\n".join(writer.lines)
     condition = f" if name not in {tuple(constants)!r}" if constants else ""
     path.write_text(
-        _TEMPLATE.format(condition=condition, helpers=used_helpers(_HELPERS, body), body=body),
+        _TEMPLATE.format(
+            heading=HEADING, condition=condition, helpers=used_helpers(_HELPERS, body), body=body
+        ),
         "utf-8",
     )
-    save_arrays(path.with_suffix(".npz"), program.arrays | constants)
+    save_arrays(path, program.arrays | constants)
     return [
         "A shape depends on the values of arrays, so apply runs only without jit."
     ] * writer.reads_values

@@ -16,6 +16,7 @@ from seqlm.engine.runtime.trimming import live_values
 from seqlm.exporting import decomposing
 from seqlm.exporting.reading import Program, read_by
 from seqlm.exporting.source import (
+    HEADING,
     HELPERS,
     Code,
     Identifiers,
@@ -48,7 +49,7 @@ _MODULES_OWN = """
     to_empty train training type xpu zero_grad call_super_init set_extra_state set_submodule
 """.split()
 
-_TEMPLATE = '''"""A function that seqlm exported. Its weights are in the .npz file of the same name."""
+_TEMPLATE = """{heading}
 
 from pathlib import Path
 
@@ -59,7 +60,7 @@ from torch.nn import functional as F
 {helpers}
 
 class Model(nn.Module):
-    def __init__(self, weights=Path(__file__).with_suffix(".npz")):
+    def __init__(self, weights=Path(__file__).with_suffix(".weights.npz")):
         super().__init__()
 {declarations}
         self.register_buffer("_anchor", torch.empty(0), persistent=False)
@@ -69,7 +70,7 @@ class Model(nn.Module):
     @property
     def device(self):
         return self._anchor.device
-{methods}'''
+{methods}"""
 
 
 def has_module(cell: Recurrence, dtype: str) -> bool:
@@ -152,11 +153,14 @@ def write(program: Program, path: Path) -> list[str]:
     declarations = indent("\n".join(members.declarations), " " * 8)
     path.write_text(
         _TEMPLATE.format(
-            helpers=used_helpers(HELPERS, body), declarations=declarations, methods=body
+            heading=HEADING,
+            helpers=used_helpers(HELPERS, body),
+            declarations=declarations,
+            methods=body,
         ),
         "utf-8",
     )
-    save_arrays(path.with_suffix(".npz"), members.arrays)
+    save_arrays(path, members.arrays)
     return []
 
 

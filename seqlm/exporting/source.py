@@ -22,6 +22,9 @@ from seqlm.exporting.reading import Program, read_by
 from seqlm.exporting.walking import Walker
 
 ATOM, _LONGEST_INLINED = 9, 48
+HEADING = (
+    '"""A function that seqlm exported. Its weights are in the .weights.npz file beside it."""'
+)
 
 # Each operator's sign, and how tightly it binds.
 _OPERATORS = {
@@ -106,9 +109,9 @@ def listed(parts: Iterable[object]) -> str:
     return ", ".join(map(str, parts))
 
 
-def save_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
-    """As `np.savez` does, which could not take every name as a keyword."""
-    with zipfile.ZipFile(path, "w") as archive:
+def save_arrays(source: Path, arrays: Mapping[str, np.ndarray]) -> None:
+    """Beside the source. `np.savez` could not take every name as a keyword."""
+    with zipfile.ZipFile(source.with_suffix(".weights.npz"), "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
                 np.lib.format.write_array(file, np.asarray(array), allow_pickle=False)

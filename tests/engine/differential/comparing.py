@@ -2,7 +2,7 @@
 
 import logging
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from logging.handlers import BufferingHandler
 
 import aesara
@@ -10,6 +10,7 @@ import numpy as np
 
 import seqlm
 from seqlm.engine.runtime import REFERENCE
+from tests.engine.differential.exported import Exported
 from tests.engine.differential.generator import random_program
 from tests.engine.differential.languages import typed_as
 from tests.engine.differential.oracle import STEP, Expectation, distance
@@ -40,6 +41,7 @@ WAYS = {
     "xla": lambda *arguments, **options: seqlm.function(*arguments, _xla_mode(), **options),
     "aesara": aesara.function,
     "aesara-without-c": _without_c,
+    **{to: partial(Exported, to) for to in ("onnx", "torch", "jax")},
 }
 USUAL_WAYS = ("seqlm", "reference")
 
