@@ -1,11 +1,10 @@
 """Rules that put simpler primitives in the place of those that a target lacks."""
 
-import math
-from collections.abc import Callable, Collection, Sequence
-from functools import partial, reduce
+from collections.abc import Collection, Sequence
+from functools import reduce
 
 from seqlm.engine.runtime import arrays
-from seqlm.engine.runtime.arithmetic import apply, broadcast, cast, product, zeros
+from seqlm.engine.runtime.arithmetic import apply, broadcast, product, zeros
 from seqlm.engine.runtime.arrays import (
     gather,
     iota,
@@ -19,12 +18,8 @@ from seqlm.engine.runtime.arrays import (
     with_axes,
 )
 from seqlm.engine.runtime.control import Loop, Stack, State
-from seqlm.engine.runtime.program import ONE, ZERO, Node, Rule, Shape, Value, remade, scalar
-from seqlm.exporting.reading import refusal
-
-add, subtract, multiply, divide, where, less = (
-    partial(apply, name) for name in ("add", "subtract", "multiply", "divide", "where", "less")
-)
+from seqlm.engine.runtime.program import ONE, ZERO, Node, Shape, Value, scalar
+from seqlm.exporting.formulas import add, less, multiply, subtract, where
 
 
 def _span(length: Value, part: slice) -> tuple[Value, Value, Value]:
@@ -216,127 +211,3 @@ def pooling(node: Node, inputs: Shape) -> Shape | None:
     top, *largest = (transpose(y, order=order) for y in inputs[1:])
     top = where(apply("equal", windows, largest[0]), top, 0) if largest else top
     return (_rotated(scatter(zeros(x.dtype, turned.shape), top, *indices, add=True), x.ndim - n),)
-
-
-# Element-wise functions.
-
-
-def _expm1(x: Value) -> Value:
-    power = apply("exp", x)
-    rest = subtract(power, 1)
-    near = where(apply("equal", power, 1), x, divide(multiply(rest, x), apply("log", power)))
-    return where(less(apply("abs", x), 0.5), near, rest)
-
-
-def _log1p(x: Value) -> Value:
-    total = add(x, 1)
-    correction = where(
-        less(apply("abs", x), 0.5), divide(subtract(x, subtract(total, 1)), total), 0
-    )
-    return add(apply("log", total), correction)
-
-
-def _trunc(x: Value) -> Value:
-    return where(less(x, 0), apply("ceil", x), apply("floor", x))
-
-
-def _round_away(x: Value) -> Value:
-    whole = _trunc(x)
-    return where(less(apply("abs", subtract(x, whole)), 0.5), whole, add(whole, apply("sign", x)))
-
-
-def _arcsinh(x: Value) -> Value:
-    size, square = apply("abs", x), multiply(x, x)
-    return multiply(
-        apply("sign", x), _log1p(add(size, divide(square, add(apply("sqrt", add(square, 1)), 1))))
-    )
-
-
-def _arctan2(y: Value, x: Value) -> Value:
-    angle = where(apply("equal", y, 0), y, apply("arctan", divide(y, x)))
-    turn = where(less(y, 0), scalar(-math.pi, x.dtype), scalar(math.pi, x.dtype))
-    return where(less(x, 0), add(angle, turn), angle)
-
-
-def _integer_power(base: Value, exponent: Value) -> Value:
-    """A negative power is rounded towards zero."""
-    if (exponent.number or -1) >= 0:
-        return apply("power", base, exponent)
-    is_negative = less(exponent, 0)
-    whole = apply("power", base, where(is_negative, apply("remainder", exponent, 2), exponent))
-    return where(
-        apply("bitwise_and", is_negative, apply("not_equal", apply("abs", base), 1)), 0, whole
-    )
-
-
-FORMULAS: dict[str, Callable[..., Value]] = {
-    "flush": lambda x: x,  # it only keeps denormal numbers from slowing a CPU
-    "round_away": _round_away,
-    "trunc": _trunc,
-    "expm1": _expm1,
-    "log1p": _log1p,
-    "softplus": lambda x: add(
-        apply("maximum", x, 0), _log1p(apply("exp", apply("negative", apply("abs", x))))
-    ),
-    "exp2": lambda x: apply("power", 2, x),
-    "log2": lambda x: divide(apply("log", x), math.log(2)),
-    "log10": lambda x: divide(apply("log", x), math.log(10)),
-    "erfc": lambda x: subtract(1, apply("erf", x)),
-    "tan": lambda x: divide(apply("sin", x), apply("cos", x)),
-    "sinh": lambda x: multiply(subtract(_expm1(x), _expm1(apply("negative", x))), 0.5),
-    "cosh": lambda x: multiply(add(apply("exp", x), apply("exp", apply("negative", x))), 0.5),
-    "arcsinh": _arcsinh,
-    "arccosh": lambda x: apply("log", add(x, apply("sqrt", subtract(multiply(x, x), 1)))),
-    "arctanh": lambda x: multiply(subtract(_log1p(x), _log1p(apply("negative", x))), 0.5),
-    "arctan2": _arctan2,
-    "not_equal": lambda a, b: apply("invert", apply("equal", a, b)),
-}
-
-
-def by_formulas(*names: str) -> Rule:
-    def rule(node: Node, inputs: Shape) -> Shape | None:
-        function = node["function"] if node.name == "elementwise" else None
-        if function == "power" and "int" in inputs[0].dtype:
-            return (_integer_power(*inputs),)
-        return (FORMULAS[function](*inputs),) if function in names else None
-
-    return rule
-
-
-_AS_FOR_SIGNED = "add subtract multiply negative equal not_equal where bitwise_and bitwise_or bitwise_xor invert".split()
-_LOGICAL = ("bitwise_and", "bitwise_or", "bitwise_xor", "invert")
-
-
-def widening(*dtypes: str) -> Rule:
-    """Arithmetic on these dtypes is done in int64."""
-
-    def rule(node: Node, inputs: Shape) -> Shape | None:
-        function = node.attributes.get("function")
-        count = {"elementwise": len(inputs), "matmul": 2, "scatter": 2, "update": 2}.get(
-            node.name, 1
-        )
-        first = int(function == "where")
-        computes = node.name in (
-            "elementwise",
-            "reduction",
-            "matmul",
-            "argmax",
-            "argsort",
-            "scatter",
-            "update",
-        )
-        if (
-            not computes
-            or (dtype := inputs[count - 1].dtype) not in dtypes
-            or (dtype == "bool" and function in _LOGICAL)
-        ):
-            return None
-        if dtype == "uint64" and function not in (*_AS_FOR_SIGNED, None):
-            raise refusal(node, f"the target has no {function} for uint64; cast to int64 first")
-        wide = [
-            cast(x, dtype="int64") if first <= place < count else x
-            for place, x in enumerate(inputs)
-        ]
-        return (cast(remade(node, wide)[0], dtype=node.outputs[0].dtype),)
-
-    return rule

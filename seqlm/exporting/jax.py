@@ -12,7 +12,7 @@ from seqlm.engine.runtime.arithmetic import difference, is_zero
 from seqlm.engine.runtime.arrays import joined
 from seqlm.engine.runtime.control import Loop
 from seqlm.engine.runtime.program import Node, Value, nodes_for
-from seqlm.exporting import decomposing
+from seqlm.exporting import decomposing, formulas
 from seqlm.exporting.reading import Program, distinct_names, refusal
 from seqlm.exporting.source import (
     HEADING,
@@ -32,7 +32,7 @@ RUNTIME = "jax"
 _RULES = (
     partial(decomposing.correlations, keeps=["float32", "float64"]),
     decomposing.pooling,
-    decomposing.by_formulas("flush", "round_away"),
+    formulas.by_formulas("flush", "round_away"),
 )
 _TEMPLATE = """{heading}
 
@@ -80,10 +80,13 @@ def _scan_until(step, state, rows, length):
     def unless_stopped(carried, row):
         state, stopped, taken = carried
         skipped = jax.tree.map(jnp.zeros_like, jax.eval_shape(step, state, row)[1])
-        state, outputs, stops = lax.cond(stopped, lambda: (state, skipped, stopped), lambda: step(state, row))
+        state, outputs, stops = lax.cond(
+            stopped, lambda: (state, skipped, stopped), lambda: step(state, row)
+        )
         return (state, stops, taken + ~stopped), outputs
 
-    (state, _, taken), outputs = lax.scan(unless_stopped, (state, jnp.array(False), jnp.array(0)), rows, length)
+    start = state, jnp.array(False), jnp.array(0)
+    (state, _, taken), outputs = lax.scan(unless_stopped, start, rows, length)
     return state, outputs, taken
 ''',
 }
@@ -204,9 +207,8 @@ class _Writer(SourceWriter):
         return Code(f"{self.of(x).atom}[{self.index(joined(node['pattern'], bounds))}]")
 
     def _changed(self, node: Node, x: Value, index: str, y: Value) -> Code:
-        return Code(
-            f"{self.tensor(x).atom}.at[{index or '...'}].{'add' if node['add'] else 'set'}({self.of(y)})"
-        )
+        method = "add" if node["add"] else "set"
+        return Code(f"{self.tensor(x).atom}.at[{index or '...'}].{method}({self.of(y)})")
 
     def _update(self, node: Node, x: Value, y: Value, *bounds: Value) -> Code:
         return self._changed(node, x, self.index(joined(node["pattern"], bounds)), y)
@@ -220,13 +222,10 @@ class _Writer(SourceWriter):
 
     def _distinct(self, node: Node, ids: Value) -> list[Code]:
         """It is filled up with ids past any table's end, which JAX does not write to."""
-        given, names = (
-            self.assigned("ids", self.of(ids)),
-            [Code(self.name(w)) for w in ("ids", "places")],
-        )
-        self.line(
-            f"{listed(names)} = jnp.unique({given}, return_inverse=True, size=len({given}), fill_value=2**31 - 1)"
-        )
+        given = self.assigned("ids", self.of(ids))
+        names = [Code(self.name(wish)) for wish in ("ids", "places")]
+        options = f"return_inverse=True, size=len({given}), fill_value=2**31 - 1"
+        self.line(f"{listed(names)} = jnp.unique({given}, {options})")
         return names
 
     def _iota(self, node: Node, length: Value) -> Code:
@@ -252,9 +251,8 @@ class _Writer(SourceWriter):
 
     def _correlate(self, node: Node, images: Value, filters: Value) -> Code:
         options = f"rhs_dilation={node['dilation']}, feature_group_count={node['groups']}"
-        return Code(
-            f'lax.conv_general_dilated({self.of(images)}, {self.of(filters)}, {node["strides"]}, "VALID", {options})'
-        )
+        operands = listed([self.of(images), self.of(filters), node["strides"]])
+        return Code(f'lax.conv_general_dilated({operands}, "VALID", {options})')
 
     def _pool(self, node: Node, x: Value) -> Code:
         window, strides = ((1, 1, *node[name]) for name in ("window", "strides"))
@@ -263,9 +261,8 @@ class _Writer(SourceWriter):
         )
 
     def _random(self, node: Node, *shape: Value) -> Code:
-        return Code(
-            f"jax.random.{node['distribution']}({self._new_key()}, {self.shape(shape)}, {_dtype(node['dtype'])})"
-        )
+        arguments = listed([self._new_key(), self.shape(shape), _dtype(node["dtype"])])
+        return Code(f"jax.random.{node['distribution']}({arguments})")
 
     def _new_key(self) -> str:
         self._draws += 1
@@ -302,12 +299,10 @@ class _Writer(SourceWriter):
         taken = self.name("taken") if loop.until else None
         initial = tuple_of([self.tensor(state.initial) for state in loop.states])
         left = listed([*map(tuple_of, names), *filter(None, [taken])])
-        self.line(
-            f"{left} = {'_scan_until' if taken else 'lax.scan'}({step}, {initial}, {tuple_of(rows)}, {steps})"
-        )
-        written = {node.outputs[0]: Code(taken) if taken else steps} | dict(
-            zip(finals, map(Code, names[0]), strict=True)
-        )
+        scan = "_scan_until" if taken else "lax.scan"
+        self.line(f"{left} = {scan}({step}, {initial}, {tuple_of(rows)}, {steps})")
+        written = dict(zip(finals, map(Code, names[0]), strict=True))
+        written[node.outputs[0]] = Code(taken) if taken else steps
         for y, stack, name in zip(stacks, loop.stacks, names[1], strict=True):
             is_last = stack.keep == 1 and stack.prefix.shape[0].number == 0
             self.reads_values |= bool(taken) and not is_last

@@ -13,7 +13,7 @@ from seqlm.engine.runtime.arithmetic import is_zero
 from seqlm.engine.runtime.arrays import ALL, joined
 from seqlm.engine.runtime.program import OBJECT, Node, Value
 from seqlm.engine.runtime.trimming import live_values
-from seqlm.exporting import decomposing
+from seqlm.exporting import decomposing, formulas
 from seqlm.exporting.reading import Program, read_by
 from seqlm.exporting.source import (
     HEADING,
@@ -38,8 +38,8 @@ _RULES = (
     decomposing.pooling,
     decomposing.slices_as_gathers,
     partial(decomposing.updates_as_scatters, forwards_too=False),
-    decomposing.widening("bool", "uint16", "uint32", "uint64"),
-    decomposing.by_formulas("flush", "round_away"),
+    formulas.widening(["bool", "uint16", "uint32", "uint64"]),
+    formulas.by_formulas("flush", "round_away"),
 )
 _MODULES_OWN = """
     add_module apply bfloat16 buffers children compile cpu cuda device double dump_patches eval
@@ -265,9 +265,8 @@ class _Writer(SourceWriter):
 
     def _scatter(self, node: Node, x: Value, y: Value, *indices: Value) -> Code:
         places = tuple_of([*map(self.tensor, indices)])
-        return Code(
-            f"{self.of(x).atom}.index_put({places}, {self.tensor(y)}{', accumulate=True' * node['add']})"
-        )
+        option = ", accumulate=True" if node["add"] else ""
+        return Code(f"{self.of(x).atom}.index_put({places}, {self.tensor(y)}{option})")
 
     def _nonzero(self, node: Node, mask: Value) -> Code:
         return Code(f"{self.of(mask).atom}.nonzero()[:, 0]")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -241,7 +242,7 @@ def _without_prefixes(program: Program) -> Program:
         return bool(cut.start) and all(leading_index(user) == cut for user in users.get(output, ()))
 
     def rule(node: Node, inputs: Shape) -> Shape | None:
-        if node.name == "sliced" and inputs[0] in bare:
+        if node.name == "sliced" and node.inputs[0] in bare:
             return inputs[:1]
         if node.name != "loop":
             return None
@@ -252,8 +253,7 @@ def _without_prefixes(program: Program) -> Program:
         loop.stacks = [
             s._replace(prefix=loop.no_rows(s.row)) if is_cut else s for s, is_cut in pairs
         ]
-        built = loop.build()
-        bare.update(stack for stack, is_cut in zip(built.stacks, are_cut, strict=True) if is_cut)
-        return built.flat()
+        bare.update(compress(outputs, are_cut))
+        return loop.build().flat()
 
     return program.through(rule)

@@ -1,5 +1,6 @@
 """Ops that cannot run, or whose values or shapes as Aesara works them out are wrong."""
 
+import inspect
 import math
 import sys
 from typing import Any
@@ -210,8 +211,8 @@ def mrg_draws(streams: np.ndarray, count: int, dtype: str) -> tuple[np.ndarray, 
 @FAULTS.around(
     sys.modules["aesara.compile.function"], "pfunc", test="test_any_function_is_exported"
 )
-def _remember_the_graph(pfunc: Original, **arguments: Any) -> Any:
+def _remember_the_graph(pfunc: Original, *given: Any, **named: Any) -> Any:
     """A function keeps only its rewritten graph, and an export needs the one that was written."""
-    function = pfunc(**arguments)
-    function.as_written = arguments
+    function = pfunc(*given, **named)
+    function.as_written = inspect.signature(pfunc).bind(*given, **named).arguments
     return function

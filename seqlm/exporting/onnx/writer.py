@@ -10,7 +10,7 @@ import numpy as np
 from seqlm.core.checks import import_extra
 from seqlm.engine.runtime.arrays import joined
 from seqlm.engine.runtime.program import OBJECT, Node, Value
-from seqlm.exporting import decomposing
+from seqlm.exporting import decomposing, formulas
 from seqlm.exporting.onnx.cells import cell_node, has_node
 from seqlm.exporting.onnx.graph import Graph
 from seqlm.exporting.reading import Program, distinct_names, refusal
@@ -30,16 +30,13 @@ _RULES = (
     decomposing.updates_as_scatters,
     decomposing.one_index,
     decomposing.lengths_by_arithmetic,
-    decomposing.widening("bool", "int8", "int16", "uint8", "uint16", "uint32", "uint64"),
-    decomposing.by_formulas(*(name for name in decomposing.FORMULAS if name != "not_equal")),
-    decomposing.by_formulas("not_equal"),
+    formulas.widening(["bool", "int8", "int16", "uint8", "uint16", "uint32", "uint64"]),
+    formulas.by_formulas(*formulas.FORMULAS),
 )
 _FUNCTIONS = {
-    **{
-        name: name.title()
-        for name in "add abs sign sqrt exp log sin cos tanh sigmoid erf floor ceil less greater equal where".split()
-    },
-    **{f"arc{name}": f"A{name}" for name in ("sin", "cos", "tan")},
+    **{name: name.title() for name in "add abs sign sqrt exp log sin cos tanh sigmoid".split()},
+    **{name: name.title() for name in "erf floor ceil less greater equal where".split()},
+    "arctan": "Atan",
     "subtract": "Sub",
     "multiply": "Mul",
     "divide": "Div",
@@ -176,6 +173,8 @@ class _Writer(Walker[str]):
             return self._op("Bitwise" * (dtype != "bool") + _LOGICAL[function], *operands)
         if function in ("remainder", "floor_divide"):
             return self._divided(function, *operands)
+        if function == "not_equal":
+            return self._op("Not", self._op("Equal", *operands))
         if function not in _FUNCTIONS:
             raise refusal(node, f"ONNX has no {function}")
         return self._op(_FUNCTIONS[function], *operands)
