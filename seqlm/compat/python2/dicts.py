@@ -11,6 +11,7 @@ from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, Va
 from functools import partial
 from itertools import islice
 from operator import itemgetter
+from reprlib import recursive_repr
 from typing import Any
 
 from seqlm.compat.helpers import helper
@@ -127,6 +128,7 @@ class Ordering(dict[Any, Any]):
             mapping[key] = value
         return mapping
 
+    @recursive_repr("{...}")
     def __repr__(self) -> str:
         return repr(dict(Ordering.iteritems(self)))
 

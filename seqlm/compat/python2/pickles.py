@@ -9,6 +9,7 @@ import datetime
 import io
 import pickle
 import struct
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, ClassVar
@@ -36,6 +37,15 @@ class Pickler(_PythonPickler):
 
     def __init__(self, file: Any, protocol: int | None = None) -> None:
         super().__init__(binary(file), protocol if protocol in (0, 1) else _NEWEST)
+
+    def dump(self, value: object) -> None:
+        """A script raised the limit as far as its graph needed in C, which takes fewer frames."""
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(min(4 * limit, 2**31 - 1))
+        try:
+            super().dump(value)
+        finally:
+            sys.setrecursionlimit(limit)
 
     def _save_string(self, string: str) -> None:
         if is_unicode(string):

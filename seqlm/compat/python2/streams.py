@@ -4,7 +4,7 @@ import codecs
 import io
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from importlib import import_module
 from types import ModuleType
@@ -201,14 +201,37 @@ def start() -> None:
             stream.reconfigure(errors="surrogateescape")
 
 
+def _as_typed(path: Any, names: Iterable[str]) -> list[str]:
+    """The names of files had the type of the path that was asked for."""
+    return [*map(Unicode if is_unicode(path) else as_str, names)]
+
+
 def _os(module: Any) -> dict[str, object]:
+    def walk(top: Any, *arguments: Any, **options: Any) -> Iterator[Any]:
+        for folder, folders, files in module.walk(top, *arguments, **options):
+            folders[:] = _as_typed(top, folders)  # the script may prune this list
+            yield *_as_typed(top, [folder]), folders, _as_typed(top, files)
+
     return {
         "fdopen": File,
-        "listdir": lambda path: [
-            *map(Unicode if is_unicode(path) else as_str, module.listdir(path))
-        ],
+        "listdir": lambda path: _as_typed(path, module.listdir(path)),
         "urandom": lambda count: as_str(module.urandom(count)),
+        "walk": walk,
     }
+
+
+def _fileinput(module: Any) -> dict[str, object]:
+    class FileInput(module.FileInput):
+        def __init__(
+            self, files: Any = None, inplace: bool = False, *rest: Any, **named: Any
+        ) -> None:
+            super().__init__(files, inplace, *rest, **{"mode": "r" if inplace else "rb", **named})
+            module._state = self  # for the functions, such as `lineno`
+
+        def __next__(self) -> str:
+            return as_str(super().__next__())
+
+    return {"FileInput": FileInput, "input": FileInput}
 
 
 CHANGES: dict[str, Changes] = {
@@ -216,8 +239,11 @@ CHANGES: dict[str, Changes] = {
     "bz2": partial(_compressed, "BZ2File"),
     "cStringIO": lambda _: {"StringIO": StringIO},
     "codecs": _codecs,
+    "fileinput": _fileinput,
+    "glob": lambda m: {"glob": lambda pattern: _as_typed(pattern, m.glob(pattern))},
     "gzip": partial(_compressed, "GzipFile"),
     "io": _io,
+    "linecache": lambda m: {"getline": lambda *given: as_str(m.getline(*given))},
     "os": _os,
     "subprocess": lambda _: {"Popen": Popen, "check_output": check_output},
     "tarfile": _tarfile,
