@@ -1,8 +1,9 @@
-"""JSON, YAML, CSV and logging, which meet Python 2's strings, floats and dicts."""
+"""JSON, YAML, XML, CSV and logging, which meet Python 2's strings, floats and dicts."""
 
 import logging
 import operator
 from collections.abc import Callable, Iterable
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -76,6 +77,16 @@ def _yaml(yaml: Any) -> dict[str, object]:
     }
 
 
+def _xml(names: str, module: ModuleType) -> dict[str, object]:
+    """A document in a `str` is bytes, whose encoding the parser finds itself."""
+
+    def parse(name: str, text: Any, *arguments: Any, **options: Any) -> Any:
+        document = str(text) if is_unicode(text) else as_bytes(text)
+        return getattr(module, name)(document, *arguments, **options)
+
+    return {name: partial(parse, name) for name in names.split()}
+
+
 def _csv(csv: Any) -> dict[str, object]:
     class DictReader(csv.DictReader):
         def __next__(self) -> Any:
@@ -100,4 +111,14 @@ def _logging(module: ModuleType) -> dict[str, object]:
     return {}
 
 
-CHANGES: dict[str, Changes] = {"csv": _csv, "json": _json, "logging": _logging, "yaml": _yaml}
+CHANGES: dict[str, Changes] = {
+    "csv": _csv,
+    "json": _json,
+    "logging": _logging,
+    "lxml.etree": partial(_xml, "XML fromstring"),
+    "xml.dom.minidom": partial(_xml, "parseString"),
+    "xml.etree.ElementTree": partial(_xml, "XML fromstring"),
+    "yaml": _yaml,
+    # These lead to other modules.
+    **{name: lambda _: {} for name in ("lxml", "xml", "xml.dom", "xml.etree")},
+}

@@ -16,6 +16,7 @@ from seqlm.compat.python2.strings import Unicode, as_unicode, decode, encode, ha
 _CONTAINERS = list, tuple, dict, set, frozenset, collections.deque
 _OWN_TYPES = Unicode, dicts.Dict, sets.Set, sets.FrozenSet
 _MADE_IN_PYTHON = 1 << 9  # among the flags of a type
+_AS_BYTES = {code: as_str(bytes([code])) for code in range(0x80, 0x100)}
 _ASKS_FOR_REPR = re.compile(r"%(\([^)]*\))?[-\d.]*r|!r")
 _SHORT_FORM = re.compile(r"(.?[<>=^])?[-+ ]?0?\d*,?")  # a format with no type and no precision
 
@@ -183,6 +184,8 @@ def percent(template: str, values: Any) -> str:
         if not isinstance(values, tuple) and "%" not in template.replace("%%", ""):
             fields = values  # a mapping or a list needed no place in the template
     text = interpolate(template, fields)
+    if "%c" in template and not in_unicode and max(text, default="") > "\x7f":
+        return text.translate(_AS_BYTES)
     return Unicode(text) if in_unicode else text
 
 

@@ -87,10 +87,10 @@ _CHANGED: list[tuple[Any, dict[str, Method]]] = [
     (struct.Struct, {name: _giving_str(name) for name in ("pack", "unpack", "unpack_from")}),
     (np.ndarray | np.generic, arrays.METHODS),
 ]
-# These are methods of libraries that may not have loaded: protobuf and h5py.
+# These are methods of modules that may not have loaded: protobuf, zlib, wave and h5py.
+_OF_BYTES = "ParseFromString SerializeToString decompress readframes writeframes writeframesraw"
 _OF_LIBRARIES: dict[str, Method] = {
-    "ParseFromString": _giving_str("ParseFromString"),
-    "SerializeToString": _giving_str("SerializeToString"),
+    **{name: _giving_str(name) for name in _OF_BYTES.split()},
     "create_dataset": _create_dataset,
 }
 # These serve where there is no attribute of the name.

@@ -12,7 +12,7 @@ from typing import IO, Any
 
 from seqlm.compat.helpers import helper
 from seqlm.compat.libraries.pickling import binary
-from seqlm.compat.libraries.text import as_bytes, as_str
+from seqlm.compat.libraries.text import as_bytes, as_str, as_text
 from seqlm.compat.python2.files import File, UnicodeFile
 from seqlm.compat.python2.strings import Unicode, decode, encode, has_bytes, is_unicode
 from seqlm.compat.views import Changes
@@ -127,6 +127,9 @@ def _zipfile(module: Any) -> dict[str, object]:
         def read(self, name: Any, pwd: Any = None) -> str:
             return as_str(super().read(name, pwd))
 
+        def writestr(self, name: Any, data: Any, *arguments: Any) -> None:
+            super().writestr(as_text(name), as_bytes(data), *arguments)
+
     return {"ZipFile": ZipFile}
 
 
@@ -240,7 +243,7 @@ CHANGES: dict[str, Changes] = {
     "cStringIO": lambda _: {"StringIO": StringIO},
     "codecs": _codecs,
     "fileinput": _fileinput,
-    "glob": lambda m: {"glob": lambda pattern: _as_typed(pattern, m.glob(pattern))},
+    "glob": lambda m: {"glob": lambda pattern: _as_typed(pattern, m.glob(as_text(pattern)))},
     "gzip": partial(_compressed, "GzipFile"),
     "io": _io,
     "linecache": lambda m: {"getline": lambda *given: as_str(m.getline(*given))},
