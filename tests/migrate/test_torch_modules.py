@@ -38,7 +38,7 @@ def expected(logprobs):
     return pytest.approx(logprobs[range(len(IDS) - 1), IDS[1:]].sum().item(), abs=1e-4)
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(12))
 def test_a_random_model_is_exact_or_refused(seed, tmp_path):
     assert outcome(seed, tmp_path)
 

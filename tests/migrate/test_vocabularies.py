@@ -12,6 +12,8 @@ import seqlm
 from seqlm import SeqlmError, migrate
 from seqlm.core.python2 import set_order
 from seqlm.text.tokenizers import SentencePiece
+from tests.migrate.files import saved_hdf5
+from tests.reference import log_softmax, sigmoid
 
 pytestmark = pytest.mark.filterwarnings("ignore::seqlm.core.errors.SeqlmWarning")
 
@@ -60,11 +62,16 @@ def test_a_keras_tokenizer_cleans_the_text_and_drops_what_it_lacks(form):
     assert model.sample(prompt="The. Cat", max_length=1)[0].startswith("the cat")
     with seqlm.open_state("new.h5") as state:
         assert state.attrs["seqlm_format_version"] == 3
-    if form != "json":
-        return
+
+
+@pytest.mark.slow
+def test_training_goes_on_with_the_tokenizer():
+    Path("tokenizer.json").write_text(json.dumps({"config": {"word_index": INDEX}}))
+    model = random_model(5, vocabulary="tokenizer.json")
     Path("more.txt").write_text("The cat, sat.\n" * 4)
     trained = seqlm.train("new.h5", training_set="more.txt", max_epochs=1)
     assert trained.vocabulary.tokenizer == model.vocabulary.tokenizer
+    assert tokens_of(trained, "The cat, sat.") == ["the", "cat", "sat"]
 
 
 def test_a_keras_tokenizer_names_its_unknown_token_and_may_take_characters():
@@ -143,3 +150,45 @@ def test_a_text_settles_a_doubt_only_if_it_is_clear(command):
 def test_a_window_may_be_given():
     model = random_model(3, vocabulary=["<pad>", "a", "b"], window=2, padding=0)
     assert "padding=0 window=2" in str(model.network.architecture)
+
+
+@pytest.mark.parametrize("kind", ["LSTM", "GRU"])
+def test_a_masked_start_leaves_the_state_at_zero(kind):
+    width, random = {"LSTM": 12, "GRU": 9}[kind], np.random.default_rng(0)
+    shapes = {
+        "e/0": (3, 2),
+        "r/0": (2, width),
+        "r/1": (3, width),
+        "r/2": width,
+        "d/0": (3, 3),
+        "d/1": 3,
+    }
+    arrays = {path: random.normal(size=shape) for path, shape in shapes.items()}
+    cell = {"units": 3, "activation": "tanh", "recurrent_activation": "sigmoid"}
+    layers = {
+        "Embedding": {"name": "e", "input_dim": 3, "output_dim": 2, "mask_zero": True},
+        kind: {"name": "r", "return_sequences": True, **cell},
+        "Dense": {"name": "d", "units": 3, "activation": "softmax"},
+    }
+    layers["Embedding"]["batch_input_shape"] = [None, None]
+    config = {"layers": [{"class_name": k, "config": v} for k, v in layers.items()]}
+    root = {"model_config": json.dumps({"class_name": "Sequential", "config": config})}
+    root |= {
+        "keras_version": "2.12.0",
+        "backend": "tensorflow",
+        "layer_names": np.bytes_(list("erd")),
+    }
+    names = {n: {"weight_names": np.bytes_([p[2:] for p in arrays if p[0] == n])} for n in "erd"}
+    source = saved_hdf5(Path("old.h5"), arrays, {"/": root, **names})
+    model = migrate.convert_language_model(source, "new.h5", vocabulary=["<pad>", "a", "b"])
+    total = np.split(arrays["e/0"][1] @ arrays["r/0"] + arrays["r/2"], width // 3)
+    first, last = sigmoid(total[0]), sigmoid(total[-1])
+    h = (
+        last * np.tanh(first * np.tanh(total[2]))
+        if kind == "LSTM"
+        else (1 - first) * np.tanh(total[2])
+    )
+    expected = log_softmax(arrays["d/1"])[1], log_softmax(h @ arrays["d/0"] + arrays["d/1"])[2]
+    assert [score for _, score in model.token_scores("a b")[:2]] == pytest.approx(expected)
+    with pytest.raises(SeqlmError, match="passes over id 0"):
+        migrate.convert_language_model(source, "other.h5", vocabulary=["<eos>", "a", "b"])

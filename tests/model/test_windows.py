@@ -64,7 +64,7 @@ def reference(weights, ids):
         ),
     ],
 )
-def test_each_prediction_reads_only_its_window(lines, fields, front, tmp_path):
+def test_each_prediction_reads_only_its_window(lines, fields, front, tmp_path, command):
     model, ids = model_of(lines, fields), [1, 2, 3, 3, 1, 2]
     expected = [reference(model.weights, (front + ids[:n])[-3:])[ids[n]] for n in range(len(ids))]
     with h5py.File(tmp_path / "model.h5", "w") as file:
@@ -79,6 +79,11 @@ def test_each_prediction_reads_only_its_window(lines, fields, front, tmp_path):
             assert predictor.logprobs(history, [0], [following]) == pytest.approx(wanted)
     scores = seqlm.load(tmp_path / "model.h5").token_scores(["a b", "a b c c a b"])
     assert [score for _, score in scores[1][:-1]] == pytest.approx(expected)
+    runtime = pytest.importorskip("onnxruntime")
+    assert command("convert", tmp_path / "model.h5", tmp_path / "model.onnx").status == 0
+    session, words = runtime.InferenceSession(tmp_path / "model.onnx"), np.array([4, *ids[:-1]])
+    (logprobs,) = session.run(None, {"word_ids": np.stack([0 * words, words], axis=1)})
+    np.testing.assert_allclose(logprobs[range(len(ids)), 1, ids], expected, atol=1e-4)
 
 
 def test_a_stored_model_of_version_3_keeps_its_scores():

@@ -116,7 +116,8 @@ def find_steps(source: Checkpoint, owners: list[str]) -> list[Step]:
     outermost = set.intersection(*(set(lineage(owner)) for owner in owners))
     steps: list[Step] = []
     for path, module in modules.items():
-        if path in excluded or module.is_excluded:
+        is_alias = modules.get(parent(path), module).kind.endswith(".EmbeddingDropout")
+        if path in excluded or module.is_excluded or is_alias:
             continue
         if ".parametrizations" in path or _NO_EFFECT.fullmatch(module.kind):
             continue

@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from seqlm.core.errors import InputError
 from seqlm.exporting.onnx.graph import Graph
 from seqlm.migrate.writers.onnx.functions import function, layer_norm
 from seqlm.migrate.writers.onnx.recurrent import recurrent
+from seqlm.migrate.writers.onnx.windows import Windows
 from seqlm.model import paths
 from seqlm.model.convolution import filters
 from seqlm.model.file import Model
 from seqlm.model.layers import Layer, split_groups, window
+from seqlm.model.window import Window
 
 _END = 2**63 - 1
 
@@ -21,12 +22,19 @@ class Translation:
     """
 
     def __init__(self, model: Model, graph: Graph) -> None:
-        if model.output.options.get("window"):
-            raise InputError("a model that reads a fixed window has no ONNX form in seqlm")
         self.model, self.graph = model, graph
         self.stateful = model.causal and all(layer.kind != "glu" for layer in model.layers.values())
         self.word_ids = graph.input("word_ids", "int64", ["time", "batch"])
-        self.lengths = "" if self.stateful else graph.input("lengths", "int64", ["batch"])
+        fixed = Window.of(model.layers, model.vocabulary)
+        self.windows = fixed and Windows(graph, fixed, self.word_ids)
+        if self.windows:
+            self.stateful, self.word_ids, self.lengths = (
+                False,
+                self.windows.ids,
+                self.windows.lengths,
+            )
+        else:
+            self.lengths = "" if self.stateful else graph.input("lengths", "int64", ["batch"])
         self.values: dict[str, str] = {}
 
     def run(self) -> None:
@@ -41,7 +49,10 @@ class Translation:
                 self.values[name] = self._sum(layer, inputs)
             else:
                 x = inputs[0] if len(inputs) == 1 else graph("Concat", *inputs, axis=2)
+                x = self.windows.last(x) if self.windows and layer is output else x
                 self.values[name] = getattr(self, layer.kind)(layer, x)
+                if self.windows and layer.state:
+                    self.values[name] = self._zeroed_beyond(self.values[name], self.lengths)
         shape: list[int | str] = ["time", "batch", output.size]
         graph.output("logprobs", self.values[output.name], shape, first=True)
 
@@ -63,6 +74,15 @@ class Translation:
     def layernorm(self, layer: Layer, x: str) -> str:
         weights = (self._weights(layer, path) for path in (paths.SCALE, paths.SHIFT))
         return layer_norm(self.graph, layer.options, x, *weights)
+
+    def reverse(self, layer: Layer, x: str) -> str:
+        return self.graph("ReverseSequence", x, self.lengths)
+
+    def flatten(self, layer: Layer, x: str) -> str:
+        whole = self.graph(
+            "Reshape", self.graph("Transpose", x, perm=[1, 0, 2]), [1, -1, layer.size]
+        )
+        return self.graph("Tile", whole, [layer.size // layer.input_size, 1, 1])
 
     def highway(self, layer: Layer, x: str) -> str:
         graph = self.graph
