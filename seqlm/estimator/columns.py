@@ -1,15 +1,20 @@
 """Target columns: what the outputs of an estimator mean, and what they cost."""
 
-from collections.abc import Mapping
+import reprlib
+from collections.abc import Mapping, Sequence
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeAlias
 
 import aesara.tensor as at
 import numpy as np
 
 from seqlm.core.checks import check_integer
-from seqlm.core.errors import InputError
+from seqlm.core.errors import ArgumentError, InputError
 from seqlm.engine.variables import Tensor
+from seqlm.estimator.inputs import ids_of
+from seqlm.estimator.sequences import as_numbers
+
+Classes: TypeAlias = int | Sequence[str] | Sequence[int] | np.ndarray
 
 
 class TargetColumn:
@@ -40,6 +45,13 @@ class TargetColumn:
             )
         return targets[self.label_name]
 
+    def learn(self, targets: np.ndarray) -> None:
+        """See the first targets."""
+
+    def encoded(self, targets: np.ndarray) -> np.ndarray:
+        """The targets as numbers."""
+        return as_numbers("the targets", targets)
+
     def check(self, targets: np.ndarray) -> None:
         """Refuse values that this column cannot predict."""
 
@@ -53,6 +65,10 @@ class TargetColumn:
 
     def predictions(self, activations: np.ndarray) -> np.ndarray:
         raise NotImplementedError
+
+    def exported(self, activations: Tensor) -> dict[str, Tensor]:
+        """The outputs of an exported model, by name."""
+        return {"predictions": self.predictions(activations)}
 
 
 class RegressionColumn(TargetColumn):
@@ -68,13 +84,41 @@ class RegressionColumn(TargetColumn):
 
 
 class ClassColumn(TargetColumn):
-    """Two classes have one logit between them, and more have one each."""
+    """Two classes have one logit between them, and more have one each.
+
+    `labels` names the classes, unless they go by their numbers.
+    """
 
     def __init__(
-        self, n_classes: int, label_name: str | None, weight_column_name: str | None
+        self, n_classes: Classes, label_name: str | None, weight_column_name: str | None
     ) -> None:
+        self.labels: list[Any] | None = None
+        if isinstance(n_classes, list | tuple | np.ndarray):
+            self.labels = as_numbers("the classes", n_classes, or_text=True).ravel().tolist()
+            if len(set(self.labels)) != len(n_classes):
+                raise ArgumentError(f"the classes must be distinct labels, not {n_classes!r}")
+            n_classes = len(n_classes)
+        self.lists_labels = self.labels is not None
         self.n_classes = check_integer("the number of classes", n_classes, 2)
-        super().__init__(1 if n_classes == 2 else n_classes, label_name, weight_column_name)
+        super().__init__(1 if n_classes == 2 else self.n_classes, label_name, weight_column_name)
+
+    def learn(self, targets: np.ndarray) -> None:
+        if self.lists_labels:
+            return
+        self.labels = np.unique(targets).tolist() if targets.dtype.kind == "U" else None
+        if self.labels is not None and len(self.labels) != self.n_classes:
+            raise InputError(
+                f"the targets: expected {self.n_classes} labels, found {len(self.labels)}: "
+                f"{reprlib.repr(self.labels)}; a list of all the labels can replace their number"
+            )
+
+    def encoded(self, targets: np.ndarray) -> np.ndarray:
+        if self.labels is None:
+            return super().encoded(targets)
+        ids = ids_of(targets, self.labels, unknown=-1)
+        for wrong in targets[ids < 0][:1].tolist():
+            raise InputError(f"the targets: {wrong!r} is not among {reprlib.repr(self.labels)}")
+        return ids
 
     def check(self, targets: np.ndarray) -> None:
         wrong = targets[(targets < 0) | (targets >= self.n_classes) | (targets % 1 != 0)]
@@ -92,7 +136,13 @@ class ClassColumn(TargetColumn):
         return super().metrics(activations, targets) | {"accuracy": correct}
 
     def predictions(self, activations: np.ndarray) -> np.ndarray:
-        return self._logits(activations, np).argmax(axis=-1)
+        ids = self._logits(activations, np).argmax(axis=-1)
+        return ids if self.labels is None else np.array(self.labels)[ids]
+
+    def exported(self, activations: Tensor) -> dict[str, Tensor]:
+        logits = self._logits(activations, at)
+        probabilities = at.special.softmax(logits, axis=-1)
+        return {"predictions": logits.argmax(axis=-1), "probabilities": probabilities}
 
     def probabilities(self, activations: np.ndarray) -> np.ndarray:
         logits = self._logits(activations, np)
@@ -124,9 +174,12 @@ def regression_target(
 
 
 def multi_class_target(
-    n_classes: int, label_name: str | None = None, weight_column_name: str | None = None
+    n_classes: Classes, label_name: str | None = None, weight_column_name: str | None = None
 ) -> TargetColumn:
     """Targets from 0 to `n_classes - 1`, with cross-entropy. Two classes make it binary.
+
+    The targets may be strings, if the first data has all the labels; they are then sorted.
+    Otherwise give the list of the labels as `n_classes`.
 
     The two names are as for `regression_target`.
     """

@@ -1,5 +1,6 @@
 """Checked features and targets, and the batches that are cut from them."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from seqlm.core.errors import InputError
 from seqlm.estimator.columns import TargetColumn
+from seqlm.estimator.inputs import InputColumn
 from seqlm.estimator.sequences import Sequences, as_numbers, is_list
 from seqlm.nn.states import flatten
 
@@ -30,17 +32,34 @@ class Batch(NamedTuple):
 
 
 class Examples:
-    """`multi_value` says whether every step has a prediction. If None, the targets decide."""
+    """`multi_value` says whether every step has a prediction. If None, the targets decide.
+
+    The columns learn their words and labels from the examples that are `first`.
+    """
 
     def __init__(
-        self, x: Any, y: Any, keys: Keys, column: TargetColumn, multi_value: bool | None
+        self,
+        x: Any,
+        y: Any,
+        keys: Keys,
+        columns: tuple[InputColumn, TargetColumn],
+        multi_value: bool | None,
+        *,
+        is_training: bool = False,
+        first: bool = False,
     ) -> None:
         features = x if isinstance(x, Mapping) else {keys.inputs: x}
-        self._column = column
-        self.inputs = Sequences("the inputs", _feature(features, keys.inputs))
+        input_column, column = self._input_column, self._column = columns
+        self.inputs = Sequences("the inputs", _feature(features, keys.inputs), or_text=True)
         if not len(self.inputs):
             raise InputError("the inputs have no sequences")
         self.lengths = self._lengths(features.get(keys.sequence_length))
+        self._rows, real = np.arange(len(self.lengths)), self.inputs.real(self.lengths)
+        if first:
+            input_column.learn(self.inputs.steps[real])
+        self.inputs.steps = input_column.encoded(self.inputs.steps)
+        if input_column.is_embedded or self.inputs.steps.dtype.kind != "f":
+            input_column.check(self.inputs.steps[real], is_training)
         self.state = self._state(features.get(keys.initial_state))
         y = None if y is None else column.select(y)
         self.multi_value = self._has_step_targets(y) if multi_value is None else multi_value
@@ -50,21 +69,35 @@ class Examples:
             )
         self._targets = self._weights = None
         if y is not None:
-            self._targets = self._labels("the targets", y, self.multi_value, column.target_size)
+            given = self._labels("the targets", y, self.multi_value, column.target_size, True)
+            self._targets = self._encoded(given, first)
             if column.weight_column_name is not None:
                 weights = _feature(features, column.weight_column_name)
                 each_step = self.multi_value and _has_steps(weights, 1)
                 self._weights = self._labels("the weights", weights, each_step, 1)
 
     def __len__(self) -> int:
-        return len(self.lengths)
+        return len(self._rows)
+
+    def split(self, share: float, seed: int) -> tuple["Examples", "Examples"]:
+        """The examples without a random share of them, and that share."""
+        count = max(round(share * len(self)), 1)
+        if count >= len(self):
+            raise InputError(f"{len(self)} sequences are too few for a validation_fraction")
+        held, kept = copy.copy(self), copy.copy(self)
+        held._rows, kept._rows = np.split(
+            np.random.default_rng(seed).permutation(len(self)), [count]
+        )
+        return kept, held
 
     def batch(self, chosen: np.ndarray, dtype: str) -> Batch:
         """The sequences with the `chosen` numbers. Whatever their padding holds is left out."""
+        chosen = self._rows[chosen]
         lengths = self.lengths[chosen]
         mask = np.arange(max(lengths.max(), 1))[:, None] < lengths
         rows, times = np.nonzero(mask.T)
-        inputs = np.zeros((*mask.shape, self.inputs.width), dtype)
+        kind = "int64" if self._input_column.is_embedded else dtype
+        inputs = np.zeros((*mask.shape, self.inputs.width), kind)
         inputs[times, rows] = _finite("the inputs", self.inputs.at(chosen[rows], times))
         if not self.multi_value:
             rows, times = np.arange(len(chosen)), lengths - 1
@@ -102,10 +135,26 @@ class Examples:
     def _has_step_targets(self, y: Any) -> bool:
         return y is not None and _has_steps(y, self._column.target_size)
 
-    def _labels(self, name: str, value: Any, each_step: bool, width: int) -> Any:
+    def _encoded(self, targets: Any, first: bool) -> Any:
+        """The targets as numbers. Whatever their padding holds is no label."""
+        each_step = isinstance(targets, Sequences)
+        real = targets.real(self.lengths) if each_step else slice(None)
+        values = targets.steps[real] if each_step else targets
+        if first:
+            self._column.learn(values)
+        values = self._column.encoded(values)
+        if not each_step:
+            return values
+        targets.steps = np.zeros(targets.steps.shape, values.dtype)
+        targets.steps[real] = values
+        return targets
+
+    def _labels(
+        self, name: str, value: Any, each_step: bool, width: int, or_text: bool = False
+    ) -> Any:
         """`Sequences` with a vector for each step, or a matrix with one for each sequence."""
         if each_step:
-            steps = Sequences(name, value)
+            steps = Sequences(name, value, or_text)
             steps.check_lengths(self.lengths)
             room = self.inputs.room if steps.is_list else self.inputs.room.max()
             for row in np.flatnonzero(steps.room > room):
@@ -115,7 +164,7 @@ class Examples:
             if steps.width != width:
                 raise InputError(f"{name}: expected {width} for each step, found {steps.width}")
             return steps
-        array = as_numbers(name, value)
+        array = as_numbers(name, value, or_text)
         matrix = array[:, None] if array.ndim == 1 else array
         if matrix.shape != (len(self), width):
             raise InputError(f"{name}: expected shape {(len(self), width)}, found {array.shape}")
@@ -144,7 +193,7 @@ def _feature(features: Mapping[str, Any], key: str) -> Any:
 def _has_steps(value: Any, width: int) -> bool:
     """Whether a row holds anything but one vector of `width`."""
     if is_list(value):
-        shapes = {as_numbers("a sequence", row).shape for row in value}
+        shapes = {as_numbers("a sequence", row, or_text=True).shape for row in value}
     else:
         shapes = {np.shape(value)[1:]}
     return not shapes <= {(), (width,)}

@@ -13,7 +13,7 @@ from seqlm.core.checks import check_integer, choose
 from seqlm.core.errors import ArgumentError
 from seqlm.core.signatures import passes_on
 from seqlm.engine.parameters import Parameters
-from seqlm.estimator.columns import multi_class_target, regression_target
+from seqlm.estimator.columns import Classes, multi_class_target, regression_target
 from seqlm.estimator.config import RunConfig
 from seqlm.estimator.estimator import DynamicRNNEstimator
 from seqlm.optim.hyperparameters import Value
@@ -49,11 +49,18 @@ class _Keywords(TypedDict, total=False):
     parallel_iterations: int | None
     swap_memory: bool
     name: str | None
+    vocabulary_size: int | None
+    embedding_size: int | None
+    integer_inputs: str | None
+    epochs: int | None
+    batch_size: int | None
+    validation_fraction: float | None
+    patience: int | None
 
 
 def _estimator(
     prediction_type: str,
-    num_classes: int | None,
+    num_classes: Classes | None,
     /,
     num_units: int,
     cell_type: str | type[nn.Cell] = "basic_rnn",
@@ -74,14 +81,23 @@ def _estimator(
     parallel_iterations: int | None = None,
     swap_memory: bool = False,
     name: str | None = None,
+    vocabulary_size: int | None = None,
+    embedding_size: int | None = None,
+    integer_inputs: str | None = None,
+    epochs: int | None = None,
+    batch_size: int | None = None,
+    validation_fraction: float | None = None,
+    patience: int | None = None,
 ) -> DynamicRNNEstimator:
+    arguments = dict(locals())
+    del arguments["prediction_type"]
     column = regression_target(weight_column_name=weight_column_name)
     if num_classes is not None:
         column = multi_class_target(num_classes, weight_column_name=weight_column_name)
     keys = inputs_key, sequence_length_key, initial_state_key
     cell = _cell_maker(cell_type, num_units, num_rnn_layers)
     optimizer = _optimizer(optimizer_type, learning_rate, momentum)
-    return DynamicRNNEstimator(
+    made = DynamicRNNEstimator(
         cell,
         column,
         optimizer,
@@ -94,7 +110,20 @@ def _estimator(
         swap_memory,
         name,
         prediction_type=prediction_type,
+        vocabulary_size=vocabulary_size,
+        embedding_size=embedding_size,
+        integer_inputs=integer_inputs,
+        epochs=epochs,
+        batch_size=batch_size,
+        validation_fraction=validation_fraction,
+        patience=patience,
     )
+    made._recipe = partial(_by_keywords, prediction_type), arguments
+    return made
+
+
+def _by_keywords(kind: str, num_classes: Classes | None, **options: Any) -> DynamicRNNEstimator:
+    return _estimator(kind, num_classes, **options)
 
 
 @passes_on(_estimator)
@@ -128,7 +157,7 @@ def single_value_rnn_regressor(
 
 @passes_on(_estimator)
 def multi_value_rnn_classifier(
-    num_classes: int, num_units: int, *args: Any, **options: Unpack[_Keywords]
+    num_classes: Classes, num_units: int, *args: Any, **options: Unpack[_Keywords]
 ) -> DynamicRNNEstimator:
     """An estimator that predicts a class at every step. See `multi_value_rnn_regressor`."""
     return _estimator("multi_value", num_classes, num_units, *args, **options)
@@ -136,7 +165,7 @@ def multi_value_rnn_classifier(
 
 @passes_on(_estimator)
 def single_value_rnn_classifier(
-    num_classes: int, num_units: int, *args: Any, **options: Unpack[_Keywords]
+    num_classes: Classes, num_units: int, *args: Any, **options: Unpack[_Keywords]
 ) -> DynamicRNNEstimator:
     """An estimator that predicts a class for each sequence. See `multi_value_rnn_regressor`.
 

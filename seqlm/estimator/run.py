@@ -1,5 +1,6 @@
 """An estimator's model over time: built on the first data, trained, and kept in `model_dir`."""
 
+import math
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -11,10 +12,10 @@ from seqlm import nn
 from seqlm.core.atomic import StrPath
 from seqlm.core.errors import ArgumentError, NumberError, SeqlmError
 from seqlm.engine.parameters import Parameters
+from seqlm.estimator.best import Best
 from seqlm.estimator.config import RunConfig
 from seqlm.estimator.feeding import Feed
-from seqlm.estimator.model import Model, stored_form
-from seqlm.optim import Optimizer
+from seqlm.estimator.model import Blueprint, Model, stored_form
 from seqlm.training.checkpoints import Checkpoints, StateFile
 from seqlm.training.loop import TrainingLoop
 from seqlm.training.stopping import DivergenceWatch, Stopping
@@ -52,17 +53,8 @@ def _finished_cell(cell: nn.Cell, input_size: int) -> nn.Cell:
 
 
 class Run:
-    """`build` makes the model from the size of the inputs, and whether it is multi-value."""
-
-    def __init__(
-        self,
-        build: Callable[[int, bool], Model],
-        optimizer: Optimizer,
-        config: RunConfig,
-        model_dir: StrPath | None,
-        name: str,
-    ) -> None:
-        self._build, self._optimizer, self._config = build, optimizer, config
+    def __init__(self, blueprint: Blueprint, config: RunConfig, model_dir: StrPath | None) -> None:
+        self._blueprint, self._config, name = blueprint, config, blueprint.name
         self._file = None if model_dir is None else StateFile(Path(model_dir, f"{name}.h5"))
         self._model: Model | None = None
         self._loop: Any = None
@@ -83,9 +75,15 @@ class Run:
     def global_step(self) -> int:
         return 0 if self._model is None else self._loop.record.updates
 
+    @property
+    def model(self) -> Model | None:
+        """The model, if there is one here or in the checkpoint."""
+        self._catch_up()
+        return self._model
+
     def model_for(self, input_size: int, multi_value: bool) -> Model:
         if self._model is None:
-            self._model = self._build(input_size, multi_value)
+            self._model = self._blueprint.build(input_size, multi_value)
             self._loop = self._new_loop(self._model)
         return self._model
 
@@ -123,15 +121,51 @@ class Run:
         if received:
             signal.raise_signal(received)
 
+    def train_validated(
+        self, feed: Feed, steps: int, validate: Callable[[], float], patience: int | None
+    ) -> dict[int, float]:
+        """Train, and end with the weights whose loss was least. Gives the losses by step.
+
+        A run that is killed goes on as if it had not been, since `model.best` is in its checkpoint.
+        """
+        model, end, epoch = self.fitted_model(), self.global_step + steps, len(feed)
+        variables, losses = model.variables(), {}
+        if model.best is not None:
+            present = Best.of(self.global_step, variables)
+            model.best.restore(variables)
+            try:
+                losses[model.best.step] = validate()
+            finally:
+                present.restore(variables)
+        while True:
+            step = self.global_step
+            is_trained_start = model.best is None and step > epoch
+            if step and (step % epoch == 0 or step == end or is_trained_start):
+                losses[step] = validate()
+                if model.best is None or losses[step] < losses[model.best.step]:
+                    model.best = Best.of(step, variables)
+                if step == end or step - model.best.step >= (patience or math.inf) * epoch:
+                    break
+            self.train(feed, min(epoch - step % epoch, end - step))
+        model.best.restore(variables)
+        model.best, loop = None, self._loop
+        if checkpoints := self._checkpoints(model):
+            checkpoints.save_model(loop.position, loop.record, loop.history)
+            self._version_seen = self._version()
+        return losses
+
+    def _checkpoints(self, model: Model) -> Checkpoints | None:
+        optimizer = self._blueprint.optimizer
+        return Checkpoints(self._file, model, model.params, optimizer) if self._file else None
+
     def _new_loop(self, model: Model) -> TrainingLoop:
-        file, optimizer = self._file, self._optimizer
         return TrainingLoop(
             model.update,
             Feed(iter(())),
-            optimizer,
+            self._blueprint.optimizer,
             stopping=Stopping(),
             watch=DivergenceWatch(model.params),
-            checkpoints=Checkpoints(file, model, model.params, optimizer) if file else None,
+            checkpoints=self._checkpoints(model),
         )
 
     def _catch_up(self) -> None:
@@ -140,7 +174,9 @@ class Run:
         if self._file is None or version in (None, self._version_seen):
             return
         with self._file.reading() as state:
-            self.model_for(*stored_form(state)).adopt(state)
+            form = stored_form(state)
+            self._blueprint.read_names(state)
+            self.model_for(*form).adopt(state)
             self._loop.resume(state)
         self._version_seen = version
 

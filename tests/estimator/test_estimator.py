@@ -144,7 +144,7 @@ def test_divergence_stops_and_the_checkpoint_stays(tmp_path):
         (X * np.inf, [0] * 5, "infinity"),
         (X, [0] * 4, "expected shape"),
         (X, [3] * 5, "classes from 0 to 2, found 3"),
-        (X, ["a"] * 5, "expected numbers"),
+        (X, ["a"] * 5, "expected 3 labels, found 1"),
     ],
 )
 def test_bad_data_is_named(x, y, message):
