@@ -18,6 +18,7 @@ from tools.benchmark.growth import growth_rows
 from tools.benchmark.libraries import GRAPHS, graph_rows, old_script_rows, start_rows
 from tools.benchmark.own_cells import own_cell_rows
 from tools.benchmark.scoring import scoring_rows
+from tools.benchmark.sequence_models import sequence_model_rows
 from tools.benchmark.steps import COMPARISONS, step_rows
 from tools.benchmark.table import HEADER, Row
 from tools.benchmark.workloads import write_workloads
@@ -39,7 +40,16 @@ def parse_arguments() -> argparse.Namespace:
     add(
         "--only",
         nargs="+",
-        choices=[*COMPARISONS, "own-cells", "growth", "graphs", "starts", "theano", *_ON_A_CORPUS],
+        choices=[
+            *COMPARISONS,
+            "own-cells",
+            "models",
+            "growth",
+            "graphs",
+            "starts",
+            "theano",
+            *_ON_A_CORPUS,
+        ],
         default=["steps", "scoring"],
         help="the parts to run (default: steps scoring)",
     )
@@ -87,6 +97,8 @@ def measure(arguments: argparse.Namespace) -> Iterator[Row]:
         yield from step_rows(comparisons, dict(arguments.shapes), arguments.rounds)
     if "own-cells" in arguments.only:
         yield from own_cell_rows(arguments.rounds)
+    if "models" in arguments.only:
+        yield from sequence_model_rows(arguments.rounds)
     if "graphs" in arguments.only:
         peers = {"theano": arguments.theano, "pytensor": arguments.pytensor}
         yield from graph_rows(arguments.graphs, peers, arguments.rounds)

@@ -5,7 +5,7 @@ The cells are in `seqlm_cells` and `torch_cells`, so that each process imports o
 
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
@@ -44,18 +44,22 @@ _CELLS: dict[str, tuple[str, dict[str, tuple[int, ...]]]] = {
 
 
 def own_cell_rows(rounds: int) -> Iterator[Row]:
-    libraries = ["seqlm", "torch"] if find_spec("torch") else ["seqlm"]
     for cell, (title, _) in _CELLS.items():
-        results = race({name: partial(_prepare, name, cell) for name in libraries}, rounds)
-        ours, theirs = results["seqlm"], results.get("torch")
-        if theirs and not math.isclose(ours.answer, theirs.answer, rel_tol=1e-4):
-            sys.exit(f"{title}: seqlm's cost is {ours.answer}, but PyTorch's is {theirs.answer}")
-        detail = " and ".join(duration(result.seconds) for result in results.values())
-        ratio = ours.speed_over(theirs) if theirs else None
-        yield Row(f"{title}, as an `nn.Cell`", "PyTorch eager", ratio, detail)
+        yield beside_torch(f"{title}, as an `nn.Cell`", partial(_prepare, cell), rounds)
 
 
-def _prepare(library: str, cell: str) -> Work:
+def beside_torch(title: str, prepare: Callable[[str], Work], rounds: int) -> Row:
+    """`prepare` takes a library's name. The work of both must give the same cost."""
+    libraries = ["seqlm", "torch"] if find_spec("torch") else ["seqlm"]
+    results = race({name: partial(prepare, name) for name in libraries}, rounds)
+    ours, theirs = results["seqlm"], results.get("torch")
+    if theirs and not math.isclose(ours.answer, theirs.answer, rel_tol=1e-4):
+        sys.exit(f"{title}: seqlm's cost is {ours.answer}, but PyTorch's is {theirs.answer}")
+    detail = " and ".join(duration(result.seconds) for result in results.values())
+    return Row(title, "PyTorch eager", ours.speed_over(theirs) if theirs else None, detail)
+
+
+def _prepare(cell: str, library: str) -> Work:
     """Both libraries start from the same weights. The answer is the cost after two updates."""
     random = np.random.default_rng(0)
     weights = {
