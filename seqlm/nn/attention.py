@@ -116,7 +116,7 @@ class Attention:
         if real is not None:
             weights = at.switch(real, weights, 0)
         if query.ndim == 2:
-            context = (weights[:, :, None] * values).sum(axis=0)
+            context = (weights[:, :, None] * values).sum(axis=0, acc_dtype=weights.dtype)
         else:
             context = _by_row(weights.dimshuffle(0, 2, 1), at.swapaxes(values, 0, 1))
         return with_width(context, self.source_size), weights
@@ -142,7 +142,7 @@ class Attention:
         if self.kind == "additive":
             asked = self._normalized("query", ops.affine(query, self.query_weights))
             hidden = at.tanh(keys + at.shape_padaxis(asked, query.ndim - 2))
-            return (hidden * self.score_weights[:, 0]).sum(axis=-1)
+            return (hidden * self.score_weights[:, 0]).sum(axis=-1, acc_dtype=hidden.dtype)
         if self.kind == "scaled_dot":
             query = query * np.array(self.query_size**-0.5, query.dtype)
         if query.ndim == 2:

@@ -46,7 +46,12 @@ from seqlm.optim.targets import (
 Values: TypeAlias = SimpleNamespace  # tensors, by the names of hyperparameters or of slots
 
 _registry: "Registry[Optimizer]" = Registry("optimizer")
-register, serialize, deserialize = _registry.register, _registry.serialize, _registry.deserialize
+register = _registry.register
+"""`register(cls)` lets `deserialize` find a class by its name. It works as a decorator."""
+serialize = _registry.serialize
+"""`serialize(instance)` gives the class's name and the settings of an optimizer, as JSON values."""
+deserialize = _registry.deserialize
+"""`deserialize(config, custom_objects=None)` builds an optimizer from those, or from Keras's."""
 
 
 class CommonOptions(TypedDict, total=False):

@@ -23,7 +23,12 @@ from seqlm.model.sections import Label, Sections
 from seqlm.optim.registry import Config, Registry
 
 _registry: "Registry[LearningRateSchedule]" = Registry("schedule")
-register, serialize, deserialize = _registry.register, _registry.serialize, _registry.deserialize
+register = _registry.register
+"""`register(cls)` lets `deserialize` find a class by its name. It works as a decorator."""
+serialize = _registry.serialize
+"""`serialize(instance)` gives the class's name and the settings of a schedule, as JSON values."""
+deserialize = _registry.deserialize
+"""`deserialize(config, custom_objects=None)` builds a schedule from those, or from Keras's."""
 
 _REMEDY = "give each schedule a name= of its own"
 
