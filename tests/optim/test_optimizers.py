@@ -342,7 +342,7 @@ def test_a_rule_of_ones_own():
 
     assert Problem(Softsign(1), [0.0]).run([[-2.0]]) == pytest.approx(-2 / 7)
     Softsign.direction = lambda self, hyper, gradient, slots: at.tanh(gradient)
-    assert Problem(Softsign(1), [0.0]).run([[-2.0]]) == pytest.approx(np.tanh(-2))
+    assert Problem(Softsign(1), [0.0]).run([[-2.0]]) == pytest.approx(-np.tanh(-2))
     Softsign.direction = lambda self, hyper, gradient, slots: gradient / gradient.sum()
     with pytest.raises(seqlm.ArgumentError, match="must be element-wise"):
         Problem(Softsign(1))
