@@ -1,5 +1,8 @@
 """Normalized, coupled and conditional cells, against the equations of their originals."""
 
+import json
+import pickle
+
 import numpy as np
 import pytest
 from scipy.special import expit, softmax
@@ -112,3 +115,13 @@ def test_coupled_gates_with_full_peepholes_and_normalization(gates):
         c = (1 - write) * c + write * np.tanh(g)
         h = expit(o + c @ w["Q"]) * np.tanh((normal(c) + 1) * w["m"])
         np.testing.assert_allclose(found, h, atol=1e-10)
+
+
+def test_a_dictionary_is_read_from_a_pickle_or_json(tmp_path):
+    words = {"eos": 0, "UNK": 1, "déjà": 2}
+    (tmp_path / "words.pkl").write_bytes(pickle.dumps(words, 0))
+    (tmp_path / "words.json").write_text(json.dumps(words))
+    assert [migrate.read_vocabulary(path) for path in tmp_path.iterdir()] == [words] * 2
+    (tmp_path / "two.json").write_text(json.dumps({"a": ["x", "y"], "b": ["y", "x"]}))
+    with pytest.raises(seqlm.InputError, match="one vocabulary, found a and b"):
+        migrate.read_vocabulary(tmp_path / "two.json")

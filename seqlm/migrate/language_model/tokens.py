@@ -48,9 +48,9 @@ def read_tokens(choices: Choices, checkpoint: Checkpoint, size: int) -> Tokens:
 def read_vocabulary(path: StrPath, encoding: str | None = None) -> dict[str, int]:
     """From each token to its id, out of a pickle, JSON or a list in a text file. No code is run."""
     lists = _lists_at(path, encoding)
-    if len({frozenset(tokens.items()) for tokens in lists.values()}) != 1:
+    if len({frozenset(tokens.by_id.items()) for tokens in lists.values()}) != 1:
         raise InputError(f"{path}: expected one vocabulary, found {' and '.join(lists) or 'none'}")
-    return {token: number for number, token in next(iter(lists.values())).items()}
+    return {token: number for number, token in next(iter(lists.values())).by_id.items()}
 
 
 def _fitting(lists: dict[str, Tokens], size: int, advice: str) -> Tokens:
