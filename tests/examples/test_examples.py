@@ -31,7 +31,7 @@ def run(name, *arguments):
 @pytest.mark.parametrize(
     ("name", "steps", "has_learned"),
     [
-        ("language_model", 60, lambda said: float(said.split("perplexity: ")[1].split()[0]) < 20),
+        ("language_model", 200, lambda said: float(said.split("perplexity: ")[1].split()[0]) < 12),
         ("tagger", 60, lambda said: float(said.split("accuracy: ")[1].split()[0]) > 0.98),
         ("translator", 300, lambda said: " trois deux un\n" in said and " quatre cinq\n" in said),
     ],
