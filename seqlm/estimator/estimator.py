@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, islice
-from typing import Any, TypeAlias, Union, cast
+from typing import TYPE_CHECKING, TypeAlias, Union, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -28,6 +28,9 @@ from seqlm.estimator.run import CellMaker, Run, cell_for
 from seqlm.estimator.searching import Results, Searchable
 from seqlm.nn.states import unflatten
 from seqlm.training.checkpoints import evaluation_weights
+
+if TYPE_CHECKING:
+    from seqlm.exporting.function import Report
 
 Data: TypeAlias = ArrayLike | Sequence[ArrayLike] | Mapping[str, object]
 ArrayState: TypeAlias = tuple[Union[np.ndarray, "ArrayState"], ...]
@@ -285,7 +288,7 @@ class DynamicRNNEstimator(Searchable):
         variance = np.average(np.square(deviations).mean(1), 0, weights)
         return float(1 - results["loss"] / variance if variance else not results["loss"])
 
-    def export(self, path: StrPath, to: str | None = None) -> Any:
+    def export(self, path: StrPath, to: str | None = None) -> "Report":
         """Write the fitted model for ONNX or, with `to`, for "torch" or "jax", by `seqlm.export`.
 
         It takes the padded `inputs`, batch first, and their int64 `sequence_length`. It gives the

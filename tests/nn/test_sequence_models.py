@@ -213,3 +213,24 @@ def test_widths_are_checked_when_the_graph_is_built(params):
     ]:
         with pytest.raises(seqlm.ArgumentError, match=message):
             build()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("to", "runtime"), [("onnx", "onnxruntime"), ("torch",) * 2, ("jax",) * 2])
+def test_every_layer_exports(to, runtime, mask, tmp_path):
+    pytest.importorskip(runtime)
+    params, words, real = seqlm.Parameters(seed=1), at.lmatrix("words"), at.bmatrix("real")
+    vectors = nn.Embedding(params, "words", 4, 2)(words)
+    x = nn.LayerNorm(params, "norm", 3)(nn.Conv1D(params, "c", 2, 3, 3)(vectors, real))
+    cell = nn.LSTMCell(params, "lstm", 3, 3, layer_norm=True, coupled=True, peepholes="full")
+    source = nn.Source(nn.unroll(cell, x, mask=real)[0], real)
+    decoders = stacked_decoder(params), nn.ConditionalGRUCell(params, "d", 2, 1, 3, layer_norm=True)
+    outputs = [nn.unroll(decoder, vectors, mask=real, source=source)[0] for decoder in decoders]
+    crf = nn.CRF(params, "crf", 4, initializer=NORMAL)
+    outputs += [crf.logprobs(outputs[1], words, real), crf.decode(outputs[1], real)]
+    outputs += [nn.pool(x, kind, real) for kind in ("mean", "max", "last")]
+    outputs += nn.Attention(params, "dot", 3, 3, kind="scaled_dot")(x, source)
+    function = seqlm.function([words, real], outputs)
+    example = [RANDOM.integers(4, size=mask.shape), mask]
+    path = tmp_path / ("model.onnx" if to == "onnx" else "model.py")
+    assert seqlm.export(function, path, to=to, example=example).largest_difference < 1e-4
