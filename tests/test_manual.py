@@ -45,6 +45,8 @@ def provide_files(folder, with_model):
     shutil.copy(MIGRATED / "python2-instance.pkl", folder / "best_model.pkl")
     shutil.copy(MIGRATED / "models/torch-tied.pt", folder / "lstm.pt")
     shutil.copy(MIGRATED / "models/words.txt", folder)
+    shutil.copy(MIGRATED / "keras/masked.h5.gz", folder / "classifier.h5")
+    shutil.copy(MIGRATED / "keras/custom.h5.gz", folder / "custom.h5")
     if with_model:
         models.save(models.build(), folder / "model.h5")
 

@@ -5,6 +5,7 @@ import logging
 from functools import partial
 from pathlib import Path
 
+from seqlm.commands import convert_network
 from seqlm.core.errors import ArgumentError, InputError
 from seqlm.core.messages import flag
 from seqlm.kernels.activations import HARD_SLOPES
@@ -74,6 +75,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=["sigmoid", *HARD_SLOPES],
         help="for --torch and --language-model, what a file of weights does not record",
     )
+    add = parser.add_argument_group(
+        "a whole Keras network, to a .onnx or with --torch a .py"
+    ).add_argument
+    add("--architecture", metavar="JSON", help="what Keras's to_json wrote, for a file of weights")
+    add("--backend", choices=["theano", "tensorflow"], help="where the file does not record it")
     _add_language_model_arguments(parser)
 
     add = parser.add_argument_group(
@@ -123,7 +129,10 @@ def _add_language_model_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     _check_arguments(arguments)
     source, target = arguments.source, arguments.target
-    checkpoint = read_checkpoint(source)
+    checkpoint = read_checkpoint(source, arguments.architecture)
+    if convert_network.is_wanted(arguments, checkpoint):
+        convert_network.run(arguments, checkpoint)
+        return
     if arguments.language_model:
         edits.select(checkpoint, arguments.select, arguments.exclude)
         checkpoint = _language_model(checkpoint, arguments)
@@ -168,6 +177,8 @@ def _check_arguments(arguments: argparse.Namespace) -> None:
     if (target := arguments.target) is None:
         if not (arguments.list or arguments.check):
             raise ArgumentError("give a TARGET, or --list")
+        return
+    if target.suffix == ".py":
         return
     format = saving.format_of(target)
     if arguments.theanolm and format != "hdf5":

@@ -26,6 +26,11 @@ def is_numbered(checkpoint: Checkpoint) -> bool:
     return any(map(_NUMBERED.fullmatch, checkpoint.arrays))
 
 
+def is_keras(checkpoint: Checkpoint) -> bool:
+    is_described = checkpoint.keras_config or "model_config" in checkpoint.attributes.get("", {})
+    return bool(is_described) or any(weight_groups(checkpoint))
+
+
 def recorded(checkpoint: Checkpoint, key: str) -> str:
     """The `keras_version` or the `backend`, as the weights or else their architecture have it."""
     beside = (checkpoint.keras_config or {}).get(key, "")

@@ -34,7 +34,11 @@ def files_of(target: Path) -> list[Path]:
 
 
 def check_target(source: Path, target: Path, force: bool) -> None:
-    for path in filter(Path.exists, files_of(target)):
+    check_files(source, files_of(target), force)
+
+
+def check_files(source: Path, files: list[Path], force: bool) -> None:
+    for path in filter(Path.exists, files):
         if source.exists() and path.samefile(source):
             raise ArgumentError(f"{path} is the source, which is never changed")
         if not path.is_file():

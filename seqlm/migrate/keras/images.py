@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from seqlm.migrate.keras import graph
-from seqlm.migrate.keras.calls import Call, rule
+from seqlm.migrate.keras.calls import Call, Flow, rule
 from seqlm.migrate.keras.graph import Node
-from seqlm.migrate.keras.layers import activated, biased, is_channels_first
+from seqlm.migrate.keras.layers import activated, applied, biased, function_of, is_channels_first
 
 Margins = tuple[int, int] | None
 """The padding before and after an axis. None is TensorFlow's "same", which depends on the size."""
@@ -44,8 +44,8 @@ def _window(
     return Node(op, inputs, (inputs[0].shape[0], channels, *sizes), options | {"reaches": reaches})
 
 
-def _margins(call: Call, reach: int) -> Margins:
-    padding = call.choice("padding", "valid", "same", "causal", "full")
+def _margins(call: Call, reach: int, padding: str | None = None) -> Margins:
+    padding = padding or call.choice("padding", "valid", "same", "causal", "full")
     if padding == "same":
         is_trimmed = not call.layer.kind.startswith("Separable")  # an even window gives one more
         return (reach // 2, (reach - is_trimmed) // 2) if call.is_theano else None
@@ -67,7 +67,7 @@ def _kernel(call: Call, role: str, outputs: int | None) -> np.ndarray:
     return call.array(role, *window, None, outputs)
 
 
-def _correlated(call: Call, x: Node, role: str, kernel: np.ndarray, groups: int) -> Node:
+def _correlated(call: Call, x: Node, role: str, kernel: np.ndarray, groups: int = 1) -> Node:
     rank = x.ndim - 2
     graph.agree(x.shape[1], kernel.shape[-2] * groups)
     graph.agree(kernel.shape[-1] % groups, 0)
@@ -147,6 +147,45 @@ def _transposed_convolution(call: Call) -> Node:
     inputs = [x, _filters(call, "kernel", kernel)]
     options = {"strides": [1] * rank, "margins": margins, "dilation": dilation, "groups": 1}
     return _finished(call, _window("correlate", inputs, kernel.shape[-1], reaches, **options))
+
+
+@rule(*_both("ConvLSTM#D"))
+def _convolutional_lstm(call: Call) -> list[Flow]:
+    call.ignore(
+        "dropout", "recurrent_dropout", "unit_forget_bias", "unroll", "zero_output_for_mask"
+    )
+    call.choice("stateful", False)
+    call.choice("time_major", False)
+    if call.release < (2,) or call.mask is not None:
+        call.refuse("seqlm has it only from Keras 2 on, and without a mask")
+    x, units, channels = call.x, call["filters"], 2 if is_channels_first(call) else -1
+    x = graph.moved(graph.in_reverse(x) if call.get("go_backwards") else x, channels, 2)
+    window = call.counts("kernel_size", rank := x.ndim - 3)
+    kernel, recurrent = (
+        (_flipped if call.is_theano else np.asarray)(call.array(role, *window, size, 4 * units))
+        for role, size in (("kernel", None), ("recurrent_kernel", units))
+    )
+    batch, time, *sizes = graph.sizes_of(x)
+    sums = biased(call, _correlated(call, graph.reshaped(x, [-1, *sizes]), "kernel", kernel), 1)
+    direct = Node("step", [], sums.shape)
+    hidden, memory = (Node("step", [], graph.resized(sums.shape, 1, units)) for _ in "hc")
+    margins = [_margins(call, size, "same") for size in window]
+    options = {"strides": [1] * rank, "margins": margins, "dilation": [1] * rank, "groups": 1}
+    inputs = [hidden, _filters(call, "recurrent_kernel", recurrent)]
+    total = direct + _window("correlate", inputs, 4 * units, window, **options)
+    i, f, g, o = (graph.sliced(total, 1, slice(n * units, (n + 1) * units)) for n in range(4))
+    function, gate = function_of(call, "activation"), function_of(call, "recurrent_activation")
+    if {function, gate} & {"softmax", "log_softmax"}:
+        call.refuse("its cell has a softmax")
+    new = applied(gate, f) * memory + applied(gate, i) * applied(function, g)
+    step = {direct: None, hidden: applied(gate, o) * applied(function, new), memory: new}
+    sequence = graph.reshaped(sums, [batch, time, *graph.sizes_of(sums)[1:]])
+    loop = Node("loop", [sequence], (), {"step": step})
+    shape = (*x.shape[:2], *hidden.shape[1:])
+    both = [graph.moved(Node("item", [loop], shape, {"index": n}), 2, channels) for n in (0, 1)]
+    final = [graph.sliced(states, 1, -1) for states in both]
+    output = both[0] if call.get("return_sequences") else final[0]
+    return [*map(Flow, [output, *final] if call.get("return_state") else [output])]
 
 
 @rule(*_both("MaxPooling#D", "AveragePooling#D"))

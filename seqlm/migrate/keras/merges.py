@@ -31,14 +31,16 @@ def merged(mode: str, inputs: list[Node]) -> Node:
 
 
 def _joint_mask(call: Call) -> Node | str | None:
+    if (3, 0) <= call.release < _NEW_MASKS:  # whose merges saw no masks
+        return None
     masks = list(dict.fromkeys(flow.mask for flow in call.flows))
     known = [mask for mask in masks if isinstance(mask, Node)]
-    if len(masks) == 1 or any(isinstance(mask, str) for mask in masks):
-        return next((mask for mask in masks if isinstance(mask, str)), masks[0])
+    if not known or any(isinstance(mask, str) for mask in masks):
+        return next((mask for mask in masks if isinstance(mask, str)), None)
     if call.release == (3,):
         return f"the file does not record its release, which decides the mask of {call.layer}"
     is_new = call.release >= _NEW_MASKS
-    if None in masks and (is_new or (call.release >= (3,) and call.layer.kind != "Concatenate")):
+    if None in masks and is_new:
         return None
     return reduce(partial(elementwise, "logical_or" if is_new else "logical_and"), known)
 
@@ -67,7 +69,8 @@ def _elementwise_merge(call: Call) -> Flow:
 
 def _concatenation(call: Call, axis: int) -> Flow:
     y = graph.concatenated(call.inputs, axis)
-    if y.axis(axis) == y.ndim - 1 or all(flow.mask is None for flow in call.flows):
+    is_plain = all(flow.mask is None for flow in call.flows) or (3,) <= call.release < _NEW_MASKS
+    if is_plain or y.axis(axis) == y.ndim - 1:
         return Flow(y, _joint_mask(call))
     masks = [
         call.mask_of(flow)

@@ -164,6 +164,8 @@ def build_model(
     dtype: DTypeLike | None = None,
 ) -> KerasModel:
     """What had to be assumed is added to the checkpoint's notes."""
+    if backend not in (None, "theano", "tensorflow"):
+        raise ArgumentError(f'backend must be "theano" or "tensorflow", not {backend!r}')
     if params is not None and dtype is not None:
         raise ArgumentError("give params or dtype, not both")
     if params is None:

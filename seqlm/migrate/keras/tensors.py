@@ -1,6 +1,6 @@
 """Each operation of a graph in Aesara."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,7 +9,7 @@ import aesara
 import aesara.tensor as at
 import numpy as np
 from aesara.tensor.nnet.abstract_conv import conv2d
-from aesara.tensor.shape import specify_broadcastable
+from aesara.tensor.shape import specify_broadcastable, unbroadcast
 from aesara.tensor.signal.pool import pool_2d
 
 from seqlm import nn
@@ -196,6 +196,22 @@ class Builder:
             initial_state=others[is_masked:] or None,
         )
         return [outputs.swapaxes(0, 1), *final]
+
+    def _loop(self, node: Node, x: Tensor, step: dict[Node, Node | None]) -> list[Tensor]:
+        """`step` has a step's input, and then each state, which starts at zero, with its next."""
+        (_, *states), following = step, list(filter(None, step.values()))
+        shapes = [(x.shape[0], state.shape[1], *tuple(x.shape)[3:]) for state in states]
+
+        def loose(tensors: Iterable[Tensor]) -> list[Tensor]:
+            return [unbroadcast(tensor, *range(tensor.ndim)) for tensor in tensors]
+
+        histories, _ = aesara.scan(
+            lambda *given: loose(self.build(following, dict(zip(step, given, strict=True)))),
+            x.swapaxes(0, 1),
+            loose(at.zeros(shape, self.params.dtype) for shape in shapes),
+            mode=fast_mode(),
+        )
+        return [history.swapaxes(0, 1) for history in histories]
 
     def _hold(self, node: Node, x: Tensor, mask: Tensor) -> Tensor:
         """At a masked step, Keras repeats the output before it."""

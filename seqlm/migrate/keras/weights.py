@@ -29,6 +29,8 @@ def roles_of(layer: Layer) -> list[str]:
         if "inner_init" in layer.config and get("consume_less") != "gpu":
             return [f"{role}_{gate}" for gate in range(GATE_COUNTS[cell]) for role in "WUb"]
         return ["kernel", "recurrent_kernel", *bias]
+    if re.fullmatch(r"ConvLSTM[12]D", kind):
+        return ["kernel", "recurrent_kernel", *bias]
     if re.fullmatch(r"(Maxout)?Dense|Conv[12]D(Transpose)?", kind):
         return ["kernel", *bias]
     if re.fullmatch(r"(Separable|Depthwise)Conv[12]D", kind):
@@ -58,7 +60,11 @@ def assign_weights(model: Layer, checkpoint: Checkpoint, is_custom: IsCustom) ->
             {},
         )
     else:
-        _by_group(model, checkpoint, is_custom)
+        try:
+            _by_group(model, checkpoint, is_custom)
+        except InputError as error:
+            doubt = "; is the JSON that of these weights? --architecture names another"
+            raise InputError(f"{error}{doubt * bool(checkpoint.keras_config)}") from None
 
 
 def _fill(layer: Layer, paths: list[str], is_custom: IsCustom) -> None:

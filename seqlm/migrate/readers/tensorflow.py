@@ -16,7 +16,7 @@ import numpy as np
 
 from seqlm.core.errors import InputError
 from seqlm.core.state import as_text
-from seqlm.migrate.checkpoint import Checkpoint, array_from_bytes
+from seqlm.migrate.checkpoint import Checkpoint, SavedObject, array_from_bytes
 from seqlm.migrate.limits import MAX_PATH_LENGTH, Allowance
 from seqlm.migrate.readers.binary import BFLOAT16, Cursor, read_beside, widened
 
@@ -70,8 +70,10 @@ def read_tensorflow(file: BinaryIO, checkpoint: Checkpoint, allowance: Allowance
     def shard(number: int) -> bytes:
         return read_beside(file, f"{prefix}.data-{number:05}-of-{shards:05}", allowance)
 
-    # A key that starts with a zero byte is a part of a partitioned variable.
     table = dict(entries)
+    if graph := table.get(b"_CHECKPOINTABLE_OBJECT_GRAPH"):
+        checkpoint.object_graph = _objects(_message(graph), shard)
+    # A key that starts with a zero byte is a part of a partitioned variable.
     variables = {as_text(key): key for key in table if not key.startswith(b"\0")}
     for name in _slots_last(variables):
         entry = _message(table[variables[name]])
@@ -240,3 +242,16 @@ def _varints(data: bytes) -> Iterator[int]:
     stream = Cursor(data)
     while not stream.at_end():
         yield _varint(stream)
+
+
+def _objects(entry: Message, shard: Callable[[int], bytes]) -> list[SavedObject]:
+    """From the one string of a tensor, which follows its length and a checksum of that."""
+    start = _last(entry, 4)
+    stream = Cursor(shard(_last(entry, 3))[start : start + _last(entry, 5)])
+    length, _ = _varint(stream), stream.take(4)
+    objects = []
+    for node in map(_message, _message(stream.take(length))[1]):
+        children = {as_text(_last(child, 2)): _last(child, 1) for child in map(_message, node[1])}
+        keys = [as_text(_last(value, 3, b"")) for value in map(_message, node[2])]
+        objects.append(SavedObject(children, next((k for k in keys if "VARIABLE" in k), "")))
+    return objects

@@ -181,7 +181,13 @@ class Maker:
 
     def image(self):
         is_first = self.maybe(0.5) and not (MODERN and RELEASE < (3,))
-        x = self.input(self.floats(*((2, 9, 8) if is_first else (9, 8, 2))))
+        shape = (2, 9, 8) if is_first else (9, 8, 2)
+        if not OLD and self.maybe(0.25):
+            options = dict(self.order(is_first), padding=self.pick(["same", "valid"]))
+            layer = layers.ConvLSTM2D(2, (2, 3), go_backwards=self.maybe(), **options)
+            x = layer(self.input(self.floats(3, *shape)))
+        else:
+            x = self.input(self.floats(*shape))
         for _ in range(self.random.randint(1, 3)):
             x = self.window(2, is_first)(x)
             if self.maybe():
