@@ -71,7 +71,7 @@ def increment(container: Any, index: Any, step: int) -> None:
     set_item(_add(get_item(container, index), step), container, index)
 
 
-_COUNTING = f"a[b] = n + c if type(n := a[b]) in NUMBERS else {name_of(_add)}(n, c)"
+_COUNTING = f"a[b] = n + c if type(n := a[b]) is int else {name_of(_add)}(n, c)"
 shortcut(increment, _COUNTING, a=PLAIN)
 _AT_FIRST_AS_IT_IS = f"""
 try:

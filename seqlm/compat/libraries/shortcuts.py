@@ -26,9 +26,8 @@ class _Shortcut(NamedTuple):
 _SHORTCUTS: dict[str, _Shortcut] = {}
 _OPERANDS = "abcd"
 # The other names that the code of a shortcut may use. `n` is a variable of its own.
-_NAMES = {"NUMBERS": "__seqlm_numbers__", "n": "__seqlm_n__", "type": "__seqlm_type__"}
-_VALUES: dict[str, Any] = {_NAMES["NUMBERS"]: NUMBERS, _NAMES["type"]: type}
-HELPERS.update(_VALUES)
+_NAMES = {name: f"__seqlm_{name}__" for name in ("int", "n", "type")}
+HELPERS.update({name_of(int): int, name_of(type): type})
 
 
 def shortcut(helper: Callable[..., Any], code: str, condition: str = "", **kinds: Any) -> None:

@@ -55,14 +55,20 @@ class Conversion:
             self._open.remove(id(value))
         return self._done[id(value)][0]
 
+    def _each(self, parts: list[Any]) -> list[Any]:
+        kinds = {*map(type, parts)}
+        if kinds <= NUMBERS:
+            return parts
+        return [*map(self._string if kinds <= {bytes, str} else self, parts)]
+
     def _container(self, value: Any) -> Any:
         kind = type(value)
         if isinstance(value, np.ndarray):
             return self._array(value)
         if kind.__module__ not in ("builtins", "collections") and kind not in STANDARD:
             return value
-        parts = [*value, *value.values()] if isinstance(value, dict) else list(value)
-        items = [*map(self, parts)]
+        keys, values = list(value), list(value.values()) if isinstance(value, dict) else []
+        parts, items = keys + values, self._each(keys) + self._each(values)
         if not (self._always and kind in self._kinds) and not _differ(items, parts):
             return value
         kind = self._kinds.get(kind, kind)
@@ -77,7 +83,7 @@ class Conversion:
         if array.dtype.kind not in "OU":
             return as_str_array(array) if self._always else array
         parts = array.ravel().tolist()
-        items = [*map(self, parts)]
+        items = self._each(parts)
         if items == parts if array.dtype.kind == "U" else not _differ(items, parts):
             return array
         made = np.fromiter(items, object, len(items)).reshape(array.shape)
