@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, islice
-from typing import TYPE_CHECKING, TypeAlias, Union, cast
+from typing import TYPE_CHECKING, Literal, TypeAlias, Union, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -288,7 +288,7 @@ class DynamicRNNEstimator(Searchable):
         variance = np.average(np.square(deviations).mean(1), 0, weights)
         return float(1 - results["loss"] / variance if variance else not results["loss"])
 
-    def export(self, path: StrPath, to: str | None = None) -> "Report":
+    def export(self, path: StrPath, to: Literal["onnx", "torch", "jax"] | None = None) -> "Report":
         """Write the fitted model for ONNX or, with `to`, for "torch" or "jax", by `seqlm.export`.
 
         It takes the padded `inputs`, batch first, and their int64 `sequence_length`. It gives the

@@ -240,6 +240,7 @@ class ConditionalGRUCell(Cell):
         source_size: The width of the source.
         attention_size: That of the attention's hidden layer. By default `source_size`.
         layer_norm: Normalize every product, as Nematus does.
+        depth: That of the second GRU, as for `GRUCell`.
         initializer: Fills the matrices.
         device: Where the weights live, as for `Parameters.add`.
     """
@@ -256,6 +257,7 @@ class ConditionalGRUCell(Cell):
         *,
         attention_size: int | None = None,
         layer_norm: bool = False,
+        depth: int = 1,
         initializer: Initializer | None = None,
         device: Device = None,
     ) -> None:
@@ -273,7 +275,9 @@ class ConditionalGRUCell(Cell):
             initializer=initializer,
             device=device,
         )
-        self.second = gru(params, f"{path}/second", source_size, units, recurrent_bias=True)
+        self.second = gru(
+            params, f"{path}/second", source_size, units, recurrent_bias=True, depth=depth
+        )
 
     def route(self, x: Tensor, state: State, runner: Runner) -> tuple[Tensor, State]:
         source = self.attention.prepare(runner.source_for(self))

@@ -6,7 +6,7 @@ from typing import Literal
 import aesara.tensor as at
 import numpy as np
 
-from seqlm.core.checks import check_flag, check_number, choose
+from seqlm.core.checks import check_flag, check_integer, check_number, choose
 from seqlm.core.errors import ArgumentError
 from seqlm.engine.blocks import Initializer, or_default
 from seqlm.engine.devices import Device
@@ -14,7 +14,7 @@ from seqlm.engine.ops import stepping
 from seqlm.engine.ops.stepping import Masks, Weights
 from seqlm.engine.parameters import Parameters
 from seqlm.engine.variables import Shared, Tensor
-from seqlm.kernels.cells import CELLS, GRU, LSTM, RNN, Peepholes, Recurrence
+from seqlm.kernels.cells import CELLS, GRU, LSTM, RNN, Inputs, Peepholes, Recurrence, masked
 from seqlm.model.cells import Option, Setup
 from seqlm.nn.activations import Activation, as_activation, name_of
 from seqlm.nn.cell import Cell
@@ -27,7 +27,7 @@ from seqlm.nn.variants import CoupledLSTM, FullPeepholeLSTM
 class _FusedCell(Cell):
     """The weights of a `recurrence`: a block of `units` columns for each gate."""
 
-    layer_norm = False
+    layer_norm, depth = False, 1
     _norm_groups: tuple[int, ...] = ()  # how many gates are normalized together, in turn
 
     def __init__(
@@ -62,6 +62,9 @@ class _FusedCell(Cell):
         learned = states if learn_initial_state else ()
         self.learned_state = [self._zeros(f"initial_state/{name}") for name in learned]
         self.peephole_weights: list[Shared] = []
+        self.transitions = [
+            _Transition(self, f"transition_{number}", recurrent) for number in range(1, self.depth)
+        ]
         self.norms = [
             GateNorm(params, f"{path}/{product}/norm", units, self._norm_groups, shift, device)
             for product, shift in (("layer_input", bias), ("step_input", Constant(0)))
@@ -75,7 +78,11 @@ class _FusedCell(Cell):
         raise NotImplementedError
 
     def step(self, x: Tensor, state: State, masks: Masks) -> tuple[Tensor, State]:
-        return stepping.step(self._stepped(), self._weights(), x, state, masks, self.norms)
+        output, state = stepping.step(self._stepped(), self._weights(), x, state, masks, self.norms)
+        for transition in self.transitions:
+            output = transition(output, masks[0])
+            state = (output,)
+        return output, state
 
     def initial_state(self, batch: int | Tensor) -> State:
         learned = tuple(at.alloc(vector, batch, self.units) for vector in self.learned_state)
@@ -95,7 +102,7 @@ class _FusedCell(Cell):
         return Setup(self.path, kind, options)
 
     def fused(self) -> tuple[Recurrence, Weights] | None:
-        if self._has_own_step() or self.layer_norm or not self.recurrence.has_kernel:
+        if self._has_own_step() or self._variation() or not self.recurrence.has_kernel:
             return None
         return self.recurrence, self._weights()
 
@@ -105,7 +112,8 @@ class _FusedCell(Cell):
 
     def _variation(self) -> dict[str, Option]:
         """The options that set the cell apart from those which the kernels compute."""
-        return {"layer_norm": True} if self.layer_norm else {}
+        is_plain = not self.layer_norm and self.depth == 1
+        return {} if is_plain else {"layer_norm": self.layer_norm, "depth": self.depth}
 
     def _has_own_step(self) -> bool:
         return getattr(self.step, "__func__", None) is not _FusedCell.step
@@ -126,6 +134,38 @@ class _FusedCell(Cell):
     def _zeros(self, name: str, axes: int = 1) -> Shared:
         path, shape = f"{self.path}/{name}", (self.units,) * axes
         return self.params.create(path, shape, Constant(0), device=self.device)
+
+
+class _Transition:
+    """One more step of a GRU, with weights of its own and without an input."""
+
+    def __init__(self, cell: _FusedCell, name: str, initializer: Initializer) -> None:
+        self._cell, zero, path = cell, Constant(0), f"{cell.path}/{name}/step_input/norm"
+        self.bias = cell._gate_blocks(f"{name}/layer_input/b", [], zero)
+        self.step_weights = cell._gate_blocks(f"{name}/step_input/W", [cell.units], initializer)
+        self.step_bias = self._norm = None
+        if cell.step_bias is not None:
+            self.step_bias = cell._gate_blocks(f"{name}/step_input/b", [], zero)
+        if cell.layer_norm:
+            self._norm = GateNorm(
+                cell.params, path, cell.units, cell._norm_groups, zero, cell.device
+            )
+
+    def __call__(self, hidden: Tensor, mask: Tensor | None) -> Tensor:
+        def recurrent(seen: Tensor) -> list[Tensor]:
+            if mask is not None and mask.ndim == 3:  # one for each gate
+                parts = enumerate(self._by_gate(self.step_weights))
+                product = at.concatenate([(seen * mask[k]) @ part for k, part in parts], axis=1)
+            else:
+                product = masked(seen, mask) @ self.step_weights
+            total = product if self.step_bias is None else product + self.step_bias
+            return (self._norm or self._by_gate)(total)
+
+        given = Inputs(self._by_gate(self.bias), recurrent, [hidden])
+        return self._cell.recurrence.step(given, stepping.ACTIVATIONS).state[0]
+
+    def _by_gate(self, x: Tensor) -> list[Tensor]:
+        return at.split(x, [self._cell.units] * self._cell.gates, self._cell.gates, x.ndim - 1)
 
 
 class RNNCell(_FusedCell):
@@ -279,6 +319,8 @@ class GRUCell(_FusedCell):
         layer_norm: Normalize `x W + b` and `h U`, the two gates together and the candidate apart
             (Ba et al., 2016), as Nematus does. The weights are in `layer_input/norm` and
             `step_input/norm`, and the bias of the first is what `bias_initializer` fills.
+        depth: Change the state so many times in each step, Nematus's deep transition. Only the
+            first reads the input. The weights of the others are in `transition_1` and so on.
     """
 
     gates, _norm_groups = GRU.gates, (2, 1)
@@ -294,6 +336,7 @@ class GRUCell(_FusedCell):
         gate_activation: str | Activation = "sigmoid",
         reset_after: bool = True,
         layer_norm: bool = False,
+        depth: int = 1,
         recurrent_bias: bool = False,
         learn_initial_state: bool = False,
         initializer: Initializer | None = None,
@@ -303,6 +346,7 @@ class GRUCell(_FusedCell):
     ) -> None:
         self.gate_activation = as_activation("gate_activation", gate_activation)
         self.reset_after = check_flag("reset_after", reset_after)
+        self.depth = check_integer("depth", depth)
         self.layer_norm = check_flag("layer_norm", layer_norm)
         super().__init__(
             params,

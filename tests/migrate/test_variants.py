@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -75,7 +76,18 @@ def test_the_cells_of_dl4mt_and_nematus_load_and_save(endings, tmp_path):
         np.testing.assert_allclose(outputs_of(again), expected, atol=1e-10)
 
 
-def test_a_deep_transition_is_refused(tmp_path):
+@pytest.mark.parametrize("name", ["encoder", "decoder"])
+def test_deep_normalized_cells_give_what_nematus_gave(name, tmp_path):
+    """Nematus's own layers made the file under Theano, from random weights, `X` and `SOURCE`."""
+    path = Path(__file__).with_name("data") / "nematus-deep.npz"
+    cell = migrate.load_cell(path, name)
+    with seqlm.open_state(tmp_path / "new.h5", "w") as h5:
+        cell.params.get_state(h5)
+    found = outputs_of(migrate.load_cell(tmp_path / "new.h5", name))
+    np.testing.assert_allclose(found, np.load(path)[f"outputs_of_{name}"], atol=1e-9)
+
+
+def test_an_incomplete_transition_is_refused(tmp_path):
     w = nematus_weights() | {"U_nl_drt_1": np.ones((4, 8))}
     np.savez(tmp_path / "old.npz", **{f"decoder_{name}": array for name, array in w.items()})
     with pytest.raises(seqlm.InputError, match="no cell for layer"):

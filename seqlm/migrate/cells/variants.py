@@ -6,6 +6,7 @@ on listing them with a problem.
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -179,6 +180,7 @@ def _additive(
 def _conditional(weights: Weights) -> Variant:
     keys = weights["attention/key/W"]
     settings = {"source_size": keys.shape[0], "attention_size": keys.shape[-1]}
+    settings["depth"] = sum(part.endswith(STEP_WEIGHTS) for part in weights) - 1
     settings["layer_norm"] = "attention/key/norm/scale" in weights
     return Variant("decoder", "ConditionalGRUCell", [], weights, settings)
 
@@ -224,7 +226,7 @@ def _find_own(checkpoint: Checkpoint) -> Iterator[Variant]:
 
 
 def _find_dl4mt(checkpoint: Checkpoint) -> Iterator[Variant]:
-    """GRUs with attention, or with Nematus's layer or weight normalization."""
+    """GRUs with attention, or with Nematus's normalizations and deep transitions."""
     for path in checkpoint.arrays:
         name = path.removesuffix("_Ux")
         if name == path or name.startswith("zipped_params/"):
@@ -232,14 +234,13 @@ def _find_dl4mt(checkpoint: Checkpoint) -> Iterator[Variant]:
         pattern = re.compile(re.escape(name) + r"_([WUb].*|c_tt)")
         own = {m[1]: a for p, a in checkpoint.arrays.items() if (m := pattern.fullmatch(p))}
         is_gru = own.get("U", own["Ux"]).size == 2 * own["Ux"].size
-        if is_gru and own.keys() & {"Wc", "W_lns", "W_wns"}:
+        if is_gru and own.keys() & {"Wc", "W_lns", "W_wns", "U_drt_1"}:
             try:
                 variant = _from_dl4mt(own)
             except (ArgumentError, ValueError):
                 continue  # the plain finder says what is wrong
-            if not any("_drt_" in part for part in own):
-                variant.name, variant.sources = name, [f"{name}_{part}" for part in own]
-                yield variant
+            variant.name, variant.sources = name, [f"{name}_{part}" for part in own]
+            yield variant
 
 
 def _from_dl4mt(own: Weights) -> Variant:
@@ -262,7 +263,7 @@ def _from_dl4mt(own: Weights) -> Variant:
 
     first = gru(["W", "Wx"], ["U", "Ux"], bias=["b", "bx"])
     if "Wc" not in own:
-        return first
+        return _deepened(first, own, "", INPUT_BIAS)
     attention = _additive(
         own,
         key_weights="Wc_att",
@@ -272,4 +273,23 @@ def _from_dl4mt(own: Weights) -> Variant:
         layer_norm=norms(key=["Wc_att"], query=["W_comb_att"]),
     )
     second = gru(["Wc", "Wcx"], ["U_nl", "Ux_nl"], step_bias=["b_nl", "bx_nl"])
-    return _combined(first, attention, second)
+    return _combined(first, attention, _deepened(second, own, "_nl", STEP_BIAS))
+
+
+def _deepened(gru: Variant, own: Weights, infix: str, bias: str) -> Variant:
+    """Add the further transitions. The decoder's have their `bias` within the recurrent product."""
+    depth = gru.settings["depth"] = 1 + sum(bool(re.fullmatch(r"U(_nl)?_drt_\d+", p)) for p in own)
+    is_normalized = gru.settings["layer_norm"]
+    patterns = {STEP_WEIGHTS: "U{}", bias: "b{}"}
+    if is_normalized:
+        patterns |= {"step_input/norm/scale": "U{}_lns", "step_input/norm/bias": "U{}_lnb"}
+    for number, (part, pattern) in product(range(1, depth), patterns.items()):
+        array = joined(own, [pattern.format(f"{x}{infix}_drt_{number}") for x in ("", "x")])
+        is_last = not is_normalized or part not in (STEP_WEIGHTS, STEP_BIAS)
+        gru.weights[f"transition_{number}/{part}"] = (
+            reorder(array, "rZn", "rzn") if is_last else array
+        )
+        gru.weights.setdefault(
+            f"transition_{number}/{INPUT_BIAS}", np.zeros(array.shape[-1], array.dtype)
+        )
+    return gru
