@@ -10,7 +10,7 @@ import seqlm
 from seqlm import nn, optim
 
 
-@pytest.mark.parametrize("device", [None, "xla:0"])
+@pytest.mark.parametrize("device", [None, pytest.param("xla:0", marks=pytest.mark.slow)])
 def test_adopted_variables_train_and_resume_in_their_old_graph(device, tmp_path):
     if device:
         pytest.importorskip("jax")

@@ -41,6 +41,7 @@ def test_words_and_labels_come_back_from_the_checkpoint(tmp_path):
         classifier(["positive", "negative"], embedding_size=3, model_dir=tmp_path).predict(TEXTS)
 
 
+@pytest.mark.slow
 def test_padding_is_neither_a_word_nor_a_label():
     features = {"inputs": np.array([["a", "b"], ["b", "PAD"]]), "sequence_length": [2, 1]}
     model = estimator.multi_value_rnn_classifier(2, 3, embedding_size=2, **OPTIONS)
@@ -64,6 +65,7 @@ def test_bad_text_is_named(options, x, message):
         classifier(**options).fit(x, LABELS)
 
 
+@pytest.mark.slow
 def test_early_stopping_keeps_the_best_weights_also_after_a_crash(tmp_path, monkeypatch):
     held = TEXTS[:20], [*LABELS[:16], *["negative"] * 4]
     options = {"validation_data": held, "patience": 3, "batch_size": 30, "max_steps": 400}
@@ -112,6 +114,7 @@ def test_scikit_learn_searches_scores_and_copies(tmp_path):
     assert own.optimizer.learning_rate == 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("each_step", [False, True])
 def test_an_exported_estimator_predicts_the_same(each_step, tmp_path):
     runtime = pytest.importorskip("onnxruntime")

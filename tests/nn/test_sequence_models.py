@@ -104,6 +104,7 @@ def test_a_decoder_attends_with_its_top_hidden_state(params, xs, mask):
     np.testing.assert_allclose(outputs, np.dstack([hidden, contexts]), atol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make", [stacked_decoder, lambda params: nn.ConditionalGRUCell(params, "d", 2, 4, 3)]
 )
@@ -121,6 +122,7 @@ def test_a_decoder_keeps_its_dropout_masks_and_has_right_gradients(make, params,
     assert_gradients(params, at.square(outputs).sum())
 
 
+@pytest.mark.slow
 def test_zoneout_reaches_into_a_decoder(params, xs):
     cell = nn.ZoneoutCell(stacked_decoder(params), zoneout_states=0.5)
     states = evaluate(nn.unroll(cell, xs[:1, :, :2], source=xs, training=True)[1])
