@@ -136,6 +136,7 @@ def test_the_user_supplies_what_was_python_code():
         ({"Pooling": pooling}, r"'half' \(Lambda\) is Python code"),
         ({"half": abs}, r"'pooling' \(Pooling\) is of a class"),
         (functions | {"Pooling": lambda x: x[:, 0]}, "must take weights="),
+        (functions | {"half": lambda x: x}, "function for layer 'half'.*factor"),
         (functions | {"halv": abs}, "no 'halv'"),
     ]:
         with pytest.raises(seqlm.SeqlmError, match=message):
@@ -211,6 +212,28 @@ def test_the_architecture_may_lie_beside_the_weights():
     Path("other.json").rename("net-architecture.json")
     with pytest.warns(SeqlmWarning, match="net-architecture.json"):
         assert "renamed" in str(migrate.load_model("net_weights.h5").params)
+
+
+@pytest.mark.parametrize("is_named", [True, False])
+def test_an_inner_model_may_list_its_weights_layer_by_layer(is_named):
+    """Most releases put the trainable ones first, and here that would fit by shape too."""
+    names = [
+        f"n{n}/{role}:0" for n in (1, 2) for role in ("gamma", "moving_mean", "moving_variance")
+    ]
+    names = names if is_named else [f"old_{name}" for name in names]
+    settings = {"center": False, "epsilon": 0}
+    layers = [
+        {"class_name": "BatchNormalization", "config": {"name": f"n{n}", **settings}}
+        for n in (1, 2)
+    ]
+    inner = {"class_name": "Sequential", "config": {"name": "inner", "layers": layers}}
+    with h5py.File("nested.h5", "w") as file:
+        file.attrs["keras_version"] = "2.3.1"
+        file.attrs["model_config"] = json.dumps({"class_name": "Sequential", "config": [inner]})
+        file.create_group("inner").attrs["weight_names"] = names
+        for name, value in zip(names, [2, 3, 4, 5, 7, 16], strict=True):
+            file["inner"][name] = np.float32([value])
+    assert migrate.load_model("nested.h5").predict([[13]]).item() == 5 * (2 * (13 - 3) / 2 - 7) / 4
 
 
 def test_the_gates_of_tensorflow_1_or_2_are_not_guessed():

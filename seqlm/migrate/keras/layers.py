@@ -82,6 +82,13 @@ def _idle(call: Call) -> Node:
     return call.x
 
 
+@rule("RandomFlip", "RandomRotation", "RandomZoom", "RandomTranslation", "RandomContrast")
+def _augmentation(call: Call) -> Node:
+    call.ignore("mode", "factor", "height_factor", "width_factor", "value_range", "data_format")
+    call.ignore("fill_mode", "fill_value", "interpolation", "bounding_box_format")
+    return call.x
+
+
 @rule("Embedding")
 def _embedding(call: Call) -> Flow:
     call.ignore("dropout", "lora_rank", "lora_alpha")  # a file has the merged weights

@@ -160,5 +160,8 @@ def _supplied(call: Call) -> list[Flow]:
     drops_mask = call.layer.kind == "Lambda" and call.layer.config.get("mask") is None
     is_masked = any(flow.mask is not None for flow in call.flows) and not drops_mask
     mask = f"the file does not say which one {call.layer} passes on" if is_masked else None
-    shapes = enumerate(measure(node))
+    try:
+        shapes = enumerate(measure(node))
+    except Exception as error:  # of the user's code
+        raise ArgumentError(f"the function for {call.layer} failed: {error!r:.200}") from error
     return [Flow(Node("item", [node], shape, {"index": index}), mask) for index, shape in shapes]

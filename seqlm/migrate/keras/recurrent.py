@@ -16,7 +16,7 @@ _POINTWISE = ("Dense", "Activation", "Dropout")
 
 def _cell(call: Call) -> Cell:
     call.ignore("dropout", "recurrent_dropout", "dropout_W", "dropout_U", "unit_forget_bias")
-    call.ignore("implementation", "consume_less", "use_bias", "use_cudnn")
+    call.ignore("implementation", "consume_less", "use_bias", "use_cudnn", "enable_caching_device")
     kind, is_cudnn = _KINDS[str(cell_of(call.layer))], call.layer.kind.startswith("CuDNN")
     cell = layer_of([call.array(role) for role in roles_of(call.layer)])
     if cell is None or cell.problem or cell.kind != kind or cell.units != call["units"]:
@@ -72,7 +72,7 @@ def _given_states(call: Call) -> list[Flow]:
 
 @rule("RNN", "LSTM", "GRU", "SimpleRNN", "CuDNNLSTM", "CuDNNGRU")
 def _recurrent(call: Call) -> list[Flow]:
-    call.ignore("unroll")
+    call.ignore("unroll", "truncate_gradient")
     call.choice("time_major", False)
     call.choice("num_constants", 0)
     x, mask, cells = call.flows[0].value, call.mask, _cells(call)

@@ -79,7 +79,7 @@ class Builder:
         return results[index]
 
     def _supplied(self, node: Node, *inputs: Tensor, function: Any) -> list[Tensor]:
-        results = function(*inputs)
+        results = function(*map(self._float, inputs))
         return [*map(self._float, results if isinstance(results, list | tuple) else [results])]
 
     def _elementwise(self, node: Node, *given: Tensor, function: str) -> Tensor:

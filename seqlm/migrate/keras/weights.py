@@ -97,7 +97,7 @@ def _by_group(model: Layer, checkpoint: Checkpoint, is_custom: IsCustom) -> None
 def _share_out(
     outer: Layer, named: dict[str, str], is_custom: IsCustom, by_layer: bool = False
 ) -> None:
-    """Keras lists all the trainable weights within a layer, and then all the others."""
+    """Most releases list all the trainable weights within a layer, and then all the others."""
     layers = [layer for layer in outer.walk() if not layer.parts]
     if len(layers) == 1:
         _fill(layers[0], list(named.values()), is_custom)
@@ -109,14 +109,43 @@ def _share_out(
     slots = [(layer, role) for layer in known for role in roles_of(layer)]
     if len(slots) != len(named):
         raise InputError(f"{outer} should have {len(slots)} arrays, and the file has {len(named)}")
-    if not by_layer:
-        first, rest = _by_training(outer)
-        slots = [slot for slot in first + rest if slot[0] in known]
-    for (layer, role), path in zip(slots, named.values(), strict=True):
-        layer.arrays[role] = path
+    trained, fixed = _by_training(outer)
+    by_training = [slot for slot in trained + fixed if not is_custom(slot[0])]
+    orders = [slots] if by_layer else [_by_name(known, list(named)), by_training, slots]
+    for order in orders:
+        if order and all(map(_may_be, order, named)):
+            for (layer, role), path in zip(order, named.values(), strict=True):
+                layer.arrays[role] = path
+            return
+    raise InputError(f"the names of the arrays of {outer} do not fit its layers")
 
 
 Slots = list[tuple[Layer, str]]
+
+
+def _by_name(layers: list[Layer], names: list[str]) -> Slots | None:
+    """The slot for each name, if the names tell their layers. A loaded model's often do not."""
+    roles = {layer: roles_of(layer) for layer in layers}
+    slots = []
+    for name in names:
+        parts = name.split("/")
+        owners = [layer for layer in layers if layer.name in parts and roles[layer]]
+        if len(owners) != 1:
+            return None
+        slots.append((owners[0], roles[owners[0]].pop(0)))
+    return slots
+
+
+def _may_be(slot: tuple[Layer, str], name: str) -> bool:
+    """From Keras 2 on, a name ends in its role."""
+    role = re.sub(r"(_\d+)?(:0)?$", "", name.rpartition("/")[2])
+    return role == slot[1] or role not in (
+        "bias",
+        "recurrent_kernel",
+        "gamma",
+        "beta",
+        *_STATISTICS,
+    )
 
 
 def _by_training(layer: Layer) -> tuple[Slots, Slots]:

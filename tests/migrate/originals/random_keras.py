@@ -110,6 +110,7 @@ class Maker:
         if MODERN:
             makers.append(lambda: layers.LayerNormalization(center=self.maybe(0.7)))
             makers.append(layers.UnitNormalization)
+            makers += [] if self.is_masked else [lambda: layers.GroupNormalization(1)]
         return self.pick(makers)()
 
     def merge(self, a, b):
@@ -137,7 +138,10 @@ class Maker:
             )
             return getattr(layers, f"Convolution{rank}D")(self.size(), *size, **options)
         kinds = ["Conv%dD"] * 3 + ["SeparableConv%dD"] + ["Conv%dDTranspose"] * MODERN
-        kind = self.pick(kinds) % rank
+        kind = self.pick(kinds + ["DepthwiseConv%dD"] * (MODERN or rank == 2)) % rank
+        if "Depthwise" in kind:
+            options.update(strides=strides, padding=padding, depth_multiplier=self.pick([1, 2]))
+            return getattr(layers, kind)(size, **options)
         if kind == "Conv1D" and self.maybe():
             padding = "causal"
         if kind in ("Conv1D", "Conv2D") and strides[0] == 1 and padding != "valid":
@@ -188,6 +192,8 @@ class Maker:
             x = layer(self.input(self.floats(3, *shape)))
         else:
             x = self.input(self.floats(*shape))
+            if MODERN and not is_first and self.maybe():
+                x = layers.RandomRotation(0.1)(layers.RandomFlip()(layers.Rescaling(0.5, 1)(x)))
         for _ in range(self.random.randint(1, 3)):
             x = self.window(2, is_first)(x)
             if self.maybe():
@@ -251,7 +257,7 @@ class Maker:
         return models.Model(self.inputs, outputs + ([self.dense()(x)] if self.maybe(0.15) else []))
 
     def sequential(self):
-        is_masked = self.maybe(0.5)
+        is_masked = self.is_masked = self.maybe(0.5)
         self.values = [self.arrays.randint(0, 4, (ROWS, STEPS))]
         first = layers.Embedding(IDS, self.size(), mask_zero=is_masked, input_shape=(STEPS,))
         stack = [first, self.recurrent(True) if is_masked else self.window(1), self.pointwise()]
@@ -259,6 +265,15 @@ class Maker:
         return models.Sequential(
             [*stack, self.recurrent(self.maybe()), layers.Activation("softmax")]
         )
+
+    def branching(self):
+        """Before Keras 2, a `Sequential` could start with a merge of others."""
+        self.values = [self.floats(STEPS, 2), self.floats(5)]
+        first = models.Sequential([layers.LSTM(3, input_shape=(STEPS, 2))])
+        second = models.Sequential([layers.Dense(3, input_dim=5), layers.Dense(3)])
+        mode = self.pick(["sum", "mul", "ave", "concat", "dot", "cos"])
+        merge = layers.Merge([first, second], mode=mode, dot_axes=[1, 1])
+        return models.Sequential([merge, layers.Activation("tanh")])
 
     def earliest(self):
         """Keras 0.3 has only `Sequential` and `Graph`."""
@@ -297,13 +312,15 @@ class Maker:
 
 
 def predictions(model, values):
+    if MODERN:
+        return model(values if len(values) > 1 else values[0], training=False)
     if RELEASE >= (1,):
-        return model(values if len(values) > 1 else values[0]) if MODERN else model.predict(values)
+        return model.predict(values)
     if isinstance(model, models.Graph):
         model.compile("sgd", {"out": "mse"})
         return model.predict({"0": values[0]})["out"]
     model.compile("sgd", "mse")
-    return model.predict(values[0])
+    return model.predict(values if len(values) > 1 else values[0])
 
 
 def save(model, folder, pick):
@@ -323,7 +340,9 @@ def save(model, folder, pick):
 
 def write(folder, seed):
     maker = Maker(seed)
-    if RELEASE < (1,):
+    if OLD and seed % 8 == 7:
+        model = maker.branching()
+    elif RELEASE < (1,):
         model = maker.earliest()
     else:
         model = maker.sequential() if maker.maybe(0.25) else maker.functional()
