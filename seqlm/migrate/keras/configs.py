@@ -76,7 +76,7 @@ class Layer:
     arrays: dict[str, str] = field(default_factory=dict)
 
     def __str__(self) -> str:
-        return f"layer {self.name!r:.80} ({self.class_name:.80})"
+        return f"layer {self.name!r:.80} ({repr(self.class_name)[1:-1]:.80})"
 
     def walk(self) -> Iterator["Layer"]:
         yield self

@@ -1,5 +1,6 @@
 """Each operation of a graph in Aesara."""
 
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -8,9 +9,7 @@ from typing import Any
 import aesara
 import aesara.tensor as at
 import numpy as np
-from aesara.tensor.nnet.abstract_conv import conv2d
 from aesara.tensor.shape import specify_broadcastable, unbroadcast
-from aesara.tensor.signal.pool import pool_2d
 
 from seqlm import nn
 from seqlm.engine.parameters import Parameters
@@ -22,6 +21,11 @@ from seqlm.migrate.keras.graph import Node, in_order
 from seqlm.migrate.keras.layers import function_options
 from seqlm.model.functions import apply_function
 from seqlm.nn.activations import ACTIVATIONS
+
+with warnings.catch_warnings():
+    warnings.simplefilter("ignore", DeprecationWarning)  # Aesara has nothing in their place
+    from aesara.tensor.nnet.abstract_conv import conv2d
+    from aesara.tensor.signal.pool import pool_2d
 
 _ARITHMETIC = {
     "add": at.add,
