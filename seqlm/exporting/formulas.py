@@ -10,7 +10,7 @@ from scipy import special
 
 from seqlm.engine.runtime.arithmetic import apply, cast
 from seqlm.engine.runtime.program import Node, Rule, Shape, Value, remade, scalar
-from seqlm.exporting.reading import refusal
+from seqlm.exporting.refusing import refusal
 
 add, subtract, multiply, divide, where, less = (
     partial(apply, name) for name in ("add", "subtract", "multiply", "divide", "where", "less")

@@ -73,6 +73,8 @@ def export(
                 shutil.copyfileobj(source, target)
     if any(value.made_by("random") for value in program.live):
         notes.append("Its random draws are the target's own, so their numbers will differ.")
+    if any(value.made_by("argsort") for value in program.live):
+        notes.append("It sorts equal elements in their own order, which Theano did not promise.")
     files = tuple(path.with_name(file.name) for file in reversed(written))
     return Report(files, largest, (verdict, *notes))
 

@@ -13,7 +13,8 @@ from seqlm.engine.runtime.arrays import joined
 from seqlm.engine.runtime.control import Loop
 from seqlm.engine.runtime.program import Node, Value, nodes_for
 from seqlm.exporting import decomposing, formulas
-from seqlm.exporting.reading import Program, distinct_names, refusal
+from seqlm.exporting.reading import Program, distinct_names
+from seqlm.exporting.refusing import refusal
 from seqlm.exporting.source import (
     HEADING,
     HELPERS,

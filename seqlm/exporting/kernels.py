@@ -1,15 +1,11 @@
-"""seqlm's own kernels as primitives, and draws as the target's own."""
+"""seqlm's own kernels as primitives."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import aesara
 import aesara.tensor as at
-import numpy as np
-from aesara.graph import Apply, FunctionGraph, Variable
-from aesara.printing import Print
-from aesara.tensor.basic import ARange
-from aesara.tensor.type_other import NoneConst
+from aesara.graph import Apply, Variable
 
 from seqlm.engine.ops.base import is_absent
 from seqlm.engine.ops.current import CurrentValues
@@ -23,27 +19,19 @@ from seqlm.engine.ops.zoneout import Hold
 from seqlm.engine.runtime import arrays
 from seqlm.engine.runtime.arithmetic import (
     apply,
-    broadcast,
-    cast,
-    joint_shape,
     product,
-    unbroadcast,
     zeros,
 )
-from seqlm.engine.runtime.arrays import as_matrix, concatenate, iota, reshape, scalars_of, with_axes
-from seqlm.engine.runtime.lowering import shaping
-from seqlm.engine.runtime.lowering.graph import inline
+from seqlm.engine.runtime.arrays import as_matrix, concatenate, reshape, with_axes
 from seqlm.engine.runtime.program import (
     OBJECT,
-    ONE,
     Shape,
     Value,
     constant,
     emit,
-    nodes_for,
     primitive,
 )
-from seqlm.engine.streams import Draw
+from seqlm.exporting.expansions import expanded
 from seqlm.kernels.cells import Recurrence
 from seqlm.kernels.layer import Operands
 from seqlm.optim.skipping import CountSkip
@@ -61,34 +49,13 @@ def cell(*inputs: Value, recurrence: Recurrence) -> Shape:
 
 
 @primitive
-def random(*inputs: Value, anchors: int, distribution: str, dtype: str, stream: object) -> Value:
-    """Standard "uniform" or "normal" numbers, whose shape follows the first few inputs.
-
-    Those `anchors` are never read. They keep the draw within the loops that it was made in.
-    """
-    options = {"anchors": anchors, "distribution": distribution, "dtype": dtype, "stream": stream}
-    return emit("random", inputs, (dtype, inputs[anchors:]), **options)[0]
-
-
-@primitive
 def distinct(ids: Value) -> Shape:
     """The distinct ids of a vector, and for each element the place of its own among them."""
     return emit("distinct", [ids], ("int64", [None]), ("int64", ids.shape))
 
 
-def _expanded(build: Callable[..., Sequence[Any]], node: Apply, inputs: Shape) -> list[Value]:
-    """Lower what `build` makes of Aesara's own Ops in a node's place."""
-    variables = [NoneConst if is_absent(x) else x.type() for x in node.inputs]
-    given = {x: value for x, value in zip(variables, inputs, strict=True) if not is_absent(x)}
-    outputs = [
-        at.as_tensor_variable(np.float64(y) if isinstance(y, float) else y)
-        for y in build(*variables)
-    ]
-    return inline(FunctionGraph(list(given), outputs), list(given.values()))
-
-
 def _plain(node: Apply, *inputs: Value) -> list[Value]:
-    return _expanded(node.op.plain, node, inputs)
+    return expanded(node.op.plain, node, inputs)
 
 
 def _scores(
@@ -124,7 +91,7 @@ def _hold(node: Apply, *inputs: Value) -> list[Value]:
         start = at.zeros(tuple(x.shape)[1:], x.dtype)
         return [aesara.scan(step, rows, [start, None])[0][1][:: -1 if node.op.adjoint else 1]]
 
-    return _expanded(build, node, inputs)
+    return expanded(build, node, inputs)
 
 
 def _kept_columns(node: Apply, x: Value, mask: Value) -> Value:
@@ -154,68 +121,6 @@ def _grouped_outer(node: Apply, count: Value, left: Value, right: Value, groups:
     return arrays.scatter(zeros(outer.dtype, [count, *outer.shape[1:]]), outer, groups, add=True)
 
 
-def _range(node: Apply, *bounds: Value) -> Value | None:
-    if all("int" in x.dtype for x in bounds):
-        return shaping.arange(node, *bounds)
-    start, stop, step = (cast(x, dtype="float64") for x in bounds)
-    count = cast(
-        apply("ceil", apply("divide", apply("subtract", stop, start), step)), dtype="int64"
-    )
-    numbers = cast(iota(apply("maximum", count, 0)), dtype="float64")
-    return apply("add", start, apply("multiply", numbers, step))
-
-
-def _drawn(
-    distribution: str, dtype: str, anchors: Shape, shape: Sequence[Value], stream: object
-) -> Value:
-    options = {"distribution": distribution, "dtype": dtype, "stream": stream}
-    return random(*anchors, *shape, anchors=len(anchors), **options)  # type: ignore[arg-type]
-
-
-def _mask(node: Apply, key: Value, batch: Value, positions: Value) -> Value | None:
-    """A draw for each word id, say, is no independent number for each element, and is refused."""
-    sources = nodes_for([positions], lambda n: () if n.name in ("size", "iota") else n.inputs)
-    if any(n.name == "placeholder" and n.outputs[0].ndim for n in sources):
-        return None
-    op, rows = node.op, with_axes(positions, max(2 - positions.ndim, 0))
-    batches = [(*[ONE] * (rows.ndim - 2), n, ONE) for n in (batch if op.by_row else ONE, batch)]
-    shape = joint_shape(rows.shape, batches[0])
-    sample = _drawn("uniform", op.dtype, (key, positions), shape, op.stream)
-    if op.rate is not None:
-        kept = cast(apply("greater_equal", sample, op.rate), dtype=op.dtype)
-        sample = apply("multiply", kept, 1 / (1 - op.rate))
-    return broadcast(sample, *joint_shape(shape, batches[1]))
-
-
-def _mrg(node: Apply, streams: Value, vector: Value) -> list[Value]:
-    sample = node.outputs[1]
-    shape = scalars_of(vector, sample.ndim)
-    return [streams, _drawn("uniform", sample.dtype, (streams,), shape, object())]
-
-
-def _from_a_generator(
-    name: object, node: Apply, state: Value, size: Value, parameters: Shape
-) -> list[Value] | None:
-    sample = node.outputs[1]
-    if name == "binomial" and unbroadcast(parameters[0]).number == 1:
-        name, parameters = "bernoulli", parameters[1:]
-    if name not in ("uniform", "normal", "bernoulli") or size.shape[0].number not in (
-        0,
-        sample.ndim,
-    ):
-        return None
-    dtype = sample.dtype if "float" in sample.dtype else "float64"
-    first, *others = given = [
-        with_axes(cast(x, dtype=dtype), sample.ndim - x.ndim) for x in parameters
-    ]
-    shape = scalars_of(size, size.shape[0].number) or joint_shape(*(x.shape for x in given))
-    standard = _drawn("normal" if name == "normal" else "uniform", dtype, (state,), shape, object())
-    if name == "bernoulli":
-        return [state, apply("less", standard, first)]
-    spread = others[0] if name == "normal" else apply("subtract", others[0], first)
-    return [state, apply("add", first, apply("multiply", standard, spread))]
-
-
 def rules_for(has_module: Callable[[Apply, Operands], bool]) -> dict[Any, Callable[..., Any]]:
     """`has_module` says whether the target runs a layer without masks as one node of its own."""
 
@@ -228,22 +133,13 @@ def rules_for(has_module: Callable[[Apply, Operands], bool]) -> dict[Any, Callab
     return {
         Recurrent: recurrent,
         **dict.fromkeys([RecurrentGradient, CrossEntropy, SampledLosses], _plain),
-        SoftmaxScores: lambda node, *inputs: _expanded(_scores, node, inputs),
-        CurrentValues: lambda node, *inputs: _expanded(node.op.settle, node, inputs),
+        SoftmaxScores: lambda node, *inputs: expanded(_scores, node, inputs),
+        CurrentValues: lambda node, *inputs: expanded(node.op.settle, node, inputs),
         CountSkip: lambda node, streak, *_: apply("add", streak, 1),
         Hold: _hold,
         KeptColumns: _kept_columns,
         DistinctRows: _distinct_rows,
         GroupedProduct: _grouped_product,
         GroupedOuter: _grouped_outer,
-        ARange: _range,
-        Draw: _mask,
-        "aesara.sandbox.rng_mrg.mrg_uniform": _mrg,
-        "aesara.tensor.random.op.RandomVariable": lambda node, state, size, _, *given: (
-            _from_a_generator(node.op.name, node, state, size, given)
-        ),
-        "seqlm.compat.theano.sampling.RandomFunction": lambda node, state, size, *given: (
-            _from_a_generator(node.op.fn, node, state, size, given)
-        ),
-        **dict.fromkeys([Print, "seqlm.engine.xla.variables.Fetch"], lambda node, x: x),
+        "seqlm.engine.xla.variables.Fetch": lambda node, x: x,
     }

@@ -15,7 +15,6 @@ from seqlm.core.errors import ArgumentError, ExportError
 from seqlm.engine.runtime import REFERENCE, ProgramLinker
 from seqlm.engine.runtime.arithmetic import unbroadcast
 from seqlm.engine.runtime.control import Loop
-from seqlm.engine.runtime.errors import users_line
 from seqlm.engine.runtime.lowering import Lowering
 from seqlm.engine.runtime.program import (
     OBJECT,
@@ -29,7 +28,8 @@ from seqlm.engine.runtime.program import (
     users_of,
 )
 from seqlm.engine.runtime.trimming import leading_index, live_values, trimmed
-from seqlm.exporting.kernels import rules_for
+from seqlm.exporting import draws, expansions, kernels
+from seqlm.exporting.refusing import refusal
 from seqlm.kernels.cells import Recurrence
 
 HasModule = Callable[[Recurrence, str], bool]
@@ -80,13 +80,6 @@ def read_by(node: Node) -> Shape:
     if node.name == "placeholder":
         return ()
     return node.inputs[node["anchors"] :] if node.name == "random" else node.inputs
-
-
-def refusal(node: Node, reason: str) -> ExportError:
-    if node.origin is None:
-        return ExportError(reason)
-    line = users_line(node.origin.node)
-    return ExportError(f"{node.origin.node.op}{f' (from {line})' if line else ''}: {reason}")
 
 
 def read_program(function: Function, has_module: HasModule) -> Program:
@@ -144,7 +137,8 @@ def _lowered(
         )
         return are_stored and node not in shared and has_module(node.op.cell, given.x.dtype)
 
-    inputs, results = Lowering(REFERENCE.optimizer, rules_for(is_module)).program(graph)
+    rules = kernels.rules_for(is_module) | draws.RULES | expansions.RULES
+    inputs, results = Lowering(REFERENCE.optimizer, rules).program(graph)
     lengths = {
         symbolic: scalar(length)
         for place in values.keys() - updated.keys()
@@ -216,7 +210,9 @@ def _refuse_what_is_left(program: Program) -> None:
     rows = {s.row for node in nodes if node.name == "loop" for s in Loop.of(node).sources}
     for node in nodes:
         if node.name == "call":
-            raise refusal(node, "it runs Python or C code of its own, which cannot be exported")
+            raise refusal(
+                node, "it cannot be exported, as only its own Python or C code says what it does"
+            )
         if node.name == "random":
             is_repeated = streams.setdefault(node["stream"], node.scopes) != node.scopes
             if is_repeated or unbroadcast(node.inputs[0]) in rows:

@@ -13,7 +13,8 @@ from seqlm.engine.runtime.program import OBJECT, Node, Value
 from seqlm.exporting import decomposing, formulas
 from seqlm.exporting.onnx.cells import cell_node, has_node
 from seqlm.exporting.onnx.graph import Graph
-from seqlm.exporting.reading import Program, distinct_names, refusal
+from seqlm.exporting.reading import Program, distinct_names
+from seqlm.exporting.refusing import refusal
 from seqlm.exporting.walking import Walker
 from seqlm.kernels.cells import Recurrence
 

@@ -35,13 +35,14 @@ def _xla_mode():
     return xla_mode()
 
 
+EXPORTS = ("onnx", "torch", "jax")
 WAYS = {
     "seqlm": seqlm.function,
     "reference": lambda *arguments, **options: seqlm.function(*arguments, REFERENCE, **options),
     "xla": lambda *arguments, **options: seqlm.function(*arguments, _xla_mode(), **options),
     "aesara": aesara.function,
     "aesara-without-c": _without_c,
-    **{to: partial(Exported, to) for to in ("onnx", "torch", "jax")},
+    **{to: partial(Exported, to) for to in EXPORTS},
 }
 USUAL_WAYS = ("seqlm", "reference")
 
@@ -207,6 +208,8 @@ KINDS = {"plain": compare, "curvature": compare_curvature, "undeclared": compare
 
 def check(seed, ways=USUAL_WAYS, kind="plain"):
     program, expectations = random_program(seed, declares=kind != "undeclared")
+    if "draw(" in str(program):
+        ways = [way for way in ways if way not in EXPORTS]  # a target has its own draws
     try:
         KINDS[kind](program, expectations, ways)
     except Exception as error:

@@ -2,9 +2,10 @@
 
 import pytest
 
-from tests.engine.differential.comparing import USUAL_WAYS, check
+from tests.engine.differential.comparing import EXPORTS, USUAL_WAYS, check
 
 pytestmark = pytest.mark.filterwarnings("ignore")
+RUNTIMES = {"xla": "jax", "jax": "jax", "onnx": "onnxruntime", "torch": "torch"}
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -20,12 +21,13 @@ def test_a_few_graphs(seed):
         *((["aesara-without-c"], "plain", first) for first in (1000, 1010)),
         (["aesara"], "plain", 1100),
         *((["xla"], "plain", first) for first in (1200, 1210)),
+        *((EXPORTS, "plain", first) for first in (1220, 1230)),
         *((USUAL_WAYS, "curvature", first) for first in (1300, 1310)),
         *((USUAL_WAYS, "undeclared", first) for first in (1400, 1410)),
     ],
 )
 def test_many_graphs(ways, kind, first):
-    if "xla" in ways:
-        pytest.importorskip("jax")
+    for way in set(ways) & RUNTIMES.keys():
+        pytest.importorskip(RUNTIMES[way])
     for seed in range(first, first + 10):
         check(seed, ways, kind)

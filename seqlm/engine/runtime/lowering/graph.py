@@ -84,11 +84,11 @@ class Lowering:
         return [*map(value_of, graph.outputs)]
 
     def _node(self, node: Apply, inputs: list[Value]) -> Sequence[Value]:
-        rule = lookup(self._own_rules, node.op) or lookup(_rules, node.op)
+        rules = [rule for table in (self._own_rules, _rules) if (rule := lookup(table, node.op))]
         has_sparse = any(hasattr(x.type, "format") for x in (*node.inputs, *node.outputs))
         if has_sparse and not isinstance(node.op, IfElse) and not hasattr(node.op, "fgraph"):
-            rule = None
-        results = rule and rule(node, *inputs)
+            rules = []
+        results = next(filter(None, (rule(node, *inputs) for rule in rules)), None)
         if results is None:
             return call(*inputs, host=HostCall(node))
         pairs = zip([results] if isinstance(results, Value) else results, node.outputs, strict=True)
