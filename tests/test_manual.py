@@ -25,7 +25,14 @@ WITH_DOCTESTS = [
     path for path in sorted(PACKAGE.rglob("*.py")) if ">>> " in path.read_text("utf-8")
 ]
 # The commands of the other pages need a recognizer, a cluster, a corpus or a checkout.
-WITH_COMMANDS = {"README.md", "migration.md", "scoring.md", "training.md", "tutorial.md"}
+WITH_COMMANDS = {
+    "README.md",
+    "export.md",
+    "migration.md",
+    "scoring.md",
+    "training.md",
+    "tutorial.md",
+}
 # A newcomer's first page, and one that changes the whole process, get a shell and a new Python.
 IN_NEW_PROCESSES = {"tutorial.md", "compat.md"}
 NOT_RUN = re.compile(r"bootstrap\.sh|early\.npz|import safetensors\.torch|ranks\.share")
@@ -57,10 +64,13 @@ def test_examples_run(page, tmp_path, monkeypatch, command):
         "".join(t for k, t in examples(page) if k == kind) for kind in ("sh", "python")
     )
     provide_files(tmp_path, with_model="seqlm train model.h5" not in commands)
+    for old_script in re.findall(r"```python2\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
+        (tmp_path / "tagger.py").write_text(old_script)
+        monkeypatch.setenv("OLD", str(ROOT / "tests/compat/data/tagger.record"))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("seqlm.training.recipes._LEAST_UPDATES", 1)  # the tutorial has them all
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    if page.name in IN_NEW_PROCESSES or "$(" in commands:
+    if page.name in IN_NEW_PROCESSES or "$" in commands:
         run("bash", "-ec", commands)
     else:
         for line in commands.replace("\\\n", "").splitlines():

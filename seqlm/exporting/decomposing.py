@@ -101,10 +101,9 @@ def one_index(node: Node, inputs: Shape) -> Shape | None:
     if node.name == "gather":
         return (gather(reshape(x, count, *rest), flat),)
     y, shape = inputs[1], (*flat.shape, *rest)
-    y = reshape(
-        broadcast(with_axes(y, len(shape) - y.ndim), *shape), product(flat.shape), product(rest)
-    )
-    rows = scatter(reshape(x, count, product(rest)), y, reshape(flat, y.shape[0]), add=node["add"])
+    y, width = broadcast(with_axes(y, len(shape) - y.ndim), *shape), product(rest)
+    y = reshape(y, product(flat.shape), width)
+    rows = scatter(reshape(x, count, width), y, reshape(flat, y.shape[0]), add=node["add"])
     return (reshape(rows, *x.shape),)
 
 

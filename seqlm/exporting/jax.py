@@ -74,6 +74,13 @@ def _window(x, start, length):
         return jnp.take(x, start + jnp.arange(length), axis=0, mode="fill")
     return x[int(start) : int(start) + length]
 ''',
+    "_set_part": '''
+def _set_part(x, index, y):
+    """`x.at[index].set(y)`, on which XLA can crash if the index covers all of `x`."""
+    if x[index].size < x.size:
+        return x.at[index].set(y)
+    return jnp.broadcast_to(y, x[index].shape).reshape(x.shape)
+''',
     "_scan_until": '''
 def _scan_until(step, state, rows, length):
     """`lax.scan`, for a step whose third result says to stop. Gives the number of steps too."""
@@ -123,13 +130,12 @@ def write(program: Program, path: Path) -> list[str]:
             writer.line(f"{name} = jnp.asarray({name}, {_dtype(x.dtype)})")
         writer.block(program.results)
         codes = [*map(writer.tensor, program.results)]
-        pairs = zip(program.updates, codes[len(program.outputs) :], strict=True)
-        updates = (
-            f", {{{listed(f'{name!r}: {code}' for name, code in pairs)}}}"
-            if program.updates
-            else ""
-        )
-        writer.line(f"return {returned(program, codes[: len(program.outputs)])}{updates}")
+        outputs = returned(program, codes[: len(program.outputs)])
+        if program.updates:
+            with writer.indented(f"return {outputs}, {{"):
+                for name, code in zip(program.updates, codes[len(program.outputs) :], strict=True):
+                    writer.line(f"{name!r}: {code},")
+        writer.line("}" if program.updates else f"return {outputs}")
     body = "\n".join(writer.lines)
     condition = f" if name not in {tuple(constants)!r}" if constants else ""
     path.write_text(
@@ -209,10 +215,18 @@ class _Writer(SourceWriter):
 
     def _changed(self, node: Node, x: Value, index: str, y: Value) -> Code:
         method = "add" if node["add"] else "set"
-        return Code(f"{self.tensor(x).atom}.at[{index or '...'}].{method}({self.of(y)})")
+        return Code(f"{self.tensor(x).atom}.at[{index}].{method}({self.of(y)})")
 
     def _update(self, node: Node, x: Value, y: Value, *bounds: Value) -> Code:
-        return self._changed(node, x, self.index(joined(node["pattern"], bounds)), y)
+        parts = joined(node["pattern"], bounds)
+        index, new = self.index(parts) or "...", self.tensor(y)
+        if any(getattr(part, "step", None) and (part.step.number or 0) < 1 for part in parts):
+            return self._changed(node, x, index, y)
+        whole = self.tensor(x)
+        if node["add"] and not is_zero(x):
+            whole = whole if whole.text.isidentifier() else self.assigned("v", whole)
+            new = self.operator("add", Code(f"{whole}[{index}]"), new)
+        return Code(f"_set_part({whole}, np.s_[{index}], {new})")
 
     def _scatter(self, node: Node, x: Value, y: Value, *indices: Value) -> Code:
         return self._changed(node, x, listed(map(self.of, indices)), y)
@@ -290,7 +304,10 @@ class _Writer(SourceWriter):
             self.reads_values = True
             return super()._loop(node)
         steps = self.integer(loop.steps)
-        rows = [f"{code}[:{steps}]" for code in self.sequences(loop)]
+        rows = [
+            str(code) if source.sequence.shape[0] is loop.steps else f"{code}[:{steps}]"
+            for source, code in zip(loop.sources, self.sequences(loop), strict=True)
+        ]
         rows += [f"jax.random.split({self._new_key()}, {steps})"] if draws else []
         step = self._step(loop, draws)
         names = [

@@ -1,7 +1,7 @@
 """The primitives that arrange, index, reduce and multiply arrays."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 from seqlm.engine.runtime.arithmetic import (
@@ -218,12 +218,10 @@ def concatenate(*parts: Value, axis: int) -> Value:
 def reduction(x: Value, *, function: str, axes: tuple[int, ...], dtype: str) -> Value:
     """Floats are summed in float64, and integers in 64 bits. The result is cast to `dtype`."""
     kept = tuple(axis for axis in range(x.ndim) if axis not in axes)
+    if axes and x.made_by("pack") and "float" not in x.dtype:
+        return reduce(partial(apply, function), [cast(i, dtype=dtype) for i in x.node.inputs])
     if all(x.shape[axis] is ONE for axis in axes):
         return cast(transpose(x, order=kept), dtype=dtype)
-    if x.made_by("pack") and "float" not in x.dtype:
-        return reduce(
-            lambda a, b: apply(function, a, b), [cast(i, dtype=dtype) for i in x.node.inputs]
-        )
     kind = dtype, [x.shape[axis] for axis in kept]
     return emit("reduction", [x], kind, function=function, axes=axes, dtype=dtype)[0]
 

@@ -1,6 +1,7 @@
 """A built-in cell as one of ONNX's own recurrent nodes."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,29 +21,26 @@ def has_node(cell: Recurrence) -> bool:
     return not (isinstance(cell, LSTM) and cell.peepholes == "outside")
 
 
+class CellArrays(NamedTuple):
+    input_weights: np.ndarray
+    bias: np.ndarray
+    step_weights: np.ndarray
+    step_bias: np.ndarray | None
+    peepholes: Sequence[np.ndarray] | None
+
+
 def cell_node(
-    graph: Graph,
-    cell: Recurrence,
-    x: str,
-    initial: Sequence[str],
-    input_weights: np.ndarray,
-    bias: np.ndarray,
-    step_weights: np.ndarray,
-    step_bias: np.ndarray | None,
-    peepholes: Sequence[np.ndarray],
+    graph: Graph, cell: Recurrence, x: str, initial: Sequence[str], arrays: CellArrays
 ) -> list[str]:
     """The outputs, and then the final state."""
     kind = cell.kernel.partition("_")[0]
-    parts = (
-        input_weights,
-        step_weights,
-        bias,
-        np.zeros_like(bias) if step_bias is None else step_bias,
-    )
+    input_weights, bias, step_weights, step_bias, peepholes = arrays
+    step_bias = np.zeros_like(bias) if step_bias is None else step_bias
+    parts = input_weights, step_weights, bias, step_bias
     *matrices, first, second = (reorder(a, GATES[kind], _GATE_ORDERS[kind]).T[None] for a in parts)
     operands: list[Operand] = [x, *matrices, np.concatenate([first, second], axis=1), ""]
     operands += [graph("Unsqueeze", state, [0]) for state in initial]
-    if len(peepholes):
+    if peepholes is not None and len(peepholes):
         operands.append(reorder(np.concatenate(peepholes), "ifo", "iof")[None])
     names = [*cell.functions[1:2], cell.functions[0], *cell.functions[2:]]  # the gates' comes first
     functions = [ACTIVATIONS[str(name)] for name in names]

@@ -9,9 +9,10 @@ import numpy as np
 
 from seqlm.core.checks import import_extra
 from seqlm.engine.runtime.arrays import joined
+from seqlm.engine.runtime.control import Stack
 from seqlm.engine.runtime.program import OBJECT, Node, Value
 from seqlm.exporting import decomposing, formulas
-from seqlm.exporting.onnx.cells import cell_node, has_node
+from seqlm.exporting.onnx.cells import CellArrays, cell_node, has_node
 from seqlm.exporting.onnx.graph import Graph
 from seqlm.exporting.reading import Program, distinct_names
 from seqlm.exporting.refusing import refusal
@@ -163,7 +164,10 @@ class _Writer(Walker[str]):
         return self._vector(scalars)
 
     def _broadcast(self, node: Node, x: Value, *shape: Value) -> str:
-        return self._op("Expand", x, self._vector(shape))
+        if x.number is None:
+            return self._op("Expand", x, self._vector(shape))
+        value = self.graph.onnx.numpy_helper.from_array(x.node["data"][None])
+        return self._op("ConstantOfShape", self._vector(shape), value=value)
 
     def _cast(self, node: Node, x: Value) -> str:
         return self._op("Cast", x, to=self._type(node["dtype"]))
@@ -227,7 +231,8 @@ class _Writer(Walker[str]):
 
     def _scatter(self, node: Node, x: Value, y: Value, index: Value) -> str:
         """Unlike ScatterND, this takes repeated indices in turn."""
-        places = self._op("Expand", self._op("Unsqueeze", index, [1]), self._op("Shape", y))
+        repeats = self._op("Concat", [1], self._op("Shape", y, start=1), axis=0)
+        places = self._op("Tile", self._op("Unsqueeze", index, [1]), repeats)
         return self._op("ScatterElements", x, places, y, reduction="add" if node["add"] else "none")
 
     def _nonzero(self, node: Node, mask: Value) -> str:
@@ -254,9 +259,8 @@ class _Writer(Walker[str]):
         return self._op("ArgMax", x, axis=x.ndim - 1, keepdims=0)
 
     def _argsort(self, node: Node, x: Value) -> str:
-        return self.graph.several(2, "TopK", self.of(x), self._op("Shape", x, start=-1), largest=0)[
-            1
-        ]
+        count = self._op("Shape", x, start=-1)
+        return self.graph.several(2, "TopK", self.of(x), count, largest=0)[1]
 
     def _cumulative(self, node: Node, x: Value) -> str:
         return self._op("CumSum", x, x.ndim - 1)
@@ -288,10 +292,9 @@ class _Writer(Walker[str]):
         return self._op(f"Random{node['distribution'].title()}Like", like)
 
     def _cell(self, node: Node, x: Value, *others: Value) -> list[str]:
-        *arrays, peepholes = (None if w.dtype == OBJECT else self._stored[w][1] for w in others[:5])
+        arrays: list[Any] = [None if w.dtype == OBJECT else self._stored[w][1] for w in others[:5]]
         initial = [self.of(state) for state in others[5:] if state.dtype != OBJECT]
-        peepholes = () if peepholes is None else peepholes
-        return cell_node(self.graph, node["recurrence"], self.of(x), initial, *arrays, peepholes)  # type: ignore[arg-type,call-arg]
+        return cell_node(self.graph, node["recurrence"], self.of(x), initial, CellArrays(*arrays))
 
     def _subgraph(self, fill: Callable[[Graph], Sequence[tuple[str, str, int]]]) -> Any:
         """`fill` writes into it, and gives each output's name, dtype and number of axes."""
@@ -303,9 +306,10 @@ class _Writer(Walker[str]):
         return body
 
     def _cond(self, node: Node, test: Value, *branches: Value) -> str:
-        then, otherwise = (
-            self._subgraph(lambda _, y=y: [(*self.block([y]), y.dtype, y.ndim)]) for y in branches
-        )  # type: ignore[misc]
+        def fill(y: Value, _: Graph) -> list[tuple[str, str, int]]:
+            return [(self.block([y])[0], y.dtype, y.ndim)]
+
+        then, otherwise = (self._subgraph(partial(fill, y)) for y in branches)
         return self._op("If", test, then_branch=then, else_branch=otherwise)
 
     def _loop(self, node: Node, *_: Value) -> list[str | None]:
@@ -332,28 +336,21 @@ class _Writer(Walker[str]):
             going = body("Not", results.pop()[0]) if loop.until else going
             return [(going, "bool", 0), *results[: len(finals)], *count, *results[len(finals) :]]
 
-        initial = [*(self.of(state.initial) for state in loop.states), *[0] * counts]
+        initial: list[Any] = [*(self.of(state.initial) for state in loop.states), *[0] * counts]
         operands = self.of(loop.steps), np.array(True), *initial
         found = self.graph.several(
             len(initial) + len(stacks), "Loop", *operands, body=self._subgraph(fill)
         )
         written = dict(zip([*finals, *node.outputs[:counts]], found, strict=False))
         for y, stack, rows in zip(stacks, loop.stacks, found[len(initial) :], strict=True):
-            if stack.row.ndim:  # with no steps, the rows' shape would be lost
-                shape = self._op(
-                    "Shape",
-                    rows if any(map(loop.varies, stack.row.shape)) else stack.prefix,
-                    start=1,
-                )
-                rows = self._op(
-                    "Reshape",
-                    rows,
-                    self._op("Concat", self._op("Shape", rows, end=1), shape, axis=0),
-                    allowzero=1,
-                )
-            written[y] = (
-                rows
-                if stack.prefix.shape[0].number == 0
-                else self._op("Concat", stack.prefix, rows, axis=0)
-            )
+            rows = self._shaped(rows, stack, is_open=any(map(loop.varies, stack.row.shape)))
+            has_prefix = stack.prefix.shape[0].number != 0
+            written[y] = self._op("Concat", stack.prefix, rows, axis=0) if has_prefix else rows
         return [written.get(y) for y in node.outputs]
+
+    def _shaped(self, rows: str, stack: Stack, is_open: bool) -> str:
+        """After no steps, the rows' shape would be lost."""
+        if is_open or not stack.row.ndim:
+            return rows
+        lengths = self._op("Shape", rows, end=1), self._op("Shape", stack.prefix, start=1)
+        return self._op("Reshape", rows, self._op("Concat", *lengths, axis=0), allowzero=1)

@@ -8,7 +8,16 @@ from aesara.tensor import basic, extra_ops
 from aesara.tensor.elemwise import DimShuffle
 from aesara.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape, Unbroadcast
 
-from seqlm.engine.runtime.arithmetic import apply, broadcast, cast, check, pack, product, zeros
+from seqlm.engine.runtime.arithmetic import (
+    apply,
+    broadcast,
+    cast,
+    check,
+    function_of,
+    pack,
+    product,
+    zeros,
+)
 from seqlm.engine.runtime.arrays import (
     ALL,
     concatenate,
@@ -67,6 +76,13 @@ def _specify_shape(node: Apply, x: Value, *lengths: Value) -> Value:
     return check(x, *fits, error=AssertionError, message="SpecifyShape: the shape is another one")
 
 
+def _is_length(x: Value) -> bool:
+    """Whether it is known not to be negative."""
+    if function_of(x) in ("add", "multiply"):
+        return all(map(_is_length, x.node.inputs))
+    return x.node.name in ("size", "joint", "slice_length") or (x.number or 0) > 0
+
+
 @lowers(Reshape)
 def _reshape(node: Apply, x: Value, vector: Value) -> Value:
     given = scalars_of(vector, node.op.ndim)
@@ -75,7 +91,7 @@ def _reshape(node: Apply, x: Value, vector: Value) -> Value:
     x, rest = check(x, fits, error=ValueError, message=message), product(x.shape)
 
     def length(axis: int) -> Value:
-        if given[axis].node.name in ("size", "joint", "slice_length"):
+        if _is_length(given[axis]):
             return given[axis]
         others = product(given[:axis] + given[axis + 1 :])
         inferred = apply("floor_divide", rest, apply("maximum", others, 1))
@@ -97,7 +113,7 @@ def _empty(node: Apply, *lengths: Value) -> Value:
 
 
 @lowers(basic.ARange)
-def arange(node: Apply, *bounds: Value) -> Value | None:
+def _range(node: Apply, *bounds: Value) -> Value | None:
     if any("int" not in x.dtype for x in bounds):
         return None
     start, stop, step = _sizes(*bounds)
@@ -105,8 +121,7 @@ def arange(node: Apply, *bounds: Value) -> Value | None:
         count = apply("subtract", stop, start)
     else:
         count = apply("negative", apply("floor_divide", apply("subtract", start, stop), step))
-    is_length = count.node.name in ("size", "joint", "slice_length")
-    numbers = iota(count if is_length else apply("maximum", count, 0))
+    numbers = iota(count if _is_length(count) else apply("maximum", count, 0))
     return apply("add", apply("multiply", numbers, step), start)
 
 

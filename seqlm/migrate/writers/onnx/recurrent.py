@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from seqlm.exporting.onnx.cells import cell_node, has_node
+from seqlm.exporting.onnx.cells import CellArrays, cell_node, has_node
 from seqlm.exporting.onnx.graph import ACTIVATIONS, Graph, Value
 from seqlm.kernels.cells import Inputs
 from seqlm.model import paths
@@ -49,10 +49,14 @@ def _initial(
 
 
 def _node(graph: Graph, layer: Layer, weights: Weights, x: str, initial: list[str]) -> list[str]:
-    parts = paths.INPUT_WEIGHTS, paths.INPUT_BIAS, paths.STEP_WEIGHTS
-    peepholes = [weights[path] for path in paths.PEEPHOLES if path in weights]
-    arrays = *(weights[path] for path in parts), weights.get(paths.STEP_BIAS), peepholes
-    return cell_node(graph, recurrence_of(layer), x, initial, *arrays)
+    arrays = CellArrays(
+        weights[paths.INPUT_WEIGHTS],
+        weights[paths.INPUT_BIAS],
+        weights[paths.STEP_WEIGHTS],
+        weights.get(paths.STEP_BIAS),
+        [weights[path] for path in paths.PEEPHOLES if path in weights],
+    )
+    return cell_node(graph, recurrence_of(layer), x, initial, arrays)
 
 
 def _scan(graph: Graph, layer: Layer, weights: Weights, x: str, initial: list[str]) -> list[str]:
