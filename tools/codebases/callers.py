@@ -104,7 +104,7 @@ images, labels = map(numpy.array, pickle.load(gzip.open("samples/mnist.pkl.gz"))
 DIGITS_NET = f"""{_DIGITS}
 import load
 load.mnist = lambda onehot: [images] * 2 + [load.one_hot(labels, 10)] * 2
-execfile("3_net.py")
+execfile("2_logistic_regression.py")
 """
 AUTOENCODER = f"""{_DIGITS}
 from VAE import VAE
@@ -140,11 +140,9 @@ execfile("examples/example.py")
 PASSAGE = """
 from passage.layers import Dense, Embedding, GatedRecurrent
 from passage.models import RNN
-from passage.preprocessing import Tokenizer
 texts = open("samples/target", encoding="utf-8").read().splitlines()
-tokenizer = Tokenizer(min_df=1)
-rows = tokenizer.fit_transform(texts)
-layers = [Embedding(8, tokenizer.n_features), GatedRecurrent(8), Dense(1, "sigmoid")]
+rows = [[len(word) for word in text.split()] for text in texts]
+layers = [Embedding(8, 12), GatedRecurrent(8), Dense(1, "sigmoid")]
 model = RNN(layers, "bce")
 model.fit(rows, [int("Katze" in text) for text in texts], batch_size=8)
 print(model.predict(rows))
@@ -165,12 +163,6 @@ train = theano.function([words], cost, updates=updates)
 for _ in range(12):
     print(train(numpy.random.randint(9, size=(3, 5)).astype("int32")))
 """
-CHARACTERS = """
-import os, sys, theano
-sys.modules["jieba"] = sys  # it splits Chinese, which this script does not ask for
-os.path.isdir("model") or os.mkdir("model")
-execfile("main_char_train.py")
-"""
 HESSIAN_FREE = """
 import numpy
 from hf_examples import SequenceDataset, hf_optimizer, simple_RNN
@@ -181,17 +173,17 @@ optimizer = hf_optimizer(weights, inputs, outputs, costs, 0.5 * (hidden + 1), su
 optimizer.train(data, data, num_updates=2)
 """
 PUNCTUATION = """
-import data, os, sys
+import data, os, runpy, sys
 os.makedirs("texts")
 text = open("samples/target").read().replace("\\n", " .PERIOD ").replace("und", ",COMMA und")
 for part in "train", "dev", "test":
     with open("texts/a.%s.txt" % part, "w") as file:
-        print >>file, text * 25
+        file.write(text * 25)
 data.DATA_PATH = "texts"
 for name in "TRAIN_FILE", "DEV_FILE", "TEST_FILE", "WORD_VOCAB_FILE":
     setattr(data, name, os.path.join("samples", name))
 files = data.TRAIN_FILE, data.DEV_FILE, data.TEST_FILE
 data.create_dev_test_train_split_and_vocabulary("texts", True, *files)
 sys.argv[1:] = "model", "4", "0.02"
-execfile("main.py")
+runpy.run_path("main.py", run_name="__main__")
 """

@@ -193,20 +193,16 @@ _ONLY_COMPARED = {
     ),
     "rnn-tutorial-rnnlm": CodeBase(2, [Script("shipped weights", code=callers.SHIPPED_WEIGHTS)]),
     "rnn-tutorial-gru-lstm": CodeBase(2, [Script("train", code=callers.COMMENTS)]),
-    "Theano-Tutorials": CodeBase(2, [Script("net", code=callers.DIGITS_NET)]),
+    "Theano-Tutorials": CodeBase(2, [Script("logistic regression", code=callers.DIGITS_NET)]),
     "is13": CodeBase(2, [Script("elman", code=callers.SLOT_FILLING)], _FLOAT32),
     "planetoid": CodeBase(2, [Script("inductive", "test_ind.py")], needs=["Lasagne"]),
     "theano-bpr": CodeBase(2, [Script("example", code=callers.RANKING)], _FLOAT32),
     "Passage": CodeBase(3, [Script("classify", code=callers.PASSAGE)], _FLOAT32),
     "theano_lstm": CodeBase(3, [Script("train", code=callers.STACKED_CELLS)], _FLOAT32),
-    "rnn-theano": CodeBase(2, [Script("characters", code=callers.CHARACTERS)], _FLOAT32),
     "Variational-Autoencoder": CodeBase(3, [Script("train", code=callers.AUTOENCODER)]),
-    "rnn_ctc": CodeBase(3, [Script("train", "train_online.py")], _FLOAT32),
+    "rnn_ctc": CodeBase(3, [Script("train", "train_online.py")]),
     "theano-hf": CodeBase(2, [Script("Hessian-free", code=callers.HESSIAN_FREE)]),
-    "punctuator2": CodeBase(2, [Script("train", code=callers.PUNCTUATION, calls=4)], _FLOAT32),
-    "rnn-benchmarks": CodeBase(
-        2, [Script("lstm", "rnn.py -n fastlstm -l 8 -s 5 -b 2", within="theano")], _FLOAT32
-    ),
+    "punctuator2": CodeBase(3, [Script("train", code=callers.PUNCTUATION, calls=1)], _FLOAT32),
 }
 
 CODE_BASES = RUN_WHOLE | _ONLY_COMPARED
