@@ -9,8 +9,21 @@ constexpr int kMostAxes = 8;
 
 // In the order of DTYPES in __init__.py.
 enum Dtype : int {
-  kBool, kInt8, kInt16, kInt32, kInt64, kUint8, kUint16, kUint32, kFloat32, kFloat64,
-  kUint64, kFloat16, kComplex64, kComplex128, kObject,
+  kBool,
+  kInt8,
+  kInt16,
+  kInt32,
+  kInt64,
+  kUint8,
+  kUint16,
+  kUint32,
+  kFloat32,
+  kFloat64,
+  kUint64,
+  kFloat16,
+  kComplex64,
+  kComplex128,
+  kObject,
 };  // clang-format off
 constexpr int kItemSizes[] = {1, 1, 2, 4, 8, 1, 2, 4, 4, 8, 8, 2, 8, 16, 0};  // clang-format on
 
@@ -24,7 +37,8 @@ template <class... Parts>
 [[noreturn]] __attribute__((noinline, cold)) void fail(PyObject* type, const Parts&... parts) {
   std::string message;
   const auto add = [&](const auto& part) {
-    if constexpr (std::is_arithmetic_v<std::decay_t<decltype(part)>>) message += std::to_string(part);
+    if constexpr (std::is_arithmetic_v<std::decay_t<decltype(part)>>)
+      message += std::to_string(part);
     else message += part;
   };
   (add(parts), ...);
@@ -33,7 +47,9 @@ template <class... Parts>
 
 // The usual sizes are spelled out, as a call of memmove costs more than a scalar's arithmetic.
 INLINE void copy_element(char* to, const char* from, Index bytes) {
-  bytes == 8 ? std::memmove(to, from, 8) : bytes == 4 ? std::memmove(to, from, 4) : std::memmove(to, from, bytes);
+  bytes == 8   ? std::memmove(to, from, 8)
+  : bytes == 4 ? std::memmove(to, from, 4)
+               : std::memmove(to, from, bytes);
 }
 
 // Elements that something else owns. Strides are in bytes.
@@ -89,7 +105,8 @@ struct View {
       const int axis = order ? order[place] : place;
       strides[axis] = stride;
       if (shape[axis] < 0) fail(PyExc_ValueError, "negative dimensions are not allowed");
-      if (__builtin_mul_overflow(stride, shape[axis], &stride) || stride >> 56) throw std::bad_alloc();
+      if (__builtin_mul_overflow(stride, shape[axis], &stride) || stride >> 56)
+        throw std::bad_alloc();
     }
   }
 
@@ -116,7 +133,8 @@ struct View {
 
   std::string describe() const {
     std::string text = "(";
-    for (int axis = 0; axis < ndim; ++axis) text += (axis ? ", " : "") + std::to_string(shape[axis]);
+    for (int axis = 0; axis < ndim; ++axis)
+      text += (axis ? ", " : "") + std::to_string(shape[axis]);
     return text + (ndim == 1 ? ",)" : ")");
   }
   // As NumPy does it, with the last axes aligned.
@@ -151,7 +169,8 @@ struct Array : View {
   }
 
   void release() {
-    if (Buffer* held = std::exchange(buffer, nullptr); held && !--held->references) pool.give_back(held);
+    if (Buffer* held = std::exchange(buffer, nullptr); held && !--held->references)
+      pool.give_back(held);
   }
   void take_from(Array& other) {
     if (this == &other) return;

@@ -16,7 +16,9 @@ INSTRUCTION(cond) { OUT(0) = IN(IN(0).truth() ? 1 : 2); }
 INSTRUCTION(check) {
   for (std::size_t place = 1; place < instruction.inputs.size(); ++place)
     if (!IN(place).truth()) {
-      const auto object = [&](int k) { return PyTuple_GetItem(m.objects, instruction.arguments[k]); };
+      const auto object = [&](int k) {
+        return PyTuple_GetItem(m.objects, instruction.arguments[k]);
+      };
       PyErr_SetObject(object(0), object(1));
       throw PythonError();
     }
@@ -38,7 +40,8 @@ class Stack {
   }
 
  public:
-  Index total = 0, keep = 0;  // how many rows there will be at most, and how many are wanted if not all
+  Index total = 0,
+        keep = 0;  // how many rows there will be at most, and how many are wanted if not all
   bool may_stop = false;
 
   void start(const Array& prefix) { rows = prefix, used = prefix.shape[0]; }
@@ -48,8 +51,8 @@ class Stack {
     const Index count = is_block ? found.shape[0] : 1;
     const View row = found.tail(is_block);
     if (used && !row.has_shape_of(rows.tail(1)))
-      fail(PyExc_ValueError, "an output of a loop has changed its shape from ", rows.tail(1).describe(), " to ",
-           row.describe());
+      fail(PyExc_ValueError, "an output of a loop has changed its shape from ",
+           rows.tail(1).describe(), " to ", row.describe());
     if (is_block && !used && count == total) return void((rows = found, used = count));
     if (used + count > rows.shape[0] || !used) {
       const Index kept = keep ? std::min(used, keep) : used;
@@ -68,14 +71,17 @@ class Stack {
 // The inputs are the number of steps, the sequences, the initial states and the stacks' prefixes.
 // The arguments are their three counts, and then registers, as cpu/encoding.py writes them.
 INSTRUCTION(loop) {
-  const Index *const words = instruction.arguments.data(), *const end = words + instruction.arguments.size();
+  const Index *const words = instruction.arguments.data(), *const end =
+                                                               words + instruction.arguments.size();
   const Index sources = words[0], states = words[1], outputs = words[2], until = words[3];
-  const Index *const rows = words + 4, *const state = rows + sources, *const stack = state + 2 * states;
+  const Index *const rows = words + 4, *const state = rows + sources,
+                     *const stack = state + 2 * states;
   Array* const registers = m.registers;
   const Index steps = IN(0).integer();
   if (steps < 0) fail(PyExc_IndexError, "a loop cannot take ", steps, " steps");
   for (Index k = 0; k < sources; ++k)
-    if (IN(1 + k).shape[0] < steps) fail(PyExc_ValueError, "a sequence is shorter than the loop's ", steps, " steps");
+    if (IN(1 + k).shape[0] < steps)
+      fail(PyExc_ValueError, "a sequence is shorter than the loop's ", steps, " steps");
 
   std::vector<Stack> stacks(outputs);
   for (Index k = 0; k < outputs; ++k) {

@@ -1,4 +1,5 @@
-// A formula: element-wise operations and reductions that go over their arrays once, a tile at a time.
+// A formula: element-wise operations and reductions that go over their arrays once, a tile at a
+// time.
 #pragma once
 
 #include "functions.h"
@@ -15,7 +16,7 @@ struct Formula {
   };
   struct Output {
     Index slot, operation, dtype;
-    Index target;  // the input whose new value this is, or -1
+    Index target;                 // the input whose new value this is, or -1
     Reducer *reducer, *combiner;  // of elements, and of two threads' totals
     Index axes, total_dtype, start, needs_elements;
     Function* casts[2];
@@ -23,7 +24,8 @@ struct Formula {
   int ndim, inputs, outputs;
   Index slots, cost, operations;  // a cost of 0 means that an operation may throw
   const Operation* operation;
-  const Index *last_read, *needs_tile;  // for each input: by which operation, and if not it is a scalar
+  const Index *last_read,
+      *needs_tile;  // for each input: by which operation, and if not it is a scalar
   const Output* output;
 
   explicit Formula(const Instruction& instruction)
@@ -73,7 +75,11 @@ class Pass {
 
  public:
   Pass(Machine& m, const Instruction& instruction, int only)
-      : m(m), instruction(instruction), f(instruction), only(only), streams(f.inputs + f.outputs),
+      : m(m),
+        instruction(instruction),
+        f(instruction),
+        only(only),
+        streams(f.inputs + f.outputs),
         runs(f.operations) {}
 
   // Returns false, having done nothing, if the outputs may differ in shape.
@@ -135,7 +141,8 @@ class Pass {
     if (only < 0 && (f.outputs > 1) && !(fits && each_output_spans_the_domain())) return false;
     if (!fits) {
       std::string shapes;
-      for (int k = 0; k < f.inputs; ++k) shapes += is_used(k) && IN(k).ndim ? " " + IN(k).describe() : "";
+      for (int k = 0; k < f.inputs; ++k)
+        shapes += is_used(k) && IN(k).ndim ? " " + IN(k).describe() : "";
       fail(PyExc_ValueError, "operands could not be broadcast together with shapes", shapes);
     }
     return true;
@@ -159,21 +166,27 @@ class Pass {
     return true;
   }
 
-  // The walk follows the memory of an input that has all the elements: by preference, one to update.
+  // The walk follows the memory of an input that has all the elements: by preference, one to
+  // update.
   void order_axes() {
     for (int axis = 0; axis < kMostAxes; ++axis) order[axis] = axis;
-    const auto leads = [&](int k) { return k >= 0 && is_used(k) && IN(k).has_shape_of(domain) && IN(k).is_dense(); };
+    const auto leads = [&](int k) {
+      return k >= 0 && is_used(k) && IN(k).has_shape_of(domain) && IN(k).is_dense();
+    };
     int leader = f.ndim < 2 ? -1 : int(f.output[std::max(only, 0)].target);
-    for (int k = 0; f.ndim >= 2 && k <= f.inputs && !leads(leader); ++k) leader = k < f.inputs ? k : -1;
+    for (int k = 0; f.ndim >= 2 && k <= f.inputs && !leads(leader); ++k)
+      leader = k < f.inputs ? k : -1;
     if (leader >= 0) IN(leader).order_axes(order);
-    for (int k = 0; k < f.inputs; ++k) is_used(k) ? follow(k, IN(k)) : void(streams[k].data = nullptr);
+    for (int k = 0; k < f.inputs; ++k)
+      is_used(k) ? follow(k, IN(k)) : void(streams[k].data = nullptr);
   }
 
   void follow(int stream, const View& view) {
     Stream& s = streams[stream];
     s.data = view.data, s.itemsize = view.itemsize();
     for (int place = 0; place < f.ndim; ++place)
-      s.strides[place + 2] = view.ndim && view.shape[order[place]] != 1 ? view.strides[order[place]] : 0;
+      s.strides[place + 2] =
+          view.ndim && view.shape[order[place]] != 1 ? view.strides[order[place]] : 0;
   }
 
   void prepare_output(int k) {
@@ -181,7 +194,8 @@ class Pass {
     View like = with_dtype(domain, Dtype(output.dtype));
     like.lay_out(order);
     const auto can_reuse = [&](int input) {
-      if (only >= 0 || input < 0 || !m.may_overwrite(instruction, input, input == output.target)) return false;
+      if (only >= 0 || input < 0 || !m.may_overwrite(instruction, input, input == output.target))
+        return false;
       const Array& x = IN(input);
       bool is_alike = x.dtype == like.dtype && x.has_shape_of(like);
       for (int axis = 0; is_alike && axis < x.ndim; ++axis)
@@ -189,7 +203,8 @@ class Pass {
       return is_alike;
     };
     int reused = int(output.target);
-    for (int input = 0; input <= f.inputs && !can_reuse(reused); ++input) reused = input < f.inputs ? input : -1;
+    for (int input = 0; input <= f.inputs && !can_reuse(reused); ++input)
+      reused = input < f.inputs ? input : -1;
     reused < 0 ? OUT(k).allocate(like, order) : void(OUT(k) = IN(reused));
     follow(f.inputs + k, OUT(k));
     streams[f.inputs + k].is_direct = reused < 0 || f.last_read[reused] <= output.operation;
@@ -239,7 +254,9 @@ inline void Pass::finish_totals(int k, int threads) {
   View result{found.data, found.dtype};
   for (int axis = 0; axis < f.ndim; ++axis)
     if (!(output.axes >> axis & 1))
-      result.add_axis(totals.shape[axis], (totals.strides[axis] >> __builtin_ctzll(totals.itemsize())) * found.itemsize());
+      result.add_axis(
+          totals.shape[axis],
+          (totals.strides[axis] >> __builtin_ctzll(totals.itemsize())) * found.itemsize());
   OUT(k).show(found, result);
 }
 
@@ -253,14 +270,17 @@ inline void Pass::merge_axes() {
     if (length == 1) continue;
     bool merges = ndim > 2;
     for (int k = 0; merges && k < count; ++k)
-      merges = !streams[k].data || streams[k].strides[ndim - 1] == streams[k].strides[place + 2] * length;
+      merges = !streams[k].data ||
+               streams[k].strides[ndim - 1] == streams[k].strides[place + 2] * length;
     shape[ndim - merges] = merges ? shape[ndim - 1] * length : length;
     for (int k = 0; k < count; ++k)
       if (streams[k].data) streams[k].strides[ndim - merges] = streams[k].strides[place + 2];
     ndim += !merges;
   }
   tile_cols = std::min(shape[ndim - 1], kTile);
-  tile_rows = tile_cols >= kTile / 2 ? 1 : shape[ndim - 2] * tile_cols <= kTile ? shape[ndim - 2] : kTile / tile_cols;
+  tile_rows = tile_cols >= kTile / 2                 ? 1
+              : shape[ndim - 2] * tile_cols <= kTile ? shape[ndim - 2]
+                                                     : kTile / tile_cols;
 }
 
 inline void Pass::run_tiles(Team team, char* memory) const {
@@ -279,7 +299,8 @@ inline void Pass::run_tiles(Team team, char* memory) const {
   Index gathered_rows = 0, gathered_cols = 0;
   for (Index tile = own.begin; tile < own.end; ++tile) {
     const Index row = at[down] * tile_rows, col = at[across] * kTile;
-    const Index rows = std::min(tile_rows, shape[down] - row), cols = std::min(kTile, shape[across] - col);
+    const Index rows = std::min(tile_rows, shape[down] - row),
+                cols = std::min(kTile, shape[across] - col);
     for (int k = 0; k < f.inputs + f.outputs; ++k) {
       const Stream& s = streams[k];
       if (!(places[k] = s.data)) continue;
@@ -293,14 +314,16 @@ inline void Pass::run_tiles(Team team, char* memory) const {
       if (!s.data) continue;
       if (is_larger) gathered[k] = nullptr;
       const bool has_whole_rows = s.strides[across] == s.itemsize || cols == 1;
-      if (!f.needs_tile[k] || (has_whole_rows && (rows == 1 || s.strides[down] == cols * s.itemsize))) {
+      if (!f.needs_tile[k] ||
+          (has_whole_rows && (rows == 1 || s.strides[down] == cols * s.itemsize))) {
         slots[k] = places[k];
         continue;
       }
       slots[k] = memory + k * kSlotBytes;
       if (gathered[k] == places[k] && rows == gathered_rows && cols == gathered_cols) continue;
       const bool is_uniform = !s.strides[across] && !s.strides[down];
-      const Plane to{slots[k], cols * s.itemsize, s.itemsize}, from{places[k], s.strides[down], s.strides[across]};
+      const Plane to{slots[k], cols * s.itemsize, s.itemsize},
+          from{places[k], s.strides[down], s.strides[across]};
       copier(s.itemsize)({to, from}, is_uniform ? 1 : rows, is_uniform ? rows * cols : cols);
       gathered[k] = rows == gathered_rows && cols == gathered_cols ? places[k] : nullptr;
     }
@@ -313,8 +336,9 @@ inline void Pass::run_tiles(Team team, char* memory) const {
     for (int k = 0; k < f.outputs; ++k) {
       const Stream& s = streams[f.inputs + k];
       if (s.data && f.output[k].reducer)
-        f.output[k].reducer(places[f.inputs + k] + team.rank * OUT(k).strides[0], s.strides[down] >> __builtin_ctzll(s.itemsize),
-                            s.strides[across] != 0, slots[f.output[k].slot], rows, cols);
+        f.output[k].reducer(places[f.inputs + k] + team.rank * OUT(k).strides[0],
+                            s.strides[down] >> __builtin_ctzll(s.itemsize), s.strides[across] != 0,
+                            slots[f.output[k].slot], rows, cols);
     }
     for (int k = 0; k < f.outputs; ++k)
       if (const Stream& s = streams[f.inputs + k]; s.data && !f.output[k].reducer && !s.is_direct)

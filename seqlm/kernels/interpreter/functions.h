@@ -77,7 +77,9 @@ struct Operand {
   const T* const elements;
   const Vec<T> same = splat(*elements);
 
-  INLINE Vec<T> at(Index i, Index count = kLanes<T>) const { return IsScalar ? same : load(elements + i, count); }
+  INLINE Vec<T> at(Index i, Index count = kLanes<T>) const {
+    return IsScalar ? same : load(elements + i, count);
+  }
 };
 
 template <class T, bool FirstIsScalar, bool SecondIsScalar, class Map>
@@ -86,7 +88,8 @@ void map_vectors(void* result, const void* first, const void* second, const void
   const Operand<T, FirstIsScalar> a{static_cast<const T*>(first)};
   const Operand<T, SecondIsScalar> b{static_cast<const T*>(second)};
   if (count < kLanes<T>) {  // a masked store would stall the load that follows it
-    const Vec<T> few = count == 1 ? Map::of(a.same, b.same) : Map::of(a.at(0, count), b.at(0, count));
+    const Vec<T> few =
+        count == 1 ? Map::of(a.same, b.same) : Map::of(a.at(0, count), b.at(0, count));
     for (Index i = 0; i < count; ++i) out[i] = few[i];
     return;
   }
@@ -98,35 +101,37 @@ void map_vectors(void* result, const void* first, const void* second, const void
   store(out + last, tail);
 }
 
-#define MAP(expression)                                                                      \
-  struct Map {                                                                               \
-    static INLINE Vec<T> of(Vec<T> x, [[maybe_unused]] Vec<T> y) { return expression; }      \
+#define MAP(expression)                                                                 \
+  struct Map {                                                                          \
+    static INLINE Vec<T> of(Vec<T> x, [[maybe_unused]] Vec<T> y) { return expression; } \
   }
 
 // A function of `x` and `y`, which are vectors.
-#define VECTORS(name, expression)                                                \
-  {                                                                              \
-    MAP(expression);                                                             \
-    declare<Function>(name, dtype, map_vectors<T, false, false, Map>);      \
+#define VECTORS(name, expression)                                      \
+  {                                                                    \
+    MAP(expression);                                                   \
+    declare<Function>(name, dtype, map_vectors<T, false, false, Map>); \
   }
 
 // The same with versions for an operand that is a scalar, which then needs no tile.
-#define ARITHMETIC(name, expression)                                             \
-  {                                                                              \
-    MAP(expression);                                                             \
-    declare<Function>(name, dtype, map_vectors<T, false, false, Map>);      \
+#define ARITHMETIC(name, expression)                                                   \
+  {                                                                                    \
+    MAP(expression);                                                                   \
+    declare<Function>(name, dtype, map_vectors<T, false, false, Map>);                 \
     declare<Function>(name " of a scalar 0", dtype, map_vectors<T, true, false, Map>); \
     declare<Function>(name " of a scalar 1", dtype, map_vectors<T, false, true, Map>); \
   }
 
 // A function of `x` and `y`, which are single elements, with a result of the type `Out`.
-#define ELEMENTS(name, Out, expression)                                                        \
-  declare<Function>(name, dtype, [](void* out, const void* a, const void* b, const void*, Index n) { \
-    _Pragma("GCC ivdep") for (Index i = 0; i < n; ++i) {                                       \
-      [[maybe_unused]] const T x = static_cast<const T*>(a)[i], y = static_cast<const T*>(b)[i]; \
-      static_cast<Out*>(out)[i] = expression;                                                  \
-    }                                                                                          \
-  })
+#define ELEMENTS(name, Out, expression)                                                 \
+  declare<Function>(name, dtype,                                                        \
+                    [](void* out, const void* a, const void* b, const void*, Index n) { \
+                      _Pragma("GCC ivdep") for (Index i = 0; i < n; ++i) {              \
+                        [[maybe_unused]] const T x = static_cast<const T*>(a)[i],       \
+                                                 y = static_cast<const T*>(b)[i];       \
+                        static_cast<Out*>(out)[i] = expression;                         \
+                      }                                                                 \
+                    })
 
 template <class T>
 void choose(void* out, const void* test, const void* a, const void* b, Index count) {
@@ -291,11 +296,12 @@ void declare_casts(const char* dtype) {
 }
 
 // Combines a tile into totals, whose strides are in elements. The column stride is 0 or 1.
-using Reducer = void(void* totals, Index row_stride, Index col_stride, const void* tile, Index rows, Index cols);
+using Reducer = void(void* totals, Index row_stride, Index col_stride, const void* tile, Index rows,
+                     Index cols);
 
 template <class T, class Total, class Combine>
-INLINE void reduce_tile(void* totals, Index row_stride, Index col_stride, const void* tile, Index rows,
-                        Index cols, Combine combine) {
+INLINE void reduce_tile(void* totals, Index row_stride, Index col_stride, const void* tile,
+                        Index rows, Index cols, Combine combine) {
   constexpr int lanes = kLanes<Total>;
   typedef T Narrow __attribute__((vector_size(lanes * sizeof(T))));
   const auto widened = [](const T* from) {
@@ -328,10 +334,13 @@ INLINE void reduce_tile(void* totals, Index row_stride, Index col_stride, const 
   }
 }
 
-#define REDUCER(name, Element, Total, expression)                                              \
-  declare<Reducer>("reduce " name, dtype, [](void* out, Index down, Index across, const void* in, Index rows, Index cols) { \
-    reduce_tile<Element, Total>(out, down, across, in, rows, cols, [](auto x, auto y) { return expression; }); \
-  })
+#define REDUCER(name, Element, Total, expression)                                       \
+  declare<Reducer>(                                                                     \
+      "reduce " name, dtype,                                                            \
+      [](void* out, Index down, Index across, const void* in, Index rows, Index cols) { \
+        reduce_tile<Element, Total>(out, down, across, in, rows, cols,                  \
+                                    [](auto x, auto y) { return expression; });         \
+      })
 
 // `Summed` and `Total` are the types of the elements and of the result, for a sum or a product.
 template <class T, class Summed, class Total>
@@ -350,7 +359,8 @@ const bool declared_functions = [] {
   declare_casts<std::int32_t>("int32"), declare_casts<Index>("int64");
   declare_casts<std::uint8_t>("uint8"), declare_casts<std::uint16_t>("uint16");
   declare_casts<std::uint32_t>("uint32");
-  declare_reducers<float, float, double>("float32"), declare_reducers<double, double, double>("float64");
+  declare_reducers<float, float, double>("float32"),
+      declare_reducers<double, double, double>("float64");
   declare_reducers<Index, std::uint64_t, std::uint64_t>("int64");
   return true;
 }();

@@ -18,21 +18,28 @@ struct Correlation {
   Array patches, memory;
 
   Correlation(Machine& m, const Instruction& instruction, const View& images, const View& filters)
-      : groups(instruction.arguments[0]), steps(&instruction.arguments[1]),
-        dilation(steps + images.ndim - 2), space(images.ndim - 2), images(images), filters(filters),
+      : groups(instruction.arguments[0]),
+        steps(&instruction.arguments[1]),
+        dilation(steps + images.ndim - 2),
+        space(images.ndim - 2),
+        images(images),
+        filters(filters),
         top(shaped(images.dtype, {images.shape[0], filters.shape[0]})) {
     bool fits = images.shape[1] == filters.shape[1] * groups && filters.shape[0] % groups == 0;
     for (int k = 0; k < space; ++k) {
-      const Index room = images.shape[2 + k] - (filters.shape[2 + k] - 1) * dilation[k] - 1 + steps[k];
+      const Index room =
+          images.shape[2 + k] - (filters.shape[2 + k] - 1) * dilation[k] - 1 + steps[k];
       fits &= room >= 0 && images.shape[2 + k] >= 0 && filters.shape[2 + k] >= 0;
       top.add_axis(room / steps[k]);
       positions *= room / steps[k];
     }
     if (!fits)
-      fail(PyExc_ValueError, "images of shape ", images.describe(), " do not fit filters of ", filters.describe());
+      fail(PyExc_ValueError, "images of shape ", images.describe(), " do not fit filters of ",
+           filters.describe());
     outputs = filters.shape[0] / groups, depth = filters.tail(1).count();
     threads = m.threads_for(double(top.count()) * depth, kProductShare);
-    run = std::max<Index>(kPatchElements / std::max<Index>(depth * positions, 1), 128 / std::max<Index>(positions, 1));
+    run = std::max<Index>(kPatchElements / std::max<Index>(depth * positions, 1),
+                          128 / std::max<Index>(positions, 1));
     run = std::clamp<Index>(run, 1, std::max<Index>(divide_up(images.shape[0], threads), 1));
     patches.allocate(shaped(images.dtype, {threads, round_up(run * positions * depth, 16)}));
     memory = packing_memory(threads);
@@ -45,9 +52,11 @@ struct Correlation {
 
   Array by_channel(Machine& m, const Array& gradient) const {
     if (!gradient.has_shape_of(top))
-      fail(PyExc_ValueError, "the gradient has the shape ", gradient.describe(), ", and the result ", top.describe());
+      fail(PyExc_ValueError, "the gradient has the shape ", gradient.describe(),
+           ", and the result ", top.describe());
     Array result = gradient;
-    if (!gradient.swapped(0, 1).is_contiguous()) allocate_top(result), move_elements(m, result, gradient);
+    if (!gradient.swapped(0, 1).is_contiguous())
+      allocate_top(result), move_elements(m, result, gradient);
     return result;
   }
 
@@ -62,7 +71,8 @@ struct Correlation {
 
   Matrix<T> top_of(const View& all, const Piece& piece) const {
     const Index width = top.shape[0] * positions;
-    return {all.as<T>() + piece.group * outputs * width + piece.first * positions, outputs, piece.count * positions, width, 1};
+    return {all.as<T>() + piece.group * outputs * width + piece.first * positions, outputs,
+            piece.count * positions, width, 1};
   }
   Matrix<T> filters_of(const View& all, const Piece& piece) const {
     return {all.as<T>() + piece.group * outputs * depth, outputs, depth, depth, 1};
@@ -95,8 +105,10 @@ struct Correlation {
     View laid = windows;
     laid.data = patches.row(rank).data;
     laid.lay_out(order);
-    const Matrix<T> columns{laid.as<T>(), depth, width, taps_last ? 1 : width, taps_last ? depth : 1};
-    return {windows, laid, columns, group, some.begin, some.size(), rank, memory.row(rank).template as<T>()};
+    const Matrix<T> columns{laid.as<T>(), depth, width, taps_last ? 1 : width,
+                            taps_last ? depth : 1};
+    return {windows,    laid,        columns, group,
+            some.begin, some.size(), rank,    memory.row(rank).template as<T>()};
   }
 };
 
@@ -106,7 +118,8 @@ FLOAT_INSTRUCTION(correlate) {
   c.allocate_top(OUT(0));
   c.for_each_piece(m, IN(0), [&](const auto& piece) {
     move_elements(piece.patches, piece.windows);
-    multiply_in_blocks<T>(c.filters_of(filters, piece), piece.columns, {}, c.top_of(OUT(0), piece), piece.memory);
+    multiply_in_blocks<T>(c.filters_of(filters, piece), piece.columns, {}, c.top_of(OUT(0), piece),
+                          piece.memory);
   });
 }
 
@@ -131,12 +144,16 @@ FLOAT_INSTRUCTION(correlate_to_images) {
   fill_with_zeros(OUT(0));
   c.for_each_piece(m, OUT(0), [&](const auto& piece) {
     const Matrix<T> weights = c.filters_of(filters, piece), gradient = c.top_of(top, piece);
-    if (piece.columns.col_stride == 1) multiply_in_blocks<T>(weights.transposed(), gradient, {}, piece.columns, piece.memory);
-    else multiply_in_blocks<T>(gradient.transposed(), weights, {}, piece.columns.transposed(), piece.memory);
+    if (piece.columns.col_stride == 1)
+      multiply_in_blocks<T>(weights.transposed(), gradient, {}, piece.columns, piece.memory);
+    else
+      multiply_in_blocks<T>(gradient.transposed(), weights, {}, piece.columns.transposed(),
+                            piece.memory);
     if (piece.patches.count())  // in the patches' order, since windows overlap
-      Walk<2>({&piece.patches, &piece.windows})({piece.patches.data, piece.windows.data}, [](auto& planes, Index rows, Index cols) {
-        move_plane<T, true>({planes[1], planes[0]}, rows, cols);
-      });
+      Walk<2>({&piece.patches, &piece.windows})(
+          {piece.patches.data, piece.windows.data}, [](auto& planes, Index rows, Index cols) {
+            move_plane<T, true>({planes[1], planes[0]}, rows, cols);
+          });
   });
 }
 
@@ -147,10 +164,14 @@ struct Pooling {
   View pooled;
 
   Pooling(const Instruction& instruction, const View& x)
-      : space(int(instruction.arguments.size()) / 2), first(x.ndim - space),
-        window(&instruction.arguments[1]), steps(window + space), pooled(x) {
+      : space(int(instruction.arguments.size()) / 2),
+        first(x.ndim - space),
+        window(&instruction.arguments[1]),
+        steps(window + space),
+        pooled(x) {
     for (int k = 0; k < space; ++k)
-      pooled.shape[first + k] = std::max<Index>(x.shape[first + k] - window[k] + steps[k], 0) / steps[k];
+      pooled.shape[first + k] =
+          std::max<Index>(x.shape[first + k] - window[k] + steps[k], 0) / steps[k];
   }
 
   // Calls `visit(planes, rows, cols, tap)` for each place in a window. The first array is pooled,
@@ -169,7 +190,8 @@ struct Pooling {
         for (int n = 0; n < N; ++n) {
           if (first) parts[n] = views[n].range(axis, {index, index + 1});
           for (int k = 0; n && n <= Whole && k < space; ++k)
-            parts[n].shape[first + k] = pooled.shape[first + k], parts[n].strides[first + k] *= steps[k];
+            parts[n].shape[first + k] = pooled.shape[first + k],
+                                   parts[n].strides[first + k] *= steps[k];
           all[n] = &parts[n];
         }
         const Walk<N> walk(all);
@@ -177,8 +199,10 @@ struct Pooling {
           std::array<char*, N> data;
           for (int n = 0; n < N; ++n) data[n] = parts[n].data;
           for (Index k = space - 1, rest = tap; k >= 0; rest /= window[k--])
-            for (int n = 1; n <= Whole; ++n) data[n] += rest % window[k] * views[n].strides[first + k];
-          walk(data, [&](const auto& planes, Index rows, Index cols) { visit(planes, rows, cols, tap); });
+            for (int n = 1; n <= Whole; ++n)
+              data[n] += rest % window[k] * views[n].strides[first + k];
+          walk(data,
+               [&](const auto& planes, Index rows, Index cols) { visit(planes, rows, cols, tap); });
         }
       }
     });
@@ -195,16 +219,17 @@ FLOAT_INSTRUCTION(pool) {
   const Pooling pooling(instruction, IN(0));
   const bool takes_maxima = instruction.arguments[0];
   allocate_like(OUT(0), pooling.pooled, IN(0));
-  pooling.for_each_tap<2, 1>(m, {OUT(0), IN(0)}, [=](const auto& planes, Index rows, Index cols, Index tap) {
-    if (!tap) return move_plane<T, false>(planes, rows, cols);
-    if (!takes_maxima) return move_plane<T, true>(planes, rows, cols);
-    const Plane to = planes[0], from = planes[1];
-    for (Index i = 0; i < rows; ++i)
-      for (Index j = 0; j < cols; ++j) {
-        const T x = from.at<T>(i, j), largest = std::max(to.at<T>(i, j), x);
-        to.at<T>(i, j) = __builtin_expect(x != x, false) ? x : largest;
-      }
-  });
+  pooling.for_each_tap<2, 1>(
+      m, {OUT(0), IN(0)}, [=](const auto& planes, Index rows, Index cols, Index tap) {
+        if (!tap) return move_plane<T, false>(planes, rows, cols);
+        if (!takes_maxima) return move_plane<T, true>(planes, rows, cols);
+        const Plane to = planes[0], from = planes[1];
+        for (Index i = 0; i < rows; ++i)
+          for (Index j = 0; j < cols; ++j) {
+            const T x = from.at<T>(i, j), largest = std::max(to.at<T>(i, j), x);
+            to.at<T>(i, j) = __builtin_expect(x != x, false) ? x : largest;
+          }
+      });
 }
 
 // The inputs are the images, the gradient of what was pooled, and perhaps the maxima.
@@ -214,9 +239,10 @@ FLOAT_INSTRUCTION(unpool) {
   allocate_like(OUT(0), IN(0), IN(0));
   fill_with_zeros(OUT(0));
   if (instruction.inputs.size() == 2)
-    return pooling.for_each_tap<2, 1>(m, {top, OUT(0)}, [](const auto& planes, Index rows, Index cols, Index) {
-      move_plane<T, true>({planes[1], planes[0]}, rows, cols);
-    });
+    return pooling.for_each_tap<2, 1>(m, {top, OUT(0)},
+                                      [](const auto& planes, Index rows, Index cols, Index) {
+                                        move_plane<T, true>({planes[1], planes[0]}, rows, cols);
+                                      });
   const std::array<View, 4> views{IN(2).broadcast_to(pooling.pooled), OUT(0), IN(0), top};
   pooling.for_each_tap<4, 2>(m, views, [](const auto& planes, Index rows, Index cols, Index) {
     const Plane largest = planes[0], out = planes[1], x = planes[2], gradient = planes[3];

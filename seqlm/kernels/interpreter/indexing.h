@@ -10,15 +10,17 @@ INSTRUCTION(joint) {
   for (Index place : instruction.inputs) {
     const Index other = m.registers[place].integer();
     if (other != 1 && length != 1 && other != length)
-      fail(PyExc_ValueError, "operands could not be broadcast together: the lengths of an axis are ",
-           length, " and ", other);
+      fail(PyExc_ValueError,
+           "operands could not be broadcast together: the lengths of an axis are ", length, " and ",
+           other);
     if (other != 1) length = other;
   }
   OUT(0).set(length);
 }
 
 // The shape that the inputs from `first` on spell out.
-inline View given_shape(Machine& m, const Instruction& instruction, std::size_t first, Dtype dtype) {
+inline View given_shape(Machine& m, const Instruction& instruction, std::size_t first,
+                        Dtype dtype) {
   View view{nullptr, dtype};
   for (std::size_t place = first; place < instruction.inputs.size(); ++place)
     view.add_axis(IN(place).integer());
@@ -40,7 +42,8 @@ INSTRUCTION(transpose) {
   }
   for (int axis = 0; axis < x.ndim; ++axis)
     if (!(kept >> axis & 1) && x.shape[axis] != 1)
-      fail(PyExc_ValueError, "an axis that is dropped must have length 1, but the shape is ", x.describe());
+      fail(PyExc_ValueError, "an axis that is dropped must have length 1, but the shape is ",
+           x.describe());
   if (!m.rehearsed(OUT(0), turned)) OUT(0).show(x, turned);
 }
 
@@ -64,20 +67,25 @@ inline bool find_strides(const View& from, View& to) {
 inline void reshape_into(Machine& m, Array& out, const Array& x, View wanted) {
   wanted.lay_out();
   if (wanted.count() != x.count())
-    fail(PyExc_ValueError, "cannot reshape array of size ", x.count(), " into shape ", wanted.describe());
-  if (!x.is_contiguous() && !find_strides(x, wanted)) return reshape_into(m, out, contiguous(m, x), wanted);
+    fail(PyExc_ValueError, "cannot reshape array of size ", x.count(), " into shape ",
+         wanted.describe());
+  if (!x.is_contiguous() && !find_strides(x, wanted))
+    return reshape_into(m, out, contiguous(m, x), wanted);
   wanted.data = x.data;
   out.show(x, wanted);
 }
 
-INSTRUCTION(reshape) { reshape_into(m, OUT(0), IN(0), given_shape(m, instruction, 1, IN(0).dtype)); }
+INSTRUCTION(reshape) {
+  reshape_into(m, OUT(0), IN(0), given_shape(m, instruction, 1, IN(0).dtype));
+}
 
 // Given an `id_error`, the index is an id, which cannot count from the end.
 inline Index checked_index(Index index, Index length, int axis, PyObject* id_error = nullptr) {
   if (id_error && (index < 0 || index >= length))
     fail(id_error, "expected ids from 0 to ", length - 1, ", found ", index);
   if (index >= length || index < -length)
-    fail(PyExc_IndexError, "index ", index, " is out of bounds for axis ", axis, " with size ", length);
+    fail(PyExc_IndexError, "index ", index, " is out of bounds for axis ", axis, " with size ",
+         length);
   return index < 0 ? index + length : index;
 }
 
@@ -87,17 +95,21 @@ inline View part_of(const View& x, Machine& m, const Instruction& instruction, i
   View part{x.data, x.dtype};
   Index offset = 0;
   for (int axis = 0; axis < x.ndim; ++axis) {
-    const Index has = axis + 1 < int(instruction.arguments.size()) ? instruction.arguments[axis + 1] : 0;
+    const Index has =
+        axis + 1 < int(instruction.arguments.size()) ? instruction.arguments[axis + 1] : 0;
     const Index length = x.shape[axis];
     if (has < 0) {
       offset += checked_index(IN(place++).integer(), length, axis) * x.strides[axis];
       continue;
     }
-    const Index start = has & 1 ? IN(place++).integer() : 0, stop = has & 2 ? IN(place++).integer() : 0;
+    const Index start = has & 1 ? IN(place++).integer() : 0,
+                stop = has & 2 ? IN(place++).integer() : 0;
     const Index step = std::clamp(has & 4 ? IN(place++).integer() : 1, -length - 1, length + 1);
     if (!step) fail(PyExc_ValueError, "slice step cannot be zero");
     const Index lowest = -(step < 0), highest = length + lowest;
-    const auto within = [&](Index at) { return std::clamp(at < 0 ? at + length : at, lowest, highest); };
+    const auto within = [&](Index at) {
+      return std::clamp(at < 0 ? at + length : at, lowest, highest);
+    };
     const Index first = has & 1 ? within(start) : step < 0 ? highest : lowest;
     const Index end = has & 2 ? within(stop) : step < 0 ? lowest : highest;
     const Index span = std::max<Index>(step < 0 ? first - end : end - first, 0);
@@ -119,7 +131,8 @@ INSTRUCTION(slice_length) {
 INSTRUCTION(update) {
   const View y = IN(1).broadcast_to(part_of(IN(0), m, instruction, 2));
   if (m.rehearsed(OUT(0), IN(0))) return;
-  move_elements(m, part_of(writable(m, instruction), m, instruction, 2), y, instruction.arguments[0]);
+  move_elements(m, part_of(writable(m, instruction), m, instruction, 2), y,
+                instruction.arguments[0]);
 }
 
 // For each index that the inputs from `first` on make together, its offset in `x`.
@@ -140,15 +153,19 @@ inline Array offsets_in(const View& x, Machine& m, const Instruction& instructio
   for (int axis = 0; axis < count && offsets.count(); ++axis) {
     const View index = IN(first + axis).broadcast_to(space);
     const Index length = x.shape[axis], stride = x.strides[axis];
-    PyObject* const id_error = instruction.arguments[0] < 0 ? nullptr : PyTuple_GetItem(m.objects, instruction.arguments[0]);
-    Walk<2>({&offsets, &index})({offsets.data, index.data}, [=](auto& planes, Index rows, Index cols) {
-      for (Index i = 0; i < rows; ++i)
-        for (Index j = 0; j < cols; ++j) {
-          Index& offset = planes[0].template at<Index>(i, j);
-          const Index position = checked_index(planes[1].template at<Index>(i, j), length, axis, id_error);
-          offset = (axis ? offset : 0) + position * stride;
-        }
-    });
+    PyObject* const id_error = instruction.arguments[0] < 0
+                                   ? nullptr
+                                   : PyTuple_GetItem(m.objects, instruction.arguments[0]);
+    Walk<2>({&offsets, &index})(
+        {offsets.data, index.data}, [=](auto& planes, Index rows, Index cols) {
+          for (Index i = 0; i < rows; ++i)
+            for (Index j = 0; j < cols; ++j) {
+              Index& offset = planes[0].template at<Index>(i, j);
+              const Index position =
+                  checked_index(planes[1].template at<Index>(i, j), length, axis, id_error);
+              offset = (axis ? offset : 0) + position * stride;
+            }
+        });
   }
   return offsets;
 }
@@ -237,7 +254,8 @@ INSTRUCTION(concatenate) {
     whole.shape[axis] += x.shape[axis];
   }
   for (Index place : instruction.inputs)
-    if (m.registers[place].shape[axis] == whole.shape[axis]) return void(OUT(0) = m.registers[place]);
+    if (m.registers[place].shape[axis] == whole.shape[axis])
+      return void(OUT(0) = m.registers[place]);
   OUT(0).allocate(whole);
   Index start = 0;
   for (Index place : instruction.inputs) {

@@ -31,8 +31,13 @@ struct Instruction {
   std::vector<Instruction> body;
 
   explicit Instruction(Reader& code)
-      : handler(reinterpret_cast<Handler*>(code.word())), number(code.word()), inputs(code.list()),
-        is_last(code.list()), outputs(code.list()), spent(code.list()), arguments(code.list()),
+      : handler(reinterpret_cast<Handler*>(code.word())),
+        number(code.word()),
+        inputs(code.list()),
+        is_last(code.list()),
+        outputs(code.list()),
+        spent(code.list()),
+        arguments(code.list()),
         body(read_block(code)) {}
 
   static std::vector<Instruction> read_block(Reader& code) {
@@ -48,7 +53,8 @@ inline std::map<std::string, void*>& routines() {
   return table;
 }
 
-__attribute__((noinline)) inline bool add_routine(const char* name, const char* dtype, void* routine) {
+__attribute__((noinline)) inline bool add_routine(const char* name, const char* dtype,
+                                                  void* routine) {
   return routines().emplace(*dtype ? std::string(name) + " " + dtype : name, routine).second;
 }
 
@@ -57,17 +63,17 @@ bool declare(const char* name, const char* dtype, Function* routine) {
   return add_routine(name, dtype, reinterpret_cast<void*>(routine));
 }
 
-#define INSTRUCTION(name)                                             \
-  Handler run_##name;                                                 \
-  const bool declared_##name = declare(#name, "", run_##name);            \
+#define INSTRUCTION(name)                                      \
+  Handler run_##name;                                          \
+  const bool declared_##name = declare(#name, "", run_##name); \
   inline void run_##name(Machine& m, const Instruction& instruction)
 
-#define FLOAT_INSTRUCTION(name)                                                       \
-  template <class T>                                                                  \
-  void run_##name(Machine&, const Instruction&);                                      \
+#define FLOAT_INSTRUCTION(name)                                                         \
+  template <class T>                                                                    \
+  void run_##name(Machine&, const Instruction&);                                        \
   const bool declared_##name = declare<Handler>(#name, "float32", run_##name<float>) && \
-                               declare<Handler>(#name, "float64", run_##name<double>); \
-  template <class T>                                                                  \
+                               declare<Handler>(#name, "float64", run_##name<double>);  \
+  template <class T>                                                                    \
   void run_##name(Machine& m, const Instruction& instruction)
 
 // In a handler: the arrays of its inputs and its outputs.
@@ -99,7 +105,8 @@ inline void run_ranks(int ranks, void* context, void (*body)(void*, Team)) {
 #pragma omp parallel num_threads(ranks)
   {
     const auto begun = Clock::now();
-    for (int rank = omp_get_thread_num(); rank < ranks; rank += omp_get_num_threads()) body(context, {rank, ranks});
+    for (int rank = omp_get_thread_num(); rank < ranks; rank += omp_get_num_threads())
+      body(context, {rank, ranks});
     if (!omp_get_thread_num()) own = Clock::now() - begun;
   }
   const auto end = Clock::now();
@@ -110,9 +117,9 @@ inline void run_ranks(int ranks, void* context, void (*body)(void*, Team)) {
 
 struct Machine {
   Array* registers;
-  PyObject* objects;         // a tuple
-  PyObject* count_threads;   // a function
-  double* clock = nullptr;   // for each instruction, seconds and runs
+  PyObject* objects;        // a tuple
+  PyObject* count_threads;  // a function
+  double* clock = nullptr;  // for each instruction, seconds and runs
   Phase phase = Phase::kComputing;
   const Instruction* failed = nullptr;
   int threads = 0;
@@ -151,7 +158,8 @@ struct Machine {
   int threads_for(double work, double share) {
     if (work < 2 * share) return 1;
     if (!threads)
-      threads = int(PyLong_AsLongLong(Reference(PyObject_CallFunctionObjArgs(count_threads, nullptr))));
+      threads =
+          int(PyLong_AsLongLong(Reference(PyObject_CallFunctionObjArgs(count_threads, nullptr))));
     return std::min(threads, ::threads_for(work, share));
   }
 

@@ -31,7 +31,8 @@ class Pool {
   static constexpr bool kKeeps = true;
 #endif
   static constexpr int kClasses = 4 * 64;
-  static constexpr Index kSmall = 64 << 10, kSpare = 8 << 20, kMostKept = 1 << 30, kHugePage = 2 << 20;
+  static constexpr Index kSmall = 64 << 10, kSpare = 8 << 20, kMostKept = 1 << 30,
+                         kHugePage = 2 << 20;
   std::vector<Buffer*> kept[kClasses];
   Index kept_bytes = 0, used_bytes = 0, most_used = 0;
 
@@ -66,7 +67,9 @@ class Pool {
   }
 
  public:
-  static Index bytes_of(int size_class) { return Index(5 + size_class % 4) << (size_class / 4 - 2); }
+  static Index bytes_of(int size_class) {
+    return Index(5 + size_class % 4) << (size_class / 4 - 2);
+  }
 
   Buffer* take(Index bytes) {
     const int least = class_of(bytes);

@@ -10,7 +10,9 @@ constexpr double kProductShare = 1 << 18;  // multiplications that are worth a t
 template <class T>
 Matrix<T> as_matrix(const View& view) {
   const int down = view.ndim - 2, across = view.ndim - 1;
-  const auto stride = [&](int axis) { return view.shape[axis] == 1 ? 1 : view.strides[axis] / Index(sizeof(T)); };
+  const auto stride = [&](int axis) {
+    return view.shape[axis] == 1 ? 1 : view.strides[axis] / Index(sizeof(T));
+  };
   return {view.as<T>(), view.shape[down], view.shape[across], stride(down), stride(across)};
 }
 
@@ -22,7 +24,8 @@ void combine_rows(Matrix<T> x, Matrix<T> b, const T* start, T* out, Index cols) 
   const auto add_row = [&](Vec<T>* to, Index k) {
     const T factor = x.data[k * x.col_stride], *const row = b[k];
 #pragma GCC unroll 8
-    for (int v = 0; v < Vectors; ++v) to[v] += factor * load(row + v * lanes, v + 1 < Vectors ? lanes : last);
+    for (int v = 0; v < Vectors; ++v)
+      to[v] += factor * load(row + v * lanes, v + 1 < Vectors ? lanes : last);
   };
   Index k = 0;
   for (; k + kChains <= b.rows; k += kChains)
@@ -39,7 +42,8 @@ void combine_rows(Matrix<T> x, Matrix<T> b, const T* start, T* out, Index cols) 
 
 // out = start + x * b for one row, where the rows of `b` are contiguous.
 template <class T, int... Vectors>
-void row_times_rows(Matrix<T> x, Matrix<T> b, const T* start, T* out, std::integer_sequence<int, Vectors...>) {
+void row_times_rows(Matrix<T> x, Matrix<T> b, const T* start, T* out,
+                    std::integer_sequence<int, Vectors...>) {
   static constexpr std::array functions{combine_rows<T, Vectors + 1>...};
   constexpr Index width = sizeof...(Vectors) * kLanes<T>;
   // A few rows of a large matrix at a time are streams that the prefetcher can follow.
@@ -48,7 +52,8 @@ void row_times_rows(Matrix<T> x, Matrix<T> b, const T* start, T* out, std::integ
     const Range depth{first, std::min(b.rows, first + layer)};
     for (Index col = 0; col < b.cols; col += width) {
       const Index cols = std::min(width, b.cols - col);
-      functions[(cols - 1) / kLanes<T>](x.col_range(depth), b.row_range(depth).col_range({col, col + cols}),
+      functions[(cols - 1) / kLanes<T>](x.col_range(depth),
+                                        b.row_range(depth).col_range({col, col + cols}),
                                         start ? start + col : start, out + col, cols);
     }
   }
@@ -78,20 +83,25 @@ INLINE void dot_products(const T* x, Matrix<T> rows, const T* start, T* out, Ind
 template <class T>
 void row_times_columns(const T* x, Matrix<T> b, const T* start, T* out) {
   Index col = 0;
-  for (; col + kLanes<T> <= b.cols; col += kLanes<T>) dot_products<T, kLanes<T>>(x, b.transposed(), start, out, col);
+  for (; col + kLanes<T> <= b.cols; col += kLanes<T>)
+    dot_products<T, kLanes<T>>(x, b.transposed(), start, out, col);
   for (; col < b.cols; ++col) dot_products<T, 1>(x, b.transposed(), start, out, col);
 }
 
-// out = start + a * b on one thread. Each factor is contiguous along an axis, and a vector along its own.
+// out = start + a * b on one thread. Each factor is contiguous along an axis, and a vector along
+// its own.
 template <class T>
 void multiply_matrices(Matrix<T> a, Matrix<T> b, Matrix<T> start, Matrix<T> out, T* memory) {
   constexpr auto widths = std::make_integer_sequence<int, 8>{};
   if (!out.rows || !out.cols) return;
-  if (out.cols == 1 && out.rows > 1 && out.row_stride == 1 && b.row_stride == 1 && (!start || start.row_stride == 1))
-    return multiply_matrices(b.transposed(), a.transposed(), start.transposed(), out.transposed(), memory);
+  if (out.cols == 1 && out.rows > 1 && out.row_stride == 1 && b.row_stride == 1 &&
+      (!start || start.row_stride == 1))
+    return multiply_matrices(b.transposed(), a.transposed(), start.transposed(), out.transposed(),
+                             memory);
   if (a.rows == 1 && b.row_stride == 1 && a.col_stride == 1 && b.rows > 1)
     return row_times_columns(a.data, b, start.data, out.data);
-  if (b.col_stride != 1 || (a.rows > 1 && b.rows > 1)) return multiply_in_blocks(a, b, start, out, memory);
+  if (b.col_stride != 1 || (a.rows > 1 && b.rows > 1))
+    return multiply_in_blocks(a, b, start, out, memory);
   for (Index row = 0; row < a.rows; ++row)
     row_times_rows(a.row_range({row, row + 1}), b, start ? start[row] : nullptr, out[row], widths);
 }
@@ -99,18 +109,21 @@ void multiply_matrices(Matrix<T> a, Matrix<T> b, Matrix<T> start, Matrix<T> out,
 // The same with all of `b` packed, and few rows in `a`.
 template <class T>
 void multiply_packed(Matrix<T> a, Panels<T> b, Matrix<T> start, Matrix<T> out) {
-  const Index slivers = divide_up(a.rows, kTileRows), layers = std::max<Index>(divide_up(b.depth, kMaxDepth), 1);
+  const Index slivers = divide_up(a.rows, kTileRows),
+              layers = std::max<Index>(divide_up(b.depth, kMaxDepth), 1);
   const Index step = std::min<Index>(64, divide_up(kPanelWidth<T> * sizeof(T), slivers));
   for (Index col = 0; col < b.cols; col += kPanelWidth<T>)
-    for (Index layer = 0; layer < layers; ++layer) {  // each of which stays in the first-level cache
+    for (Index layer = 0; layer < layers;
+         ++layer) {  // each of which stays in the first-level cache
       const Range depth = part(b.depth, layer, layers);
       Panels<T> some = b;
       some.data += depth.begin * b.row_stride, some.depth = depth.size();
-      const char* const next = reinterpret_cast<const char*>(some.column(col) + depth.size() * b.row_stride);
+      const char* const next =
+          reinterpret_cast<const char*>(some.column(col) + depth.size() * b.row_stride);
       for (Index sliver = 0; sliver < slivers; ++sliver) {
         const Range rows = part(a.rows, sliver, slivers);
-        multiply_at<false>(rows, col, a[rows.begin] + depth.begin, a.row_stride, some, layer ? out : start, out,
-                           next + sliver * step * some.depth, step);
+        multiply_at<false>(rows, col, a[rows.begin] + depth.begin, a.row_stride, some,
+                           layer ? out : start, out, next + sliver * step * some.depth, step);
       }
     }
 }
@@ -143,18 +156,22 @@ inline Array packing_memory(int threads) {
 
 // `cache` is where `b` stays packed from one step of a loop to the next, if it may.
 template <class T>
-void multiply_on_threads(Machine& m, Matrix<T> a, Matrix<T> b, Matrix<T> start, Matrix<T> out, Array* cache) {
+void multiply_on_threads(Machine& m, Matrix<T> a, Matrix<T> b, Matrix<T> start, Matrix<T> out,
+                         Array* cache) {
   const double work = double(a.rows + (a.rows > 1 ? 8 : 3)) * b.rows * b.cols;
   const int threads = m.threads_for(work, kProductShare);
   const bool is_long = work >= 2 * kProductShare;
-  const bool is_worth_keeping = a.rows > 1 && a.rows <= 128 && b.cols > 1 && b.rows * b.cols <= 1 << 22;
+  const bool is_worth_keeping =
+      a.rows > 1 && a.rows <= 128 && b.cols > 1 && b.rows * b.cols <= 1 << 22;
   if (cache && is_worth_keeping && a.col_stride == 1) {
     const bool is_packed = cache->buffer;
-    if (!is_packed) cache->allocate(shaped(kBool, {Panels<T>::size(b.rows, b.cols) * Index(sizeof(T))}));
+    if (!is_packed)
+      cache->allocate(shaped(kBool, {Panels<T>::size(b.rows, b.cols) * Index(sizeof(T))}));
     return m.on_threads(threads, is_long, [&](Team team) {
       const Range cols = team.share(b.cols, kPanelWidth<T>);
       if (!cols.size()) return;
-      const auto panels = Panels<T>::packed(cache->as<T>() + cols.begin * b.rows, b.rows, cols.size());
+      const auto panels =
+          Panels<T>::packed(cache->as<T>() + cols.begin * b.rows, b.rows, cols.size());
       if (!is_packed) pack_into(b.col_range(cols), panels, 0);
       multiply_packed(a, panels, start.col_range(cols), out.col_range(cols));
     });
@@ -196,7 +213,8 @@ FLOAT_INSTRUCTION(gemm) {
   make_factor<T>(m, a), make_factor<T>(m, b);
 
   Matrix<T> first{};
-  if (start.ndim && start.has_shape_of(shape) && start.is_dense() && m.may_overwrite(instruction, 0)) {
+  if (start.ndim && start.has_shape_of(shape) && start.is_dense() &&
+      m.may_overwrite(instruction, 0)) {
     first = as_matrix<T>(out = start);
   } else {
     out.allocate(shape);
@@ -205,7 +223,8 @@ FLOAT_INSTRUCTION(gemm) {
   }
   const Matrix<T> left = as_matrix<T>(a), right = as_matrix<T>(b), result = as_matrix<T>(out);
   if (result.col_stride == 1) return multiply_on_threads(m, left, right, first, result, cache);
-  multiply_on_threads<T>(m, right.transposed(), left.transposed(), first.transposed(), result.transposed(), nullptr);
+  multiply_on_threads<T>(m, right.transposed(), left.transposed(), first.transposed(),
+                         result.transposed(), nullptr);
 }
 
 // Of two stacks of matrices.
@@ -221,7 +240,7 @@ FLOAT_INSTRUCTION(matmul) {
   m.on_threads(threads, work >= 2 * kProductShare, [&](Team team) {
     const Range own = team.share(a.shape[0]);
     for (Index i = own.begin; i < own.end; ++i)
-      multiply_matrices<T>(as_matrix<T>(a.row(i)), as_matrix<T>(b.row(i)), {}, as_matrix<T>(out.row(i)),
-                           memory.row(team.rank).as<T>());
+      multiply_matrices<T>(as_matrix<T>(a.row(i)), as_matrix<T>(b.row(i)), {},
+                           as_matrix<T>(out.row(i)), memory.row(team.rank).as<T>());
   });
 }

@@ -60,7 +60,8 @@ bool is_before(T a, T b) {
 
 template <class T>
 void run_argmax(Machine& m, const Instruction& instruction) {
-  if (!IN(0).shape[IN(0).ndim - 1]) fail(PyExc_ValueError, "attempt to get argmax of an empty sequence");
+  if (!IN(0).shape[IN(0).ndim - 1])
+    fail(PyExc_ValueError, "attempt to get argmax of an empty sequence");
   OUT(0).allocate(without_last_axis(IN(0), kInt64));
   for_each_row<T>(m, instruction, 4, [&](const T* x, Index row, Index length) {
     Index best = 0;
@@ -122,7 +123,8 @@ FLOAT_INSTRUCTION(mrg_uniform) {
   constexpr T scale = sizeof(T) == 4 ? T(0x1p-31 - 0x1p-55) : T(0x1p-31);
   const Index streams = IN(0).shape[0], count = IN(1).integer();
   if (IN(0).ndim != 2 || IN(0).shape[1] != 6 || !streams)
-    fail(PyExc_ValueError, "the streams' states must have six columns, but have the shape ", IN(0).describe());
+    fail(PyExc_ValueError, "the streams' states must have six columns, but have the shape ",
+         IN(0).describe());
   OUT(1).allocate(shaped(sizeof(T) == 4 ? kFloat32 : kFloat64, {count}));
   IN(0).is_contiguous() ? void(writable(m, instruction)) : copy_into(m, OUT(0), IN(0));
   std::int32_t* const states = OUT(0).as<std::int32_t>();

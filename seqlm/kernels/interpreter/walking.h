@@ -36,7 +36,8 @@ struct Walk {
       const Index length = views[0]->shape[axis];
       if (length == 1) continue;
       bool merges = ndim > 2;
-      for (int k = 0; k < N; ++k) merges &= strides[k][ndim - 1] == views[k]->strides[axis] * length;
+      for (int k = 0; k < N; ++k)
+        merges &= strides[k][ndim - 1] == views[k]->strides[axis] * length;
       shape[ndim - merges] = merges ? shape[ndim - 1] * length : length;
       for (int k = 0; k < N; ++k) strides[k][ndim - merges] = views[k]->strides[axis];
       ndim += !merges;
@@ -123,11 +124,14 @@ inline Mover* adder(Dtype dtype) {
   }
 }
 
-inline Mover* mover(Dtype dtype, bool adds) { return adds ? adder(dtype) : copier(kItemSizes[dtype]); }
+inline Mover* mover(Dtype dtype, bool adds) {
+  return adds ? adder(dtype) : copier(kItemSizes[dtype]);
+}
 
 // On one thread. The two have one shape.
 inline void move_elements(const View& to, const View& from, bool adds = false) {
-  if (!adds && to.is_contiguous() && from.is_contiguous()) std::memcpy(to.data, from.data, to.count() * to.itemsize());
+  if (!adds && to.is_contiguous() && from.is_contiguous())
+    std::memcpy(to.data, from.data, to.count() * to.itemsize());
   else if (to.count()) Walk<2>({&to, &from})({to.data, from.data}, mover(to.dtype, adds));
 }
 
@@ -136,7 +140,8 @@ inline void move_elements(Machine& m, const View& to, const View& from, bool add
   if (to.count() < 2 * share) return move_elements(to, from, adds);
   int axis = 0;  // the outermost in memory that can be cut
   for (int other = 1; other < to.ndim; ++other)
-    if (to.shape[axis] < 4 || (to.shape[other] >= 4 && to.strides[other] > to.strides[axis])) axis = other;
+    if (to.shape[axis] < 4 || (to.shape[other] >= 4 && to.strides[other] > to.strides[axis]))
+      axis = other;
   m.share_out(to.count(), share, [&](Team team) {
     const Range own = team.share(to.shape[axis]);
     move_elements(to.range(axis, own), from.range(axis, own), adds);
