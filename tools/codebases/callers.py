@@ -172,18 +172,3 @@ data = SequenceDataset(bits, None, 2)
 optimizer = hf_optimizer(weights, inputs, outputs, costs, 0.5 * (hidden + 1), summed)
 optimizer.train(data, data, num_updates=2)
 """
-PUNCTUATION = """
-import data, os, runpy, sys
-os.makedirs("texts")
-text = open("samples/target").read().replace("\\n", " .PERIOD ").replace("und", ",COMMA und")
-for part in "train", "dev", "test":
-    with open("texts/a.%s.txt" % part, "w") as file:
-        file.write(text * 25)
-data.DATA_PATH = "texts"
-for name in "TRAIN_FILE", "DEV_FILE", "TEST_FILE", "WORD_VOCAB_FILE":
-    setattr(data, name, os.path.join("samples", name))
-files = data.TRAIN_FILE, data.DEV_FILE, data.TEST_FILE
-data.create_dev_test_train_split_and_vocabulary("texts", True, *files)
-sys.argv[1:] = "model", "4", "0.02"
-runpy.run_path("main.py", run_name="__main__")
-"""

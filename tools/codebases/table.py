@@ -202,7 +202,6 @@ _ONLY_COMPARED = {
     "Variational-Autoencoder": CodeBase(3, [Script("train", code=callers.AUTOENCODER)]),
     "rnn_ctc": CodeBase(3, [Script("train", "train_online.py")]),
     "theano-hf": CodeBase(2, [Script("Hessian-free", code=callers.HESSIAN_FREE)]),
-    "punctuator2": CodeBase(3, [Script("train", code=callers.PUNCTUATION, calls=1)], _FLOAT32),
 }
 
 CODE_BASES = RUN_WHOLE | _ONLY_COMPARED
