@@ -120,7 +120,7 @@ def write(program: Program, path: Path) -> list[str]:
     writer = _Writer(program.results, stored)
     arguments = {x: writer.name(name) for name, x in program.inputs.items()}
     writer.written.update({x: Code(name) for x, name in arguments.items()})
-    draws = any(value.made_by("random") for value in writer.live)
+    draws = program.draws
     with writer.indented(
         f"def apply({listed(['weights', *arguments.values(), *['key'] * draws])}):"
     ):
@@ -156,8 +156,8 @@ def run(program: Program, path: Path, arguments: Sequence[np.ndarray]) -> list[n
     was_wide = jax.config.jax_enable_x64
     try:
         module = runpy.run_path(str(path))
-        draws = any(value.made_by("random") for value in program.live)
-        found = module["apply"](module["load_weights"](), *arguments, *[jax.random.key(0)] * draws)
+        key = [jax.random.key(0)] if program.draws else []
+        found = module["apply"](module["load_weights"](), *arguments, *key)
         found, updated = found if program.updates else (found, {})
         outputs = program.listed(found)
         return [np.asarray(array) for array in (*outputs, *updated.values())]

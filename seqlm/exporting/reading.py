@@ -63,6 +63,10 @@ class Program:
     def live(self) -> set[Value]:
         return live_values(self.results, read_by)
 
+    @property
+    def draws(self) -> bool:
+        return any(value.made_by("random") for value in self.live)
+
     def with_results(self, results: Sequence[Value]) -> "Program":
         new = iter(results)
         outputs = {name: next(new) for name in self.outputs}

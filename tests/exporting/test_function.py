@@ -7,6 +7,7 @@ import aesara.tensor as at
 import numpy as np
 import pytest
 from aesara.graph import Apply, Op
+from aesara.ifelse import ifelse
 from aesara.sandbox.rng_mrg import MRG_RandomStream
 from aesara.scan.utils import until
 
@@ -176,10 +177,21 @@ def test_draws_are_the_targets_own(target):
     x, streams = at.dvector("x"), MRG_RandomStream(1)
     outputs = [2 * x, x + streams.normal(x.shape, avg=3, std=2, dtype="float64")]
     report = target.export(seqlm.function([x], outputs), [np.zeros(4)])
-    assert report.largest_difference == 0 and "their numbers will differ" in str(report)
+    assert report.largest_difference == 0 and "they will differ" in str(report)
     key = [target.runtime.random.key(0)] if target.name == "jax" else []
     drawn = target(np.zeros(20_000), *key)[1]
     assert (drawn.mean(), drawn.std()) == pytest.approx((3, 2), abs=0.1)
+
+
+@only("onnx")
+@pytest.mark.parametrize("choose", [at.switch, ifelse, lambda on, a, b: on * a + (1 - on) * b])
+def test_noise_that_is_turned_off_is_compared(target, choose):
+    x, use_noise = at.dvector("x"), aesara.shared(0.0)
+    noisy = x * MRG_RandomStream(1).uniform(x.shape)
+    function = seqlm.function([x], choose(use_noise, noisy, x / 2))
+    assert target.export(function, [np.ones(3)]).largest_difference == 0
+    use_noise.set_value(1.0)
+    assert "nothing was compared" in str(target.export(function, [np.ones(3)]))
 
 
 def test_a_name_never_becomes_code(target):

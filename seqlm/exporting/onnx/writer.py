@@ -336,8 +336,8 @@ class _Writer(Walker[str]):
             going = body("Not", results.pop()[0]) if loop.until else going
             return [(going, "bool", 0), *results[: len(finals)], *count, *results[len(finals) :]]
 
-        initial: list[Any] = [*(self.of(state.initial) for state in loop.states), *[0] * counts]
-        operands = self.of(loop.steps), np.array(True), *initial
+        initial = [*(self.of(state.initial) for state in loop.states), *[0] * counts]
+        operands: list[Any] = [self.of(loop.steps), np.array(True), *initial]
         found = self.graph.several(
             len(initial) + len(stacks), "Loop", *operands, body=self._subgraph(fill)
         )
