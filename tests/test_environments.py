@@ -91,8 +91,9 @@ def test_jobs_share_an_empty_cache_and_rebuild_a_damaged_one(usual, tmp_path):
     caches = {"SEQLM_CACHE": tmp_path, "AESARA_FLAGS": f"base_compiledir={tmp_path / 'aesara'}"}
     jobs = [start_python(TRAINING, 5, **caches, **QUICK_BUILD) for _ in range(2)]
     assert [loss(finish(job)) for job in jobs] == [usual, usual]
-    (library,) = tmp_path.glob("*.so")
-    library.write_bytes(library.read_bytes()[:5000])
+    kernels, interpreter = tmp_path.glob("*.so")
+    for library in (kernels, interpreter):
+        library.write_bytes(library.read_bytes()[:5000])
     assert loss(run_python(TRAINING, 5, **caches, **QUICK_BUILD)) == usual
 
 
