@@ -263,6 +263,19 @@ def test_convert_exports_a_network_to_onnx(name, command):
         np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("kind", ["Cropping1D", "MaxPooling1D"])
+def test_an_example_is_long_enough_for_the_network(kind):
+    settings = {"cropping": [20, 20]} if kind == "Cropping1D" else {"pool_size": 41, "strides": 1}
+    first = {"name": "first", "batch_input_shape": [None, None, 2], **settings}
+    layers = [{"class_name": kind, "config": first}]
+    with h5py.File("long.h5", "w") as file:
+        file.attrs.update(keras_version="2.12.0", backend="tensorflow", layer_names=["first"])
+        file.attrs["model_config"] = json.dumps({"class_name": "Sequential", "config": layers})
+        file.create_group("first").attrs["weight_names"] = np.array([], "S")
+    model = migrate.load_model("long.h5")
+    assert model.predict(*model.example()).shape == (3, 24, 2)
+
+
 @pytest.mark.slow
 def test_convert_exports_a_network_to_pytorch(command):
     torch = pytest.importorskip("torch")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
@@ -22,6 +23,7 @@ from seqlm.migrate.keras.tensors import Builder
 
 _ROWS_AT_ONCE = 256
 _EXAMPLE_LENGTHS = (32, 48)
+_MOST_EXAMPLE_POSITIONS = 2**18
 
 
 class KerasModel:
@@ -99,10 +101,21 @@ class KerasModel:
 
     def example(self, rows: int = 3) -> list[np.ndarray]:
         """Seeded random arguments for `function`. Rows of ids start with zeros, as if padded."""
+        length = _EXAMPLE_LENGTHS[0]
+        free_axes = max(shape[1:].count(None) for shape in self.input_shapes.values())
+        # Cropping, and convolution without padding, leave nothing of an input that is too short.
+        while free_axes and (2 * length) ** free_axes <= _MOST_EXAMPLE_POSITIONS:
+            with suppress(ValueError):
+                if all(y.size for y in self.function(*self._example(1, length))):
+                    break
+            length *= 2
+        return self._example(rows, length)
+
+    def _example(self, rows: int, length: int) -> list[np.ndarray]:
         generator, arrays = np.random.default_rng(0), []
         array: np.ndarray
         for node in self._graph.inputs.values():
-            shape = [rows, *(size or _EXAMPLE_LENGTHS[0] for size in node.shape[1:])]
+            shape = [rows, *(size or length for size in node.shape[1:])]
             if node in self._id_counts:
                 array = generator.integers(self._id_counts[node], size=shape)
                 array[:1, : shape[1] // 3] = 0
