@@ -98,7 +98,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _add_language_model_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("another library's language model").add_argument
     add("--language-model", action="store_true", help="find its network, and write a whole model")
-    add("--eos", metavar="TOKEN", help=r"its end mark, such as '<eos>' or '\n'")
+    add("--eos", metavar="TOKEN", help=r"its end mark, such as '<eos>', '\n' or '\r'")
     add("--bos", metavar="TOKEN", help="its start mark, if that is not the end mark")
     add("--unk", metavar="TOKEN", help="its mark for an unknown word; '' says that it has none")
     add(

@@ -102,7 +102,8 @@ class Checkpoint(Store):
             more = f" and {len(unused) - _MOST_SHOWN} more" if len(unused) > _MOST_SHOWN else ""
             raise InputError(
                 f"seqlm cannot tell what the model did with {shown}{more}; "
-                "--exclude leaves out arrays that had no part in its predictions"
+                "--exclude REGEX leaves out what had no part in its predictions, "
+                "such as a learning rate"
             )
 
     def _free(self, path: str) -> str:
@@ -161,6 +162,8 @@ def natural_order(path: str) -> list[str]:
     return [part.zfill(12) if part.isdecimal() else part for part in re.split(r"(\d+)", path)]
 
 
+TF_SLOT = r"/(Adam|Adadelta|Adagrad|Ftrl|Momentum|RMSProp)(_\d+)?$"
+
 # What other libraries save beside a model's weights, in order to go on training it.
 _FOREIGN_STATE = (
     r"^optimizer_weights(/|$)",  # Keras 1 and 2
@@ -171,7 +174,7 @@ _FOREIGN_STATE = (
     r"(^|/)\.OPTIMIZER_SLOT/|^(save_counter|keras_api/metrics|metrics)(/|$)",
     r"(^|/)(state/\d+/(step|exp_\w+|max_exp_avg_sq|\w+_(avg|buffer|delta)|sum|ax|eta|mu)$|param_groups/)",
     # TensorFlow 1
-    r"/(Adam|Adadelta|Adagrad|Ftrl|Momentum|RMSProp)(_\d+)?$",
+    TF_SLOT,
     r"(^|/)(beta[12]_power(_\d+)?|global_step)$",
 )
 

@@ -12,3 +12,7 @@ class Undecided(ArgumentError):
     def __init__(self, message: str, readings: Sequence[Mapping[str, Any]] = ()) -> None:
         super().__init__(message)
         self.readings = readings
+
+
+class UnknownWindowError(Undecided):
+    """No text can tell a window's length, but it can settle the other doubts without it."""

@@ -1,5 +1,6 @@
 """The tokenizers of converted models, and vocabularies that a text has to choose."""
 
+import itertools
 import json
 import pickle
 import string
@@ -56,7 +57,7 @@ def test_a_keras_tokenizer_cleans_the_text_and_drops_what_it_lacks(form):
     (pickled := Tokenizer()).__dict__.update(config, word_index=INDEX, word_counts={"the": 2})
     forms = {"json": text.encode(), "twice": json.dumps(text).encode()}
     Path("tokenizer").write_bytes(forms.get(form, pickle.dumps(pickled)))
-    model = random_model(5, vocabulary="tokenizer")
+    model = random_model(5, vocabulary="tokenizer", padding="none")
     assert tokens_of(model, "<s> The,cat SAT on the Mat.") == ["the", "cat", "sat", "the"]
     assert model.advance(model.start(), "CAT")[1] == model.advance(model.start(), "cat")[1]
     assert model.sample(prompt="The. Cat", max_length=1)[0].startswith("the cat")
@@ -67,7 +68,7 @@ def test_a_keras_tokenizer_cleans_the_text_and_drops_what_it_lacks(form):
 @pytest.mark.slow
 def test_training_goes_on_with_the_tokenizer():
     Path("tokenizer.json").write_text(json.dumps({"config": {"word_index": INDEX}}))
-    model = random_model(5, vocabulary="tokenizer.json")
+    model = random_model(5, vocabulary="tokenizer.json", padding="none")
     Path("more.txt").write_text("The cat, sat.\n" * 4)
     trained = seqlm.train("new.h5", training_set="more.txt", max_epochs=1)
     assert trained.vocabulary.tokenizer == model.vocabulary.tokenizer
@@ -78,7 +79,7 @@ def test_a_keras_tokenizer_names_its_unknown_token_and_may_take_characters():
     index = {"??": 1, "a": 2, " ": 3}
     config = {"lower": True, "char_level": True, "oov_token": "??", "word_index": index}
     Path("tokenizer.json").write_text(json.dumps({"config": config}))
-    model = random_model(4, vocabulary="tokenizer.json")
+    model = random_model(4, vocabulary="tokenizer.json", padding="none")
     assert (model.vocabulary.unk_id, tokens_of(model, "A z")) == (1, ["a", " ", "z"])
 
 
@@ -145,6 +146,87 @@ def test_a_text_settles_a_doubt_only_if_it_is_clear(command):
     assert "chose --forget-bias 0.0" in command(*convert, "--check=said.txt").err
     Path("short.txt").write_text("a\n")
     assert "does not tell" in command(*convert, "--check=short.txt").err
+
+
+def test_a_list_by_frequency_is_not_taken_for_beating_guessing():
+    """This model knows only that low ids are common, as they are in the list of any text."""
+    words = [word for n, word in enumerate("abcdefgh") for _ in range(2 ** (8 - n))]
+    Path("other.txt").write_text(" ".join(np.random.default_rng(0).permutation(words)))
+    with pytest.raises(SeqlmError, match="guessing by each token's frequency"):
+        bigram_model(np.tile(-np.arange(6) * np.log(2), (6, 1)), corpus="other.txt")
+
+
+def test_lines_that_ended_in_cr_lf():
+    tokens = sorted({*CORPUS, "\r"})
+    ids = [*map(tokens.index, "\n" + CORPUS.replace("\n", "\r\n"))]
+    logits = np.zeros((len(tokens),) * 2)
+    logits[ids[:-1], ids[1:]] = 8
+    expected = pytest.approx(log_softmax(logits)[ids[:12], ids[1:13]].sum())
+    Path("corpus.txt").write_text(CORPUS)
+    assert bigram_model(logits, corpus="corpus.txt").score("zebra quick") == expected
+    model = bigram_model(logits, vocabulary=tokens, eos=r"\r", bos=r"\n")
+    assert model.score("zebra quick") == expected
+    with pytest.warns(seqlm.SeqlmWarning, match="ended in CR LF"):
+        bigram_model(logits, vocabulary=tokens)
+
+
+@pytest.mark.parametrize("first", ["<pad>", "<unk>"])
+def test_padding_that_only_the_code_knew_is_no_guess(first):
+    with pytest.raises(SeqlmError, match="--window N --padding 0"):
+        random_model(3, vocabulary=[first, "a", "b"])
+    with pytest.raises(SeqlmError, match="--padding 0 or --padding none"):
+        random_model(3, vocabulary=[first, "a", "b"], window=2)
+
+
+def test_a_corpus_does_not_settle_a_window():
+    Path("corpus.txt").write_text("a b c a b c a b\n" * 20)
+    logits = np.array([[0.0, 0, 0, 0], [0, 0, 9, 0], [0, 0, 0, 9], [0, 9, 0, 0]])
+    with pytest.raises(SeqlmError, match="--window N --padding 0"):
+        bigram_model(logits, corpus="corpus.txt")
+
+
+@pytest.mark.parametrize("gates", [1, 3, 4])
+def test_without_marks_the_first_token_meets_a_zero_state(gates):
+    """A step from zeros needs no recurrent weights, so the expected value is short."""
+    random = np.random.default_rng(0)
+    shapes = {"encoder.weight": (3, 2), "decoder.weight": (3, 2), "decoder.bias": 3}
+    for layer, side in itertools.product("01", ["ih", "hh"]):
+        shapes[f"rnn.weight_{side}_l{layer}"] = (2 * gates, 2)
+        shapes[f"rnn.bias_{side}_l{layer}"] = 2 * gates
+    arrays = {name: random.normal(size=shape) for name, shape in shapes.items()}
+    np.savez("old.npz", **arrays)
+    h = arrays["encoder.weight"][1]
+    for layer in "01":
+        fed = np.split(
+            arrays[f"rnn.weight_ih_l{layer}"] @ h + arrays[f"rnn.bias_ih_l{layer}"], gates
+        )
+        own = np.split(arrays[f"rnn.bias_hh_l{layer}"], gates)
+        total = np.add(fed, own)
+        if gates == 3:
+            h = sigmoid(-total[1]) * np.tanh(fed[2] + sigmoid(total[0]) * own[2])
+        elif gates == 4:
+            h = sigmoid(total[3]) * np.tanh(sigmoid(total[0]) * np.tanh(total[2]))
+        else:
+            h = np.tanh(total[0])
+    activations = {"rnn.l0": "tanh", "rnn.l1": "tanh"} if gates == 1 else {}
+    model = migrate.convert_language_model(
+        "old.npz", "new.h5", vocabulary=list("abc"), activations=activations
+    )
+    expected = log_softmax(arrays["decoder.weight"] @ h + arrays["decoder.bias"])[2]
+    assert model.token_scores("b c")[1][1] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("trained", ["softmax_b", "Variable"])
+def test_an_unnamed_scalar_is_a_learning_rate_unless_it_was_trained(trained, command):
+    cell = "rnn/basic_lstm_cell/"
+    shapes = {cell + "kernel": (5, 8), cell + "bias": 8, "softmax_w": (2, 3), "softmax_b": 3}
+    arrays = {name: np.ones(shape) for name, shape in shapes.items()} | {"Variable": 0.002}
+    np.savez("old.npz", **arrays, **{f"{trained}/Adam": arrays[trained]})
+    Path("words.txt").write_text("a\nb\n</s>\n")
+    options = "--language-model --vocabulary words.txt --forget-bias 1".split()
+    result = command("convert", "old.npz", "new.h5", *options)
+    assert "Variable" in result.err
+    assert bool(result.status) == (trained == "Variable")
 
 
 def test_a_window_may_be_given():

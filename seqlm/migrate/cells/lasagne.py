@@ -73,7 +73,7 @@ def _leading_layer(paths: list[str], arrays: list[np.ndarray]) -> Layer | None:
     if len(states) < wanted:
         layer.remarks.append(
             "is taken for a Lasagne layer whose initial hidden state comes from another layer: "
-            "give that to unroll"
+            "it is zero unless you give it to unroll"
         )
     layer.start_from(*reversed(states + [None] * (wanted - len(states))))
     layer.sources = paths[:end]

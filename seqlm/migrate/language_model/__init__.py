@@ -72,7 +72,10 @@ def _follow(source: Checkpoint, draft: Draft) -> None:
             raise ArgumentError("--layers is for a file that does not describe its network")
         return follow_config(source, draft)
     if not (layers := find_layers(source)):
-        raise InputError("found no recurrent layer in a known layout; --list shows the arrays")
+        raise InputError(
+            "found no recurrent layer in a known layout; --list shows the arrays, and "
+            "migrate.build_cell makes a cell of those that the original's own code multiplied"
+        )
     for layer in filter(lambda layer: layer.problem, layers):
         resolve(layer, {})
     return follow_shapes(source, layers, draft)

@@ -6,7 +6,7 @@ from collections import defaultdict
 import numpy as np
 
 from seqlm.core.errors import InputError
-from seqlm.migrate.checkpoint import Checkpoint, is_foreign_training_state
+from seqlm.migrate.checkpoint import TF_SLOT, Checkpoint, is_foreign_training_state
 
 _HARMLESS_OMISSIONS = (
     "not arrays",
@@ -19,11 +19,13 @@ _RECORD = re.compile(
     r"(?i)(^|[/_])(loss(es)?|costs?|ppl|perplexit(y|ies)|acc(uracy)?|errs?|history|epochs?|lr|"
     r"learning_rate|rng|(global_)?steps?|iter(ations?)?)(_[^./]*|/[^./]*|_history/\d+)?$"
 )
+_UNNAMED = re.compile(r"(^|/)Variable(_\d+)?$")
 _DIRECTION = re.compile(r"(?i)(^|/)(is_)?(?P<way>backwards?|reversed?|forward)(_lm|_text)?$")
 
 
 def set_aside(source: Checkpoint) -> None:
     """Take out what is known to have no effect."""
+    _remove_learning_rate(source)
     source.remove(is_foreign_training_state, "training state")
     _remove_copies(source)
 
@@ -50,6 +52,17 @@ def check_used(source: Checkpoint, used: set[str]) -> None:
     left = (path for path, array in source.arrays.items() if path not in used and array.ndim < 2)
     source.remove({*filter(_RECORD.search, left)}.__contains__, "training state")
     source.account_for(used)
+
+
+def _remove_learning_rate(source: Checkpoint) -> None:
+    """TensorFlow 1's scripts give it no name. A scalar that was trained would have slots."""
+    slots = [array for path, array in source.arrays.items() if re.search(TF_SLOT, path)]
+    unnamed = [path for path in source.arrays if _UNNAMED.search(path)]
+    rates = [path for path in unnamed if not source.arrays[path].ndim]
+    rates = [path for path in rates if source.arrays[path].dtype.kind == "f"]
+    if slots and all(slot.ndim for slot in slots) and len(rates) == 1:
+        source.remove(rates.__contains__, "training state")
+        source.notes.append(f"assumed that {rates[0]}, which was not trained, is the learning rate")
 
 
 def _remove_copies(source: Checkpoint) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import tempfile
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from seqlm.core.atomic import StrPath
 from seqlm.core.errors import ArgumentError, InputError
 from seqlm.core.messages import flag
 from seqlm.migrate.checkpoint import Checkpoint
-from seqlm.migrate.doubts import Undecided
+from seqlm.migrate.doubts import Undecided, UnknownWindowError
 from seqlm.migrate.language_model import to_language_model
 from seqlm.migrate.language_model.draft import Choices, Tokens
 from seqlm.migrate.writers.containers import encode_hdf5
@@ -31,9 +32,13 @@ _CLEAR_LOG_RATIO, _CLEAR_DEVIATIONS = math.log(1000), 2
 
 
 class Fit(NamedTuple):
-    """A text's log-probabilities, NaN where the original had no such token, and its `size`."""
+    """A text's log-probabilities, NaN where the original had no such token, and its `size`.
+
+    `shares` are each token's frequency in that text.
+    """
 
     logprobs: np.ndarray
+    shares: np.ndarray
     size: int
     length: int
 
@@ -53,6 +58,11 @@ class Fit(NamedTuple):
     def gains(self) -> np.ndarray:
         """Over guessing."""
         return np.nan_to_num(self.logprobs + math.log(self.size), neginf=-700)
+
+    @property
+    def beats_frequencies(self) -> bool:
+        """Any list by frequency beats guessing, but only the right one lets the context help."""
+        return _is_clear(np.nan_to_num(self.logprobs - np.log(self.shares), neginf=-700))
 
 
 def read_lines(text: StrPath, encoding: str | None, characters: float = math.inf) -> list[str]:
@@ -79,7 +89,9 @@ def fit_of(model: Checkpoint, lines: list[str]) -> Fit:
     if cleaning := tokenizer.cleaning:  # the tokens that it drops count as unknown
         keeping = type(tokenizer)(replace(cleaning, kept=None))  # type: ignore[call-arg]
         length = max(length, sum(len(keeping.encode(line.rstrip("\n"))) for line in lines))
-    return Fit(logprobs, vocabulary.num_shortlist_words() - len(added), length)
+    counts = Counter(token for token, _ in scores)
+    shares = np.array([counts[token] / len(scores) for token, _ in scores])
+    return Fit(logprobs, shares, vocabulary.num_shortlist_words() - len(added), length)
 
 
 def checked_fit(model: Checkpoint, text: StrPath, encoding: str | None) -> Fit:
@@ -110,10 +122,8 @@ def best_reading(source: Checkpoint, choices: Choices, text: StrPath | None) -> 
             raise Undecided(f"{doubt}; there are more than {_MOST_READINGS} readings to try")
         fits.append((fit_of(model, lines), chosen, described))
     (best, chosen, described), *others = sorted(fits, key=lambda entry: -entry[0].gains.sum())
-    if choices.corpus and not _is_clear(best.gains):
-        raise InputError(
-            f"with no usual vocabulary of {choices.corpus} does it clearly beat guessing"
-        )
+    if choices.corpus:
+        _check_corpus(source, chosen, choices.corpus)
     for other, _, rival in others:
         is_paired = len(other.gains) == len(best.gains)
         leads = best.gains - other.gains if is_paired else np.append(best.gains, -other.gains)
@@ -126,6 +136,22 @@ def best_reading(source: Checkpoint, choices: Choices, text: StrPath | None) -> 
     model = to_language_model(source, chosen)
     model.notes.append(f"of {len(fits)} readings, {text} chose {' '.join(described)}")
     return model
+
+
+def _check_corpus(source: Checkpoint, chosen: Choices, corpus: StrPath) -> None:
+    lines = read_lines(corpus, chosen.encoding, _CHARACTERS_TO_CHOOSE_BY)
+    if not fit_of(_provisional(source, chosen), lines).beats_frequencies:
+        raise InputError(
+            f"with no usual vocabulary of {corpus} does it clearly beat guessing by each token's "
+            "frequency; give the very text that it learned, in the same lines, or --vocabulary"
+        )
+
+
+def _provisional(source: Checkpoint, choices: Choices) -> Checkpoint:
+    try:
+        return to_language_model(source, choices)
+    except UnknownWindowError:
+        return to_language_model(source, replace(choices, padding="none"))
 
 
 def _is_clear(leads: np.ndarray) -> bool:
@@ -145,7 +171,7 @@ def _readings(
         chosen = replace(choices, **{**reading, "activations": activations})
         flags = [*described, *_flags(reading)]
         try:
-            model = to_language_model(source, chosen)
+            model = _provisional(source, chosen)
         except Undecided as further:
             yield from _readings(source, chosen, further, flags)
         else:

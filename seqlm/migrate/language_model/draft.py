@@ -78,7 +78,7 @@ class Draft:
     """Add the parts from the input to the output. `used` has the paths of the arrays in them.
 
     A model with a `window` reads so many tokens anew for each prediction. The id `padding` fills
-    its front, unless it `masks_padding`.
+    its front, unless it `masks_padding`. A file that `hides_window` does not say if there was one.
     """
 
     def __init__(self, choices: Choices) -> None:
@@ -91,6 +91,7 @@ class Draft:
         self.window: int | None = None
         self.padding: int | None = None
         self.masks_padding = False
+        self.hides_window = False
         self._heeded: set[str] = set()
 
     def embedding(self, name: str, table: np.ndarray) -> Part:

@@ -14,6 +14,7 @@ from seqlm.text.sentences import split_words
 from seqlm.text.tokenizers import Characters, Cleaning, Tokenizer, Words
 
 _MOST_RESERVED = 4
+_WITH_CR = "characters and CR"
 
 
 def undecided_vocabulary(choices: Choices, size: int) -> Exception:
@@ -24,6 +25,11 @@ def undecided_vocabulary(choices: Choices, size: int) -> Exception:
     found: dict[object, Tokens] = {}
     for tokens in _candidates(text, size, choices):
         found.setdefault((*sorted(tokens.by_id.items()),), tokens)
+        if _WITH_CR in tokens.rule and choices.eos is None:
+            ended = tokens._replace(
+                marks={"eos": "\r", "bos": "\n"}, rule=f"{tokens.rule}, with CR as the end mark"
+            )
+            found.setdefault(("\r", *sorted(tokens.by_id.items())), ended)
     if not found:
         return InputError(
             f"no usual rule makes {size:,} tokens of {choices.corpus}, which has "
@@ -41,7 +47,7 @@ def _candidates(text: str, size: int, choices: Choices) -> Iterator[Tokens]:
         units: dict[str, tuple[Iterable[str], Tokenizer]] = {
             "characters": (cased, Characters(cleaning))
         }
-        units["characters and CR"] = cased.replace("\n", "\r\n"), Characters(cleaning)
+        units[_WITH_CR] = cased.replace("\n", "\r\n"), Characters(cleaning)
         if not cased.isascii():
             units["bytes"] = cased.encode().decode("latin-1"), Characters(cleaning, as_bytes=True)
         if not choices.characters:

@@ -60,6 +60,7 @@ class _Translation:
             self.values[self.source] = Value([draft.one_hot(width)])
         self.has_window = predicts_once and bool(shape[1] or draft.choices.window)
         draft.masks_padding = any(run.options["is_masked"] for run in runs)
+        draft.hides_window = predicts_once and not (self.has_window or draft.masks_padding)
         if self.has_window:
             draft.window = shape[1]
             draft.padding = None if draft.masks_padding else 0 if is_embedded else ZEROS

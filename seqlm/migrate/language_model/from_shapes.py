@@ -27,11 +27,14 @@ Chain = list[Piece]
 def follow_shapes(checkpoint: Checkpoint, layers: list[Layer], draft: Draft) -> None:
     if len(layers) == 1 and "output" in layers[0].settings:
         return _three_matrices(layers[0], checkpoint, draft)
-    if checkpoint.format.startswith("Keras") and not draft.choices.window:
+    if checkpoint.format.startswith("Keras") and not (
+        draft.choices.window or draft.choices.padding
+    ):
         draft.notes.append("assumed that it read whole lines; --window says otherwise")
     pieces, is_ordered = find_pieces(checkpoint, layers)
     if "ff_logit_prev" in (by_name := {piece.name: piece for piece in pieces}):
         return _dl4mt(by_name, draft)
+    draft.hides_window = True
     if draft.choices.layers:
         names = [n for n in draft.choices.layers if n in by_name or not _is_step(n, checkpoint)]
         chain = _chosen(names, by_name)

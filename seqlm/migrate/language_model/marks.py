@@ -7,6 +7,7 @@ import numpy as np
 
 from seqlm.core.errors import ArgumentError, InputError
 from seqlm.core.messages import guess
+from seqlm.migrate.doubts import Undecided, UnknownWindowError
 from seqlm.migrate.language_model.draft import ZEROS, Draft, Part, Tokens
 from seqlm.migrate.readers.word_lists import Byte
 from seqlm.model import paths
@@ -19,6 +20,7 @@ START_FLAG = "is_start"
 
 _CLOSED = -1e4
 _SPECIAL = re.compile(r"(?i)<.+>|_*\[?(pad|eos|bos|sos|unk|go|start|end)\]?_*")
+_ESCAPES = {r"\n": "\n", r"\r": "\r"}
 _FLAGS = {END: "eos", START: "bos", UNKNOWN: "unk"}
 _USUAL = {
     END: ("</s>", "<eos>", "\n", "<EOS>", "</S>", "<end>", "SENTENCE_END"),
@@ -68,13 +70,22 @@ def mark(tokens: Tokens, size: int, draft: Draft) -> Marked:
     is_free = words[0] == "<id_0>" or (0 not in ids.values() and bool(_SPECIAL.fullmatch(words[0])))
     if draft.masks_padding and not is_free:
         raise InputError(f"the model passes over id 0 (mask_zero), which is the token {words[0]!r}")
+    has_no_marks = start is None and ids[END] is None
+    if draft.hides_window and draft.choices.padding is None and (is_free or ids[UNKNOWN] == 0):
+        _doubt_padding(window, has_no_marks)
     padding = _padding(draft, window, is_free)
-    if (window or draft.masks_padding) and start is None and ids[END] is None:
+    skips_start = has_no_marks and not (window or draft.starts_from_zero) and _can_hold(draft)
+    if has_no_marks and (window or skips_start):
         start = None if padding == ZEROS else padding
+    elif has_no_marks and draft.masks_padding:
+        raise InputError("its layers cannot pass over the padding of a line; give --window")
     elif start is None and not draft.starts_from_zero:
         start = ids[END]
         first = "an input of zeros" if start is None else "the end mark"
         notes.append(f"without --bos, {first} starts a sentence")
+    ends_in_lf = "\n" in words and words.index("\n") == ids[END]
+    if ends_in_lf and "\r" in words and "\f" not in words:  # so they came from a text
+        notes.append(r"if its lines ended in CR LF, give --eos '\r' --bos '\n'")
     if ids[UNKNOWN] is not None and ids[UNKNOWN] in (ids[START], ids[END]):
         raise ArgumentError("--unk must be another token than --bos and --eos")
     # A token that is spelled as a mark, and is none, must not be taken for one.
@@ -99,26 +110,54 @@ def mark(tokens: Tokens, size: int, draft: Draft) -> Marked:
         fields["padding"] = str(padding)
     elif window and start is None:
         fields["skip_start"] = "true"
-    return Marked(vocabulary, start, fields, draft.masks_padding and not window and start is None)
+    return Marked(vocabulary, start, fields, skips_start)
 
 
 def hold_state_at_start(draft: Draft, marked: Marked) -> None:
-    """The original masked its padding, so `<s>` closes each layer's gate and leaves its zeros."""
+    """The original read nothing before the first token, so `<s>` leaves each layer's zeros."""
     table = np.zeros((marked.vocabulary.num_words(), 1), "float32")
     table[marked.vocabulary.sos_id] = 1
     flag = Part(START_FLAG, "projection", 1, [], {paths.EMBEDDING: table})
     draft.parts.insert(1, flag)
     for part in (part for part in draft.parts if part.kind in paths.GATES):
-        if part.kind == "rnn":
-            raise InputError(
-                f"{part.name} has no gate with which to pass over padding; give --window"
-            )
-        gates = np.repeat([gate in "iz" for gate in paths.GATES[part.kind]], part.size)
-        row = (gates * _CLOSED).astype("float32")
+        if part.kind == "rnn":  # it has no gate to close, but all its other inputs are zero
+            row = -part.weights[paths.INPUT_BIAS] - part.weights.get(paths.STEP_BIAS, 0)
+        else:
+            gates = np.repeat([gate in "ioz" for gate in paths.GATES[part.kind]], part.size)
+            row = (gates * _CLOSED).astype("float32")
         matrix = np.vstack([part.weights[paths.INPUT_WEIGHTS], row])
         part.inputs, part.weights = (
             [*part.inputs, flag],
             part.weights | {paths.INPUT_WEIGHTS: matrix},
+        )
+
+
+def _can_hold(draft: Draft) -> bool:
+    zero_at_start = ("projection", "onehot", *paths.GATES)
+    states = paths.INITIAL_STATE.values()
+    return not any(
+        np.any(part.weights.get(path, 0)) for part in draft.parts for path in states
+    ) and all(
+        part.fields.get("activation", "tanh") in ("tanh", "relu")
+        and all(source.kind in zero_at_start for source in part.inputs)
+        for part in draft.parts
+        if part.kind == "rnn"
+    )
+
+
+def _doubt_padding(window: int | None, has_no_marks: bool) -> None:
+    """Id 0 may have filled the front of a window, and only the original's code would show it."""
+    if window:
+        raise Undecided(
+            "the file does not record what filled the front of its window; "
+            "give --padding 0 or --padding none",
+            [{"padding": "0"}, {"padding": "none"}],
+        )
+    if has_no_marks:
+        raise UnknownWindowError(
+            "the vocabulary has no start or end mark, and the file does not record what came "
+            "before a text's first token; give --window N --padding 0 if zeros filled it up to "
+            "N tokens, --padding none if nothing did, or name a mark with --eos"
         )
 
 
@@ -128,7 +167,7 @@ def _padding(draft: Draft, window: int | None, zero_is_free: bool) -> int | None
         is_flat = any(part.kind == "flatten" for part in draft.parts)
         is_word = draft.padding == 0 and not zero_is_free and not is_flat
         return draft.padding if window and not (draft.masks_padding or is_word) else None
-    if not window:
+    if not window and not (given == "none" and draft.hides_window):
         raise ArgumentError("--padding needs --window")
     if not (given in ("none", "zeros") or given.isdecimal()):
         raise ArgumentError(f"--padding takes an id, zeros or none, not {given!r}")
@@ -158,7 +197,8 @@ def _by_id(vocabulary: Tokens, size: int, draft: Draft) -> list[str]:
     first_ids = {token: number for number, token in sorted(tokens.items(), reverse=True)}
     unnamed = [n for n in range(size) if not tokens.get(n) or first_ids[tokens[n]] != n]
     if unnamed:
-        notes.append(f"{len(unnamed):,} ids have no token of their own, such as <id_{unnamed[0]}>")
+        more = f", nor have {len(unnamed) - 1:,} more" if unnamed[1:] else ""
+        notes.append(f"<id_{unnamed[0]}> has no token of its own{more}")
     names = tokens | {number: f"<id_{number}>" for number in unnamed}
     return [names[number] for number in range(size)]
 
@@ -172,7 +212,7 @@ def _find(own: str, words: list[str], tokens: Tokens, draft: Draft) -> int | Non
         given = next((word for word in (*_USUAL[own], *usual) if word in words), "")
         if given not in ("", own):
             draft.notes.append(f"assumed --{name} {given!r}")
-    given = "\n" if given == r"\n" and given not in words else given
+    given = given if given in words else _ESCAPES.get(given, given)
     if given and given not in words:
         raise ArgumentError(f"--{name}: the vocabulary has no {given!r}{guess(given, words)}")
     return words.index(given) if given else None
