@@ -145,9 +145,8 @@ def write(program: Program, path: Path) -> list[str]:
         "utf-8",
     )
     save_arrays(path, program.arrays | constants)
-    return [
-        "A shape depends on the values of arrays, so apply runs only without jit."
-    ] * writer.reads_values
+    note = "A shape depends on the values of arrays, so apply runs only without jit."
+    return [note] if writer.reads_values else []
 
 
 def run(program: Program, path: Path, arguments: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -188,7 +187,8 @@ class _Writer(SourceWriter):
         return f".transpose({listed(order)})"
 
     def integer(self, value: Value) -> Code:
-        self.reads_values |= not self.of(value).is_number
+        if not self.of(value).is_number:
+            self.reads_values = True
         return super().integer(value)
 
     def function(self, name: str, operands: Sequence[Value]) -> Code:
@@ -206,12 +206,22 @@ class _Writer(SourceWriter):
         )
         return Code(f"jnp.{filled}, {_dtype(x.dtype)})")
 
+    def _window(self, node: Node, x: str, bounds: Sequence[Value]) -> str | None:
+        """A slice of a fixed length at a computed place, as a batch of a data set is."""
+        if node["pattern"] != ((True, True, False),) or self.is_number(bounds[0]):
+            return None
+        length = difference(bounds[1], bounds[0])
+        is_fixed = length is not None and length >= 0
+        return f"_window({x}, {self.of(bounds[0])}, {length})" if is_fixed else None
+
     def _sliced(self, node: Node, x: Value, *bounds: Value) -> Code:
-        if node["pattern"] == ((True, True, False),) and not self.is_number(bounds[0]):
-            length = difference(bounds[1], bounds[0])
-            if length is not None and length >= 0:  # a batch of a data set
-                return Code(f"_window({self.of(x)}, {self.of(bounds[0])}, {length})")
-        return Code(f"{self.of(x).atom}[{self.index(joined(node['pattern'], bounds))}]")
+        window = self._window(node, self.of(x).text, bounds)
+        return Code(window or f"{self.of(x).atom}[{self.index(joined(node['pattern'], bounds))}]")
+
+    def _slice_length(self, node: Node, length: Value, *bounds: Value) -> Code:
+        if window := self._window(node, f"np.arange({self.integer(length)})", bounds):
+            return Code(f"len({window})", is_number=True)
+        return super()._slice_length(node, length, *bounds)
 
     def _changed(self, node: Node, x: Value, index: str, y: Value) -> Code:
         method = "add" if node["add"] else "set"

@@ -134,6 +134,13 @@ def test_a_convolution_keeps_its_flip(target):
     np.testing.assert_allclose(target(given)[0][0, 0], expected, atol=1e-12)
 
 
+def test_a_batch_is_cut_from_a_data_set(target):
+    index, data = at.lscalar("index"), weights("data", 12, 2)
+    batch = data[3 * index : 3 * (index + 1)]
+    assert len(target.export(seqlm.function([index], [batch.mean(0)]), [0]).notes) == 1
+    np.testing.assert_allclose(target(np.array(2))[0], data.get_value()[6:9].mean(0))
+
+
 def test_a_loop_stops_where_it_did(target):
     x = at.dscalar("x")
     doubled = aesara.scan(lambda y: (2 * y, until(2 * y > 100)), outputs_info=x, n_steps=50)[0]

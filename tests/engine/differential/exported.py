@@ -1,6 +1,7 @@
 """A function that runs as its export does, in ONNX Runtime, PyTorch or JAX."""
 
 import pickle
+import runpy
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -23,9 +24,21 @@ class Exported:
         if weights != self.weights:
             self.weights = weights
             self.program = read_program(self.function, self.writer.has_module)
-            self.writer.write(self.program, self.path)
+            notes = self.writer.write(self.program, self.path)
+            if self.writer.RUNTIME == "jax" and not notes:
+                _trace_as_jit_does(self.path, arguments)
         found = self.writer.run(self.program, self.path, arguments)
         count = len(self.program.outputs)
         for name, new in zip(self.program.updates, found[count:], strict=True):
             self.function.input_storage[self.program.places[name]].storage[0] = new.copy()
         return found[:count]
+
+
+def _trace_as_jit_does(path, arguments):
+    import jax
+
+    was_wide, module = jax.config.jax_enable_x64, runpy.run_path(path)
+    try:
+        jax.eval_shape(module["apply"], module["load_weights"](), *arguments)
+    finally:
+        jax.config.update("jax_enable_x64", was_wide)
