@@ -56,6 +56,7 @@ def test_a_converted_model_gives_the_scores_of_the_original(name):
     assert model.sample(2, seed=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [
