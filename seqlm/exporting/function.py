@@ -67,9 +67,7 @@ def export(
             with file.open("rb") as source, atomic_write(path.with_name(file.name)) as target:
                 shutil.copyfileobj(source, target)
     if program.draws:
-        notes.append(
-            "Any random draws that it uses are the target's own, so they will differ."
-        )
+        notes.append("Any random draws that it uses are the target's own, so they will differ.")
     if any(value.made_by("argsort") for value in program.live):
         notes.append("It sorts equal elements in their own order, which Theano did not promise.")
     files = tuple(path.with_name(file.name) for file in reversed(written))

@@ -199,12 +199,7 @@ class _Writer(SourceWriter):
     def _broadcast(self, node: Node, x: Value, *shape: Value) -> Code:
         if not self.is_number(x):
             return Code(f"jnp.broadcast_to({self.of(x)}, {self.shape(shape)})")
-        filled = (
-            f"zeros({self.shape(shape)}"
-            if is_zero(x)
-            else f"full({self.shape(shape)}, {self.of(x)}"
-        )
-        return Code(f"jnp.{filled}, {_dtype(x.dtype)})")
+        return Code(f"jnp.{self.filling(x, shape)}, {_dtype(x.dtype)})")
 
     def _window(self, node: Node, x: str, bounds: Sequence[Value]) -> str | None:
         """A slice of a fixed length at a computed place, as a batch of a data set is."""

@@ -238,12 +238,7 @@ class _Writer(SourceWriter):
     def _broadcast(self, node: Node, x: Value, *shape: Value) -> Code:
         if not self.is_number(x):
             return Code(f"{self.of(x).atom}.expand({self.shape(shape)})")
-        filled = (
-            f"zeros({self.shape(shape)}"
-            if is_zero(x)
-            else f"full({self.shape(shape)}, {self.of(x)}"
-        )
-        return Code(f"torch.{filled}, {self._placed(x.dtype)})")
+        return Code(f"torch.{self.filling(x, shape)}, {self._placed(x.dtype)})")
 
     def _sliced(self, node: Node, x: Value, *bounds: Value) -> Code:
         index = list(joined(node["pattern"], bounds))

@@ -15,6 +15,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from seqlm.engine.runtime.arithmetic import is_zero
 from seqlm.engine.runtime.arrays import joined
 from seqlm.engine.runtime.control import Loop
 from seqlm.engine.runtime.program import Node, Value, users_of
@@ -244,6 +245,11 @@ class SourceWriter(Walker[Code]):
 
     def shape(self, lengths: Sequence[Value]) -> str:
         return tuple_of([*map(self.integer, lengths)])
+
+    def filling(self, x: Value, shape: Sequence[Value]) -> str:
+        """The start of a call that fills an array with a number."""
+        lengths = self.shape(shape)
+        return f"zeros({lengths}" if is_zero(x) else f"full({lengths}, {self.of(x)}"
 
     def _scalar(self, node: Node) -> Code:
         number = node["data"][()]

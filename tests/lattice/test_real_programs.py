@@ -130,5 +130,5 @@ def test_the_speech_page_runs_as_printed(tmp_path):
         float(re.search(rf"^{name} +([\d.]+)%", said, re.MULTILINE)[1])
         for name in ("tuned, no model", "tuned")
     )
-    assert tuned < 0.6 * baseline  # the page says 24% and 47%, and its training has no seed
+    assert tuned < baseline / 2
     assert float(re.findall(r"%WER ([\d.]+) \[", said)[-1]) < baseline

@@ -10,7 +10,7 @@ import numpy as np
 from seqlm.core.checks import import_extra
 from seqlm.engine.runtime.arrays import joined
 from seqlm.engine.runtime.control import Stack
-from seqlm.engine.runtime.program import OBJECT, Node, Value
+from seqlm.engine.runtime.program import OBJECT, ZERO, Node, Value
 from seqlm.exporting import decomposing, formulas
 from seqlm.exporting.onnx.cells import CellArrays, cell_node, has_node
 from seqlm.exporting.onnx.graph import Graph
@@ -164,9 +164,11 @@ class _Writer(Walker[str]):
         return self._vector(scalars)
 
     def _broadcast(self, node: Node, x: Value, *shape: Value) -> str:
-        if x.number is None:
+        is_empty = ZERO in shape  # ONNX Runtime would optimize such an Expand away
+        if x.number is None and not is_empty:
             return self._op("Expand", x, self._vector(shape))
-        value = self.graph.onnx.numpy_helper.from_array(x.node["data"][None])
+        filling = np.zeros(1, x.dtype) if is_empty else x.node["data"][None]
+        value = self.graph.onnx.numpy_helper.from_array(filling)
         return self._op("ConstantOfShape", self._vector(shape), value=value)
 
     def _cast(self, node: Node, x: Value) -> str:
