@@ -190,6 +190,22 @@ def test_draws_are_the_targets_own(target):
     assert (drawn.mean(), drawn.std()) == pytest.approx((3, 2), abs=0.1)
 
 
+@only("torch")
+def test_a_steps_gradient_has_the_masks_of_its_cost(target):
+    params, x = seqlm.Parameters(seed=1), at.ftensor3("x")
+    cell = nn.VariationalDropoutCell(nn.LSTMCell(params, "a", 3, 4), drop_states=0.5)
+    cost = nn.unroll(cell, x, training=True)[0].sum()
+    target.export(seqlm.function([x], cost, updates=optim.SGD(1.0).updates(cost, params)))
+    model, given = target.load(), rng.normal(size=(5, 2, 3))
+    target.runtime.manual_seed(0)
+    model(given).backward()
+    expected = [(w - w.grad).detach() for w in model.parameters()]
+    target.runtime.manual_seed(0)
+    model.step(given)
+    for found, right in zip(model.parameters(), expected, strict=True):
+        np.testing.assert_allclose(found.detach(), right, atol=1e-5)
+
+
 @only("onnx")
 @pytest.mark.parametrize("choose", [at.switch, ifelse, lambda on, a, b: on * a + (1 - on) * b])
 def test_noise_that_is_turned_off_is_compared(target, choose):
