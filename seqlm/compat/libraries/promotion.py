@@ -21,6 +21,7 @@ _OF_PYTHON = {bool, int, float, complex}
 _CATEGORIES = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 2}
 # These took the first type that held both operands, and each signed one came before the unsigned.
 _SIGNED_FIRST = {*"floor_divide floordiv fmod lshift mod pow power remainder rshift".split()}
+_FLOORING = {"divmod", "floor_divide", "floordiv", "ifloordiv"}
 
 Operator = Callable[[Any, Any], Any]
 
@@ -58,13 +59,22 @@ def _by_value(scalar: Any, dtype: np.dtype, operation: str) -> Any:
     return scalar if common == dtype and type(scalar) in _OF_PYTHON else common.type(scalar)
 
 
+def _old_divisor(a: Any, b: Any) -> Any:
+    """Floor division of floats by 0 gave NaN, as that by NaN still does."""
+    if not (_is_numeric(a) and _is_numeric(b)) or np.all(b):
+        return b
+    common = np.result_type(a, b)
+    return np.where(b == 0, np.nan, b).astype(common)[()] if common.kind == "f" else b
+
+
 def _promoting(name: str, symbol: str, kinds: set[type]) -> Operator:
     """The helper for an operator. `symbol` does the same for operands of these `kinds`."""
-    operate = getattr(operator, name)
+    operate, floors = getattr(operator, name), name in _FLOORING
 
     def promoting(a: Any, b: Any) -> Any:
         if isinstance(a, _OF_NUMPY) or isinstance(b, _OF_NUMPY):
             a, b = promoted(a, b, name)
+            b = _old_divisor(a, b) if floors else b
         return operate(a, b)
 
     promoting.__name__ = name
@@ -130,8 +140,10 @@ class Function:
         self.__wrapped__, self._operands = function, operands
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
-        given = list(arguments)
-        given[self._operands] = _all_promoted(given[self._operands], self.__wrapped__.__name__)
+        given, name = list(arguments), self.__wrapped__.__name__
+        given[self._operands] = _all_promoted(given[self._operands], name)
+        if name in _FLOORING and (self.__wrapped__ is not divmod or _has_numpy(given)):
+            given[1] = _old_divisor(*map(_as_numbers, given[:2]))
         return self.__wrapped__(*given, **options)
 
     def __getattr__(self, name: str) -> Any:
@@ -141,23 +153,44 @@ class Function:
         return operator.getitem, ([self.__wrapped__], 0)
 
 
+def _has_numpy(operands: list[Any]) -> bool:
+    return any(isinstance(operand, _OF_NUMPY) for operand in operands)
+
+
 def _all_promoted(operands: list[Any], operation: str) -> list[Any]:
-    if not any(isinstance(operand, _OF_NUMPY) for operand in operands):
+    if not _has_numpy(operands):
         return operands
-    operands = [_as_numbers(x) if isinstance(x, list | tuple) else x for x in operands]
+    operands = [*map(_as_numbers, operands)]
     arrays = [x for x in operands if _is_numeric(x) and np.ndim(x)]
     beside = np.empty(1, np.result_type(*arrays)) if arrays else 0
     return [promoted(operand, beside, operation)[0] for operand in operands]
 
 
-def _as_numbers(items: Any) -> Any:
-    return np.asarray(items) if all(map(_is_numeric, items)) else items
+def _as_numbers(operand: Any) -> Any:
+    is_list = isinstance(operand, list | tuple) and all(map(_is_numeric, operand))
+    return np.asarray(operand) if is_list else operand
 
 
 def clip(a: Any, *limits: Any, **options: Any) -> Any:
     names = ("a_min", "min"), ("a_max", "max")
     named = [options.pop(old, options.pop(new, None)) for old, new in names[len(limits) :]]
-    return Function(np.clip, slice(3))(a, *limits, *named, **options)
+    low, high, *rest = *limits, *named
+    if _is_numeric(_as_numbers(a)):
+        low, high = _old_limits(*map(_as_numbers, (a, low, high)))
+    return Function(np.clip, slice(3))(a, low, high, *rest, **options)
+
+
+def _old_limits(a: Any, low: Any, high: Any) -> tuple[Any, Any]:
+    """Limits that give what reversed ones gave, or a single NaN, which was no limit."""
+    if not (_is_numeric(low) and _is_numeric(high)):
+        return low, high
+    are_single = not (np.ndim(low) or np.ndim(high))
+    if are_single:
+        low, high = (-np.inf if low != low else low), (np.inf if high != high else high)
+    if not np.any(low > high):
+        return low, high
+    dtype = np.result_type(*_all_promoted([np.asarray(a), low, high], "clip"))
+    return low, np.where(a < low if are_single else low > high, low, high).astype(dtype)
 
 
 BUILTINS = {"divmod": Function(divmod), "pow": Function(pow), "sum": sum}

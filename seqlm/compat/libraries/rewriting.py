@@ -61,7 +61,8 @@ class OldLibraries(ast.NodeTransformer):
 
     def operators(self, operator: ast.operator) -> tuple[Operator, Operator] | None:
         """The helpers that stand for an operator, plain and in place."""
-        return ARITHMETIC.get(type(operator).__name__) if PROMOTION_HAS_CHANGED else None
+        has_changed = PROMOTION_HAS_CHANGED or isinstance(operator, ast.FloorDiv)
+        return ARITHMETIC.get(type(operator).__name__) if has_changed else None
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)
