@@ -123,6 +123,20 @@ def test_scikit_learns_splits(script):
     assert (run.returncode, run.stderr) == (0, "")
 
 
+def test_networkx_takes_and_gives_matrices(script):
+    pytest.importorskip("networkx")
+    run = script("""
+        import networkx as nx, numpy as np
+        chain = nx.from_numpy_matrix(np.matrix(np.eye(3, k=1)), create_using=nx.DiGraph())
+        two_steps = np.eye(3, k=2).tolist()
+        assert (nx.to_numpy_matrix(chain) ** 2).tolist() == two_steps
+        for links in nx.adjacency_matrix(chain), nx.to_scipy_sparse_matrix(chain, format="lil"):
+            assert (links * links).toarray().tolist() == two_steps and links.sum(1).shape == (3, 1)
+            assert list(nx.from_scipy_sparse_matrix(links).edges()) == [(0, 1), (1, 2)]
+    """)
+    assert (run.returncode, run.stderr) == (0, "")
+
+
 def test_nltk_ranks_equal_counts_as_in_python_2(script):
     pytest.importorskip("nltk")
     run = script("""
