@@ -73,6 +73,7 @@ def main() -> int:
             return 0
         if options.compare is not None:
             verdict = compare(options.compare, options.command, **of_comparing, **of_running)
+            sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
             print(verdict.text)
             return 0 if verdict.agrees else 1
         target, *arguments = options.command

@@ -92,6 +92,17 @@ def test_a_run_changes_none_of_the_owners_files(tmp_path):
     assert files() == before
 
 
+@pytest.mark.slow
+def test_a_name_need_not_be_ascii(python, tmp_path):
+    """Python 2 records the bytes of a name as the text that they spell."""
+    source = (HERE / "scripts/recorded.py").read_text().replace('"table"', '"täble"')
+    (tmp_path / "recorded.py").write_text(f"# coding: utf-8\n{source}", "utf-8")
+    (tmp_path / "record").write_text(RECORD.read_text().replace('"table"', json.dumps("täble")))
+    command = "-m", "seqlm.compat", "--python2", "--compare", "record", "recorded.py", "rate"
+    run = python(*command, PYTHONIOENCODING="ascii")
+    assert "After its update, the shared variable t\\xe4ble" in run.stdout
+
+
 def difference(old, new):
     measure = Measure(None)
     measure.allow_for(summary(old))
@@ -169,6 +180,8 @@ def test_verdicts(tmp_path, old, new, expected):
         (lambda text: text.replace('"version": 1', '"version": 9'), "another release"),
         (lambda text: text.replace('"inputs"', '"other"'), "damaged or cut"),
         (lambda text: text.replace('"numbers": "', '"numbers": "A'), "damaged or cut"),
+        (lambda text: text.replace('"name": "table", ', ""), "damaged or cut"),
+        (lambda text: text.replace("[4, 3]", "[4.0, 3.0]"), "damaged or cut"),
         (lambda text: "some text", "neither a Python"),
     ],
 )

@@ -397,6 +397,18 @@ def _is_random_state(variable):
     return advances and variable.dtype == "int32" and variable.ndim == 2  # of MRG streams
 
 
+def _as_text(value):
+    """A Python 2 `str` is bytes there, and has escaped bytes under seqlm."""
+    if isinstance(value, dict):
+        return {key: _as_text(value[key]) for key in value}
+    if isinstance(value, list):
+        return [_as_text(item) for item in value]
+    if isinstance(value, str):
+        data = value if bytes is str else value.encode("utf-8", "surrogateescape")
+        return data.decode("utf-8", "replace")
+    return value
+
+
 def _append(path, entry):
     with open(path, "ab") as record:
         record.write(json.dumps(entry, sort_keys=True).encode("ascii") + b"\n")
@@ -422,7 +434,7 @@ class Recorder(object):
         return next(self._counters.setdefault(counter, itertools.count()))
 
     def _write(self, entry):
-        line = json.dumps(entry, sort_keys=True).encode("ascii") + b"\n"
+        line = json.dumps(_as_text(entry), sort_keys=True).encode("ascii") + b"\n"
         with self._lock:
             while line:
                 line = line[os.write(self._record, line) :]

@@ -20,7 +20,12 @@ _KINDS = {
     "format": {"version", "seed"},
     **{kind: set() for kind in ("engine", "child", "stopped", "status")},
 }
-_LISTS_OF_VALUES = "inputs", "read", "outputs", "updated", "taken", "given", "parts"
+# The lists of values, and what each value has beside its numbers.
+_LISTS_OF_VALUES: dict[str, set[str]] = {
+    **{key: {"name"} for key in ("inputs", "outputs")},
+    **{key: {"id", "made", "name"} for key in ("read", "updated")},
+    **{key: set() for key in ("taken", "given", "parts")},
+}
 
 
 def is_record(path: Path) -> bool:
@@ -68,7 +73,7 @@ class Record:
             for number, line in enumerate(lines, 1):
                 try:
                     if line.strip():
-                        yield _checked(json.loads(line))
+                        yield _checked(json.loads(line, parse_float=int))  # none has a point
                 except (ValueError, TypeError, KeyError, AttributeError):
                     raise InputError(f"{self.path}:{number}: the line is damaged or cut") from None
 
@@ -88,6 +93,8 @@ def _checked(entry: Entry) -> Entry:
 
 
 def _check_values(holder: Entry) -> None:
-    for key in _LISTS_OF_VALUES:
+    for key, labels in _LISTS_OF_VALUES.items():
         for value in holder.get(key, ()):
+            if not labels <= value.keys():
+                raise ValueError
             _check_values(value) if "parts" in value else numbers(value)
