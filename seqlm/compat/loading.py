@@ -14,7 +14,7 @@ from seqlm.compat import libraries, python2
 from seqlm.compat.crossing import VERSION
 from seqlm.compat.helpers import HELPERS
 from seqlm.compat.origins import PROJECT, Origins
-from seqlm.compat.python2.dialect import version_of_project
+from seqlm.compat.python2.dialect import version_of_module
 from seqlm.compat.translation import translate
 from seqlm.compat.views import Views
 
@@ -59,8 +59,8 @@ class OldCodeFinder(MetaPathFinder):
 
     def run(self, path: str, namespace: dict[str, Any], owner: str = PROJECT) -> None:
         """Execute a file. Once one of its owner's files is Python 2, so are those in doubt."""
-        if owner == PROJECT and self._versions[owner] is None and Path(path).stem == "__init__":
-            self._versions[owner] = 2 if version_of_project(Path(path)) == 2 else None
+        if owner == PROJECT and self._versions[owner] is None and namespace.get("__package__"):
+            self._versions[owner] = 2 if version_of_module(Path(path)) == 2 else None
         chosen, default = self._chosen if owner == PROJECT else None, self._versions.get(owner, 3)
         code, version, implicit = translate(Path(path).read_bytes(), path, chosen, default)
         if version == 2 and self._versions.get(owner) is None:

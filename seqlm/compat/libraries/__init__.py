@@ -14,6 +14,7 @@ from seqlm.compat.libraries import (
     scalars,
     scipy0,
     scopes,
+    standard,
     testing,
     text,
 )
@@ -29,6 +30,7 @@ CHANGES: dict[str, Changes] = {
     "PIL.Image": lambda m: {"ANTIALIAS": m.LANCZOS},
     "_pickle": lambda _: pickling.NAMES,
     "codecs": text.changes,
+    "imp": lambda _: {"load_source": standard.load_source},
     "io": text.changes,
     "random": draws.changes,
     "re": patterns.changes,

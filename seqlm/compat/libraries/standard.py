@@ -70,12 +70,6 @@ def restore(run_file: Callable[[str, dict[str, Any]], None]) -> None:
     def execfile(path: str, namespace: dict[str, Any] | None = None, *_: object) -> None:
         run_file(os.fspath(path), sys._getframe(1).f_globals if namespace is None else namespace)
 
-    def load_source(name: str, path: str, file: object = None) -> ModuleType:
-        module = sys.modules[name] = ModuleType(name)
-        module.__file__ = path
-        run_file(path, vars(module))
-        return module
-
     _supply(builtins, execfile=execfile)
     _restore_attributes()
     modules: dict[str, Callable[[], ModuleType]] = {
@@ -97,6 +91,14 @@ def restore(run_file: Callable[[str, dict[str, Any]], None]) -> None:
         "sklearn.cross_validation", sklearn0.cross_validation()
     )
     sys.meta_path.append(_LastResort(modules))
+
+
+def load_source(name: str, path: str, file: object = None) -> ModuleType:
+    """That of `imp`, which Python has until 3.12, would translate nothing."""
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = path
+    sys._getframe(1).f_builtins["execfile"](path, vars(module))
+    return module
 
 
 def fork_workers() -> None:

@@ -127,9 +127,18 @@ def version_of_project(script: Path) -> int | None:
     return None
 
 
+def version_of_module(path: Path) -> int | None:
+    """The version that a module of a package shows, as it is about to be imported."""
+    if path.stem == "__init__":
+        return version_of_project(path)
+    tree = parse_as_python3(source := path.read_bytes(), str(path))
+    return 2 if tree and b"sys.path" not in source and _needs_a_sibling(tree, path.parent) else None
+
+
 def _needs_a_sibling(tree: ast.Module, package: Path) -> bool:
     """Whether a package imports by its bare name a module of its own, which Python 3 would miss."""
-    bare = (n.module for n in tree.body if isinstance(n, ast.ImportFrom) and not n.level)
+    bare = [n.module for n in tree.body if isinstance(n, ast.ImportFrom) and not n.level]
+    bare += [alias.name for n in tree.body if isinstance(n, ast.Import) for alias in n.names]
     own = (name for name in bare if name and (package / f"{name}.py").is_file())
     return any(name not in sys.modules and not find_spec(name) for name in own)
 

@@ -58,6 +58,32 @@ def test_a_project_is_translated_in_memory_and_once(project, tmp_path):
     assert project({"parts/exact.py": "HALF = 7 / 2\n"}).stdout == "(6, 3) True\n"
 
 
+def test_a_file_that_is_loaded_by_its_path_is_translated(project):
+    files = {
+        "main.py": "import imp\nprint imp.load_source('options', 'runs/first.py').HALF\n",
+        "runs/first.py": "HALF = 7 / 2\n",
+    }
+    assert project(files).stdout == "3\n"
+
+
+@pytest.mark.parametrize(
+    ("importing", "half"),
+    [
+        ("from core import SEVEN", "3"),
+        ("import core; SEVEN = core.SEVEN", "3"),
+        ("import sys; sys.path.append('parts'); from core import SEVEN", "3.5"),
+    ],
+)
+def test_a_module_that_needs_its_sibling_is_python_2(project, importing, half):
+    files = {
+        "main.py": "import parts.model",
+        "parts/__init__.py": "",
+        "parts/core.py": "SEVEN = 7",
+        "parts/model.py": f"{importing}\nprint(SEVEN / 2)",
+    }
+    assert project(files).stdout.strip() == half
+
+
 def test_a_flag_settles_a_file_that_parses_both_ways(project):
     run = project({"main.py": "print(7 / 2)"})
     assert run.stdout == "3.5\n" and "--python2" in run.stderr
