@@ -143,6 +143,10 @@ def call(taken=1.0, given=1.0, **others):
     )
 
 
+def giving(*values):
+    return call(outputs=[summary(value) | {"name": None} for value in values])
+
+
 def event(name, given):
     facts = {"event": name, "line": "a.py:1", "module": "a"}
     return facts | {"taken": [summary(1.0)], "given": [summary(given)]}
@@ -162,6 +166,9 @@ def event(name, given):
         ([{"engine": "", "dialect": 2}, call()], [call(2.0)], "Give --python2"),
         ([event("seed", 5), call()], [event("seed", 6), call(2.0)], "another seed"),
         ([call(), call()], [call(given=1 + 1e-6), call(given=1 + 4e-6)], "rounding errors"),
+        ([giving(np.float32(1))], [giving(np.float32(1.001))], "Possible cause: rounding"),
+        ([giving(1.0, 2.0, 3.0)], [giving(1.0, 3.0, 2.0)], "the same in another order"),
+        ([giving(1.0, 2.0, 2.0)], [giving(2.0, 1.0, 1.0)], "lies in the graph"),
     ],
 )
 def test_verdicts(tmp_path, old, new, expected):

@@ -23,6 +23,10 @@ class Measure:
     def tolerance(self) -> float:
         return self._limits[0] if self._chosen is None else self._chosen
 
+    @property
+    def is_narrow(self) -> bool:
+        return self._limits != _TOLERANCES["float64"]
+
     def allow_for(self, value: Entry) -> None:
         dtype = value.get("dtype", "").replace("complex64", "float32")
         self._limits = max(self._limits, _TOLERANCES.get(dtype, self._limits))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
+from copy import copy
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +12,10 @@ from seqlm.compat.comparing.values import Measure
 from seqlm.compat.python2.inexact import likely_causes
 
 _IN_PYTHON = "The input already differs, so the cause lies in Python and not in the graph."
+_IN_THE_ORDER = (
+    "The outputs are the same in another order, so the cause lies in Python: most likely a set or "
+    "dict of variables, whose order came from their addresses."
+)
 _IN_THE_GRAPH = "The inputs agree, so the cause lies in the graph."
 
 
@@ -82,10 +87,21 @@ class _Comparison:
             error, side = (old["raised"], "Theano") if "raised" in old else (new["raised"], "seqlm")
             return f"It raises {error} under {side} only", _IN_THE_GRAPH
         what = self._of_lists("output", old.get("outputs", []), new.get("outputs", []))
+        if what and self._are_reordered(old.get("outputs", []), new.get("outputs", [])):
+            return what, _IN_THE_ORDER
         what = what or self._of_variables(
             old.get("updated", []), new.get("updated", []), "After its update, "
         )
         return (what, _IN_THE_GRAPH) if what else None
+
+    def _are_reordered(self, old: list[Entry], new: list[Entry]) -> bool:
+        measure, left = copy(self.measure), new.copy()
+        for theirs in old:
+            ours = next((value for value in left if not measure.difference(theirs, value)), None)
+            if ours is None:
+                return False
+            left.remove(ours)
+        return not left
 
     def _of_lists(self, kind: str, old: list[Entry], new: list[Entry]) -> str | None:
         if len(old) != len(new):
@@ -134,6 +150,11 @@ def _likely_causes(
         yield (
             "Likely cause: rounding errors, which have grown over the earlier calls. Try "
             "floatX=float64, or a wider --tolerance."
+        )
+    elif side == _IN_THE_GRAPH and measure.is_narrow and 0 < measure.failed < 1e-2:
+        yield (
+            "Possible cause: rounding, as where Adam scales up a gradient that should be 0. If so, "
+            "the runs agree with floatX=float64."
         )
     elif side == _IN_PYTHON:
         if seen := next(_inexact_events(old, new, call), None):
