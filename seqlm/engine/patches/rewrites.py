@@ -63,6 +63,19 @@ def _factor_would_get_the_wrong_power(node: Apply) -> bool:
     return isinstance(node.op, Prod)
 
 
+@decline(math.log_diff_exp, test="test_the_logarithm_of_a_difference")
+def _subtracts_another_kind_of_op(node: Apply) -> bool:
+    """It takes whatever is subtracted within a logarithm for an element-wise Op."""
+    terms = node.inputs[0].owner.inputs if node.inputs[0].owner else ()
+    return not all(x.owner and isinstance(x.owner.op, Elemwise) for x in terms)
+
+
+@decline(math.local_reduce_broadcastable, test="test_a_scalar_is_summed")
+def _reduces_a_scalar(node: Apply) -> bool:
+    """It looks for the last axis of a scalar, which has none."""
+    return not node.inputs[0].ndim
+
+
 @decline(math.local_neg_to_mul, test="test_an_unsigned_number_is_negated")
 def _dtype_has_no_minus_one(node: Apply) -> bool:
     """It multiplies by -1, which an unsigned dtype does not have."""
@@ -125,7 +138,7 @@ def _widen_integers(simplify: Original, canonizer: Any, num: Any, denum: Any, ou
 
     def widened(terms: list[Any]) -> list[Any]:
         dtypes = [term.dtype for term in terms]
-        if len(terms) < 2 or out_type.dtype in dtypes or not set(dtypes) <= set(discrete_dtypes):
+        if out_type.dtype in dtypes or not set(dtypes) <= set(discrete_dtypes):
             return terms
         return [term.astype(out_type.dtype) for term in terms]
 

@@ -231,6 +231,21 @@ def test_the_usual_clip_compiles():
         assert seqlm.function([x], (gradient**2).sum(), on_unused_input="ignore")([[1]]) == 9
 
 
+def test_the_logarithm_of_a_difference():
+    assert_as_numpy(lambda xp, x: xp.log(xp.exp(x) - x[::-1]), np.array([1.0, 2.0]))
+
+
+def test_a_scalar_is_summed():
+    x = at.dscalar()
+    with aesara.config.change_flags(cxx=""):
+        assert aesara.function([x], at.sum(x, axis=-1) + 1)(2.0) == 3
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8"])
+def test_a_narrow_number_is_taken_from_zeros(dtype):
+    assert_as_numpy(lambda xp, x, y: xp.zeros_like(x) - y, np.ones(2), np.array([0, 1], dtype))
+
+
 def test_an_unsigned_number_is_negated():
     assert_as_numpy(lambda xp, x: -x, np.arange(3, dtype="uint16"))
 
