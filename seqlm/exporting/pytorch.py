@@ -227,8 +227,8 @@ class _Writer(SourceWriter):
         return f".permute({listed(order)})"
 
     def function(self, name: str, operands: Sequence[Value]) -> Code:
-        if name in ("maximum", "minimum") and sum(map(self.is_number, operands)) == 1:
-            x, bound = sorted(operands, key=self.is_number)
+        if name in ("maximum", "minimum") and sum(self.of(x).is_number for x in operands) == 1:
+            x, bound = sorted(operands, key=lambda x: self.of(x).is_number)
             side = "min" if name == "maximum" else "max"
             return Code(f"{self.of(x).atom}.clamp({side}={self.of(bound)})")
         if name == "softplus" and operands[0].dtype == "float64":

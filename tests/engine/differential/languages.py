@@ -6,7 +6,7 @@ A program is Python text. `c(0.1)` is a literal, which Aesara types by its value
 
 import inspect
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import pairwise
 
 import aesara
@@ -138,6 +138,7 @@ def _scan(
     go_backwards=False,
     truncate_gradient=None,
     constant=lambda x: x,
+    advanced=(),
 ):
     sequences = [x[::-1] if go_backwards else x for x in sequences]
     rows = list(zip(*(pairwise(x) if pairs else zip(x) for x in sequences), strict=True))
@@ -145,9 +146,12 @@ def _scan(
     pasts, steps = [list(first) for first, _ in states], []
     for time, row in enumerate(rows):
         earlier = [past[tap] for past, (_, taps) in zip(pasts, states, strict=True) for tap in taps]
+        before = len(advanced)
         results = [*map(np.asarray, step(*(x for entries in row for x in entries), *earlier))]
         if truncate_gradient and time < len(rows) - truncate_gradient:
             results = [*map(constant, results)]
+            for state in advanced[before:]:  # a shared variable is a state like the others
+                state[...] = constant(state.copy())
         for index, past in enumerate(pasts):
             results[index] = results[index].astype(past[0].dtype)
             past.append(results[index])
@@ -271,11 +275,13 @@ ARRAYS = {
 
 def in_double_precision(constant):
     """For finite differences, which need all their digits. `constant` stops a gradient."""
+    advanced = []
     return {
         "cast": lambda x, dtype: x.astype(dtype.replace("float32", "float64")),
         "draw": lambda *arguments: _draw(*arguments).astype("float64"),
         "constant": constant,
-        "scan": lambda *arguments, **options: _scan(*arguments, constant=constant, **options),
+        "advance": lambda state, rule: advanced.append(state) or _advance(state, rule),
+        "scan": partial(_scan, constant=constant, advanced=advanced),
     }
 
 
@@ -305,6 +311,14 @@ def _neighbours(x, axis):
     return np.diff(np.sort(x, axis), axis=axis)
 
 
+def _untied_maxima(windows, axis):
+    """Pooling gives each tied maximum the whole gradient, as in Theano. That is no derivative."""
+    most = np.max(windows, axis, keepdims=True)
+    if np.any(((windows == most) & (most != 0)).sum(axis) > 1):
+        raise ArithmeticError("a tie")
+    return CAREFUL["max"](windows, axis=axis)
+
+
 CAREFUL = {
     "abs": _careful(np.abs, np.abs),
     "maximum": _careful(np.maximum, np.subtract),
@@ -317,7 +331,7 @@ CAREFUL = {
     "argmax": _careful(np.argmax, _runner_up([-2, -1]), may_tie=False),
     "argmin": _careful(np.argmin, _runner_up([0, 1]), may_tie=False),
     "above": _careful(np.greater, np.subtract, may_tie=False),
-    "pool_2d": lambda *arguments: _pool_2d(*arguments, largest=CAREFUL["max"]),
+    "pool_2d": lambda *arguments: _pool_2d(*arguments, largest=_untied_maxima),
 }
 
 
