@@ -30,7 +30,7 @@ CHANGES: dict[str, Changes] = {
     "PIL.Image": lambda m: {"ANTIALIAS": m.LANCZOS},
     "_pickle": lambda _: pickling.NAMES,
     "codecs": text.changes,
-    "imp": lambda _: {"load_source": standard.load_source},
+    "imp": standard.changes_of_imp,
     "io": text.changes,
     "random": draws.changes,
     "re": patterns.changes,

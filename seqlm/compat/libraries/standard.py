@@ -95,9 +95,25 @@ def restore(run_file: Callable[[str, dict[str, Any]], None]) -> None:
 
 def load_source(name: str, path: str, file: object = None) -> ModuleType:
     """That of `imp`, which Python has until 3.12, would translate nothing."""
+    return _run_as_module(name, path)
+
+
+def changes_of_imp(imp: ModuleType) -> dict[str, object]:
+    def load_module(name: str, file: object, path: str, details: tuple[object, ...]) -> ModuleType:
+        if details[2] == imp.PKG_DIRECTORY:
+            return _run_as_module(name, os.path.join(path, "__init__.py"), __path__=[path])
+        if details[2] == imp.PY_SOURCE:
+            return _run_as_module(name, path)
+        return imp.load_module(name, file, path, details)
+
+    return {"load_source": load_source, "load_module": load_module}
+
+
+def _run_as_module(name: str, path: str, **attributes: object) -> ModuleType:
+    """With the `execfile` of the old code, which called this function's caller."""
     module = sys.modules[name] = ModuleType(name)
-    module.__file__ = path
-    sys._getframe(1).f_builtins["execfile"](path, vars(module))
+    vars(module).update(attributes, __file__=path)
+    sys._getframe(2).f_builtins["execfile"](path, vars(module))
     return module
 
 

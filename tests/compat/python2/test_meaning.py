@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -64,6 +65,9 @@ def test_a_file_that_is_loaded_by_its_path_is_translated(project):
         "runs/first.py": "HALF = 7 / 2\n",
     }
     assert project(files).stdout == "3\n"
+    if sys.version_info < (3, 12):  # later, `imp` has no `find_module`
+        found = "imp.load_module('first', *imp.find_module('first', ['runs']))"
+        assert project({"main.py": f"import imp\nprint {found}.HALF\n"}).stdout == "3\n"
 
 
 @pytest.mark.parametrize(
