@@ -17,8 +17,9 @@ import numpy as np
 
 from seqlm.core.errors import SeqlmWarning
 from seqlm.kernels import bfloat16, portable
-from seqlm.kernels.build import REALS, BuildError, load_library
+from seqlm.kernels.build import BuildError, load_compiled, load_ready
 from seqlm.kernels.native import NativeKernels
+from seqlm.kernels.targets import DTYPES, Library
 
 _said: set[str] = set()
 
@@ -34,7 +35,7 @@ def kernels_for(dtype: np.dtype, source: str = "library", fallback: ModuleType =
 
 @cache
 def _kernels(dtype: np.dtype, source: str, fallback: ModuleType) -> Any:
-    library = compiled_library(source, dtype.name) if dtype.name in REALS else None
+    library = compiled_library(source, dtype.name) if dtype.name in DTYPES else None
     return fallback if library is None else NativeKernels(library)
 
 
@@ -42,10 +43,13 @@ def compiled_library(source: str, dtype: str) -> CDLL | None:
     """The library of `source`.cpp, unless NumPy must do its work."""
     if os.environ.get("SEQLM_KERNELS") == "numpy":
         return None
+    wanted = Library(source, dtype)
     with suppress(BuildError):
-        return load_library(source, dtype, openmp=True)
+        return load_ready(wanted)
+    with suppress(BuildError):
+        return load_compiled(wanted, openmp=True)
     try:
-        library = load_library(source, dtype, openmp=False)
+        library = load_compiled(wanted, openmp=False)
     except BuildError as error:
         _say_once(f"{error}; seqlm uses NumPy instead, which is slower")
         return None

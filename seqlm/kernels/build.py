@@ -1,7 +1,8 @@
-"""Compile a kernel library for this CPU, once, and load it."""
+"""Load a kernel library: the one that a wheel brought, or else one compiled for this CPU, once."""
 
 import ctypes
 import hashlib
+import logging
 import os
 import platform
 import re
@@ -9,35 +10,52 @@ import shlex
 import shutil
 import subprocess
 import tempfile
-from contextlib import suppress
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from seqlm.core.atomic import atomic_write
 from seqlm.core.cache import cache_folder, is_noexec, is_writable, temporary_folder
 from seqlm.core.errors import SeqlmError
 from seqlm.kernels.openmp import starting_runtime
+from seqlm.kernels.targets import WIDE_VECTORS, Library, best_target
 
-REALS = {"float32": "float", "float64": "double"}
+log = logging.getLogger(__name__)
 
 _SOURCES = Path(__file__).parent
-_FLAGS = "-std=c++17 -O3 -fno-math-errno -ffp-contract=fast -fvisibility=hidden -fPIC -shared"
 _CPU_FIELDS = ("vendor_id", "cpu family", "model", "flags", "Features", "CPU part", "cpu", "isa")
+_QUIET_SECONDS = 1.0  # a compiler that refuses a flag does so at once, in every process
+
+
+class _Waits(threading.local):
+    seconds = 0.0
+
+
+_waits = _Waits()
 
 
 class BuildError(SeqlmError):
     """The kernel library cannot be compiled or loaded."""
 
 
-def load_library(source: str, dtype: str, *, openmp: bool) -> ctypes.CDLL:
-    """Load the library of `source`.cpp from the cache, and compile it first if it is not there.
+def load_ready(library: Library) -> ctypes.CDLL:
+    """Load the wheel's best build for this CPU, unless the user wants one with other flags."""
+    target = best_target(library, platform.machine(), cpu_features())
+    if not target or _users_flags() or not (path := _SOURCES / target.path(library)).exists():
+        raise BuildError(f"{library.name} must be compiled")
+    return _open(path)
+
+
+def load_compiled(library: Library, *, openmp: bool) -> ctypes.CDLL:
+    """Load a library from the cache, and compile it first if it is not there.
 
     Jobs that start together each compile, and each puts a whole file in place: nobody waits.
     """
-    flags = [*_FLAGS.split(), f"-DREAL={REALS[dtype]}"]
-    flags += _target_flags() + ["-fopenmp"] * openmp
-    flags += shlex.split(os.environ.get("SEQLM_CXXFLAGS", ""))
-    main, compiler = _SOURCES / f"{source}.cpp", _compiler()
-    stem = f"{Path(source).parts[0]}-{dtype}-{_digest(flags, _platform(), _with_includes(main))}"
+    flags = library.flags + _native_flags() + ["-fopenmp"] * openmp + _users_flags()
+    main, compiler = _SOURCES / f"{library.source}.cpp", _compiler()
+    stem = f"{library.name}-{_digest(flags, _platform(), _with_includes(main))}"
     # A cluster's nodes often have no compiler, and then any compiler's library will do.
     name = f"{stem}-{_digest(compiler, _identity(compiler[0])) if compiler else '*'}.so"
     for path in filter(_is_whole, cache_folder().glob(name)):
@@ -46,13 +64,35 @@ def load_library(source: str, dtype: str, *, openmp: bool) -> ctypes.CDLL:
     if not compiler:
         raise BuildError("no C++ compiler was found")
     path = (cache_folder() if is_writable(cache_folder()) else temporary_folder()) / name
-    _compile([*compiler, *flags, str(main)], path)
+    with _waiting_for(library, path.parent):
+        _compile([*compiler, *flags, str(main)], path)
     return _open(path)
 
 
-def _target_flags() -> list[str]:
+def working_time() -> float:
+    """A clock for estimates, in seconds. It stands still while this thread compiles kernels."""
+    return time.perf_counter() - _waits.seconds
+
+
+@contextmanager
+def _waiting_for(library: Library, folder: Path) -> Iterator[None]:
+    message = f"Compiling seqlm's kernels for this CPU ({library.name}), into {folder}."
+    started, notice = time.perf_counter(), threading.Timer(_QUIET_SECONDS, log.warning, [message])
+    notice.start()
+    try:
+        yield
+    finally:
+        notice.cancel()
+        _waits.seconds += time.perf_counter() - started
+
+
+def _users_flags() -> list[str]:
+    return shlex.split(os.environ.get("SEQLM_CXXFLAGS", ""))
+
+
+def _native_flags() -> list[str]:
     if platform.machine() in ("x86_64", "AMD64"):
-        return ["-march=native", "-mprefer-vector-width=512"]
+        return ["-march=native", WIDE_VECTORS]
     return []
 
 

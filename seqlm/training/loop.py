@@ -11,6 +11,7 @@ from typing import Any, Protocol
 import h5py
 
 from seqlm.engine import ranks
+from seqlm.kernels.build import working_time
 from seqlm.model.groups import LATEST
 from seqlm.optim import Optimizer
 from seqlm.optim.schedules import LearningRateSchedule
@@ -152,7 +153,7 @@ class TrainingLoop:
         self._moved = self._unsaved = True
         if position.update == 0:
             self._start_epoch()
-        started = time.perf_counter()
+        started = working_time()
         batch = next(self.batches, None)
         if batch is None:
             self._end_epoch()
@@ -166,7 +167,7 @@ class TrainingLoop:
     def _train_on(self, batch: Any, started: float) -> None:
         with self._optimizer.skip_reporter.muted():  # the watch has better advice
             outcome = self._update(batch)
-        seconds = time.perf_counter() - started
+        seconds = working_time() - started
         self.position.update += 1
         self.record.updates += 1
         self._watch.observe(outcome)
