@@ -38,7 +38,8 @@ TRAINING = """
     print(loss, hashlib.sha256(b"".join(v.get_value().data for v in params.values())).hexdigest())
 """
 
-# For the tests that compile the kernels afresh, and are not about their speed.
+# For the tests that compile the kernels afresh, and are not about their speed. With flags of
+# one's own, the ready kernels of a wheel are passed over too.
 QUICK_BUILD = {"SEQLM_CXXFLAGS": "-O0"}
 
 
@@ -66,7 +67,7 @@ def test_plain_aesara_function_gives_the_same_numbers(usual):
 
 
 def test_without_a_compiler_it_runs_and_says_so_once(usual, tmp_path):
-    done = run_python(TRAINING, 5, PATH=tmp_path, CXX="", SEQLM_CACHE=tmp_path)
+    done = run_python(TRAINING, 5, PATH=tmp_path, CXX="", SEQLM_CACHE=tmp_path, **QUICK_BUILD)
     assert loss(done) == usual
     assert done.stderr.count("no C++ compiler was found") == done.stderr.count("Warning") == 1
 

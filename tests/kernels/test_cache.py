@@ -1,15 +1,18 @@
 """When a kernel library is built anew, and how it is loaded."""
 
+import platform
 import shutil
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
 from seqlm.core.cache import cache_folder
-from seqlm.kernels import build
+from seqlm.kernels import build, compiled_library, targets
 
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
+TINY = targets.Library("tiny", "float32")
 
 
 @pytest.fixture
@@ -25,7 +28,7 @@ def answer(tmp_path, monkeypatch):
     )
 
     def load():
-        library = build.load_library("tiny", "float32", openmp=False)
+        library = build.load_compiled(TINY, openmp=False)
         return library.answer(), len(list(cache_folder().iterdir()))
 
     assert load() == (1, 1)
@@ -44,6 +47,43 @@ def test_the_cache_tells_apart_all_that_a_library_depends_on(answer, tmp_path, m
 def test_a_node_without_a_compiler_uses_what_another_has_built(answer, monkeypatch):
     monkeypatch.setenv("CXX", "absent-compiler")
     assert answer() == (1, 1)
+
+
+def test_a_wheels_library_comes_first_unless_it_cannot_serve(answer, tmp_path, monkeypatch):
+    target = targets.Target(platform.machine(), "any", "", (TINY,))
+    monkeypatch.setattr(targets, "TARGETS", [target])
+    monkeypatch.delenv("SEQLM_CXXFLAGS", raising=False)
+    monkeypatch.delenv("SEQLM_KERNELS", raising=False)
+    (built,), ready = cache_folder().iterdir(), tmp_path / target.path(TINY)
+    ready.parent.mkdir(parents=True)
+    (tmp_path / "inner.h").write_text("const int kAnswer = 2;")
+    ready.write_text("no library")
+    assert compiled_library(*TINY).answer() == 2
+    shutil.copy(built, ready)
+    assert compiled_library(*TINY).answer() == 1
+    monkeypatch.setenv("SEQLM_CXXFLAGS", "-O1")
+    assert compiled_library(*TINY).answer() == 2
+
+
+def test_a_wait_for_the_compiler_is_announced_and_not_counted(answer, monkeypatch, caplog):
+    def compile_once_announced(*arguments):
+        while not caplog.messages and time.monotonic() < deadline:
+            time.sleep(0.01)
+        started = time.perf_counter()
+        compile_now(*arguments)
+        spent.append(time.perf_counter() - started)
+
+    compile_now, spent, deadline = build._compile, [], time.monotonic() + 60
+    caplog.clear()
+    monkeypatch.setattr(build, "_compile", compile_once_announced)
+    monkeypatch.setattr(build, "_QUIET_SECONDS", 0)
+    monkeypatch.setenv("CXX", "g++ -O0")
+    started, working = time.perf_counter(), build.working_time()
+    assert answer() == answer() == (1, 2)
+    assert build.working_time() - working <= time.perf_counter() - started - sum(spent)
+    assert [message.split(" (")[0] for message in caplog.messages] == [
+        "Compiling seqlm's kernels for this CPU"
+    ]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells of noexec")
