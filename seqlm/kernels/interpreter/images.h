@@ -226,8 +226,8 @@ FLOAT_INSTRUCTION(pool) {
         const Plane to = planes[0], from = planes[1];
         for (Index i = 0; i < rows; ++i)
           for (Index j = 0; j < cols; ++j) {
-            const T x = from.at<T>(i, j), largest = std::max(to.at<T>(i, j), x);
-            to.at<T>(i, j) = __builtin_expect(x != x, false) ? x : largest;
+            const T x = from.at<T>(i, j), choices[] = {std::max(to.at<T>(i, j), x), x};
+            to.at<T>(i, j) = choices[x != x];  // with `?:`, GCC 14 branches on the maximum too
           }
       });
 }
