@@ -101,7 +101,7 @@ def load_source(name: str, path: str, file: object = None) -> ModuleType:
 def changes_of_imp(imp: ModuleType) -> dict[str, object]:
     def load_module(name: str, file: object, path: str, details: tuple[object, ...]) -> ModuleType:
         if details[2] == imp.PKG_DIRECTORY:
-            return _run_as_module(name, os.path.join(path, "__init__.py"), __path__=[path])
+            return _run_as_module(name, f"{path}/__init__.py", __path__=[path])
         if details[2] == imp.PY_SOURCE:
             return _run_as_module(name, path)
         return imp.load_module(name, file, path, details)
