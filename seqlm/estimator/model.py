@@ -156,6 +156,7 @@ class Model:
         """A function of padded inputs, batch first, and their lengths, and an example of them."""
         dtype, random = self.params.dtype, np.random.default_rng(0)
         lengths = at.lvector("sequence_length")
+        example: np.ndarray
         if self._embedding:
             given = at.lmatrix("inputs")
             example = random.integers(self._embedding.vocabulary_size, size=(2, 3))

@@ -161,10 +161,10 @@ def _convolutional_lstm(call: Call) -> list[Flow]:
     x, units, channels = call.x, call["filters"], 2 if is_channels_first(call) else -1
     x = graph.moved(graph.in_reverse(x) if call.get("go_backwards") else x, channels, 2)
     window = call.counts("kernel_size", rank := x.ndim - 3)
-    kernel, recurrent = (
-        (_flipped if call.is_theano else np.asarray)(call.array(role, *window, size, 4 * units))
-        for role, size in (("kernel", None), ("recurrent_kernel", units))
-    )
+    kernel = call.array("kernel", *window, None, 4 * units)
+    recurrent = call.array("recurrent_kernel", *window, units, 4 * units)
+    if call.is_theano:
+        kernel, recurrent = _flipped(kernel), _flipped(recurrent)
     batch, time, *sizes = graph.sizes_of(x)
     sums = biased(call, _correlated(call, graph.reshaped(x, [-1, *sizes]), "kernel", kernel), 1)
     direct = Node("step", [], sums.shape)
