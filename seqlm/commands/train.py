@@ -8,6 +8,7 @@ from typing import Any
 from seqlm.core.differences import THEANOLM_DEFAULTS
 from seqlm.core.messages import flag
 from seqlm.engine import ranks
+from seqlm.kernels.build import working_time
 from seqlm.training.options import GROUPS, SWITCH, Option, Options, options_of
 
 log = logging.getLogger(__name__)
@@ -46,6 +47,7 @@ def _form(option: Option) -> dict[str, Any]:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    started = working_time()
     names = vars(arguments).keys() & {option.name for option in options_of(Options)}
     options = Options(arguments.model_path, **{name: getattr(arguments, name) for name in names})
     if ranks.rank():
@@ -54,7 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     from seqlm.training.session import run_training
 
-    ending = run_training(options)
+    ending = run_training(options, started)
     if ending.best_cost is not None and ranks.rank() == 0:
         kind = (
             "perplexity" if ending.is_causal or arguments.theanolm_totals else "pseudo-perplexity"

@@ -10,6 +10,7 @@ from typing import Any
 THEANOLM_DEFAULTS: dict[str, dict[str, Any]] = {
     # `theanolm train`, and `theanolm.training`
     "train": {
+        "recipe": "none",  # lstm300, Adagrad and annealing, for all that no flag chooses
         "architecture_format": "theanolm",  # unknown fields pass, and any reverse_time is true
         "unseen_count": 0.0,  # a listed word that the text lacks has probability zero in its class
         "reset_options": True,  # a resumed run takes only the learning rate from the file

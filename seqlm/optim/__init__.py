@@ -1,7 +1,7 @@
 """Optimizers and learning-rate schedules, with the arguments, slots and numbers of Keras 2."""
 
 from seqlm.optim import schedules
-from seqlm.optim.adam import Adam, Adamax, AdamW, Nadam
+from seqlm.optim.adam import Adam, Adamax, AdamW, LazyAdam, Nadam
 from seqlm.optim.optimizer import Optimizer, deserialize, load, register, serialize
 from seqlm.optim.rules import SGD, Adadelta, Adagrad, RMSprop
 from seqlm.optim.slots import Slot
@@ -13,6 +13,7 @@ __all__ = [
     "Adam",
     "AdamW",
     "Adamax",
+    "LazyAdam",
     "Nadam",
     "Optimizer",
     "RMSprop",

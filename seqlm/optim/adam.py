@@ -1,5 +1,7 @@
 """Adam and its variants."""
 
+from functools import cached_property
+
 import aesara.tensor as at
 import h5py
 import numpy as np
@@ -7,13 +9,15 @@ from typing_extensions import Unpack
 
 from seqlm.core.checks import check_rate
 from seqlm.core.signatures import passes_on
-from seqlm.engine.variables import Tensor
+from seqlm.engine.variables import Tensor, shape_of
+from seqlm.model.groups import OWN_OPTIMIZER
 from seqlm.optim import storage
+from seqlm.optim.clipping import Gradient
 from seqlm.optim.hyperparameters import Flag, Hyperparameter, Value
 from seqlm.optim.optimizer import CommonOptions, Optimizer, Options, Values, register
 from seqlm.optim.registry import Config
 from seqlm.optim.rules import average
-from seqlm.optim.slots import Slot
+from seqlm.optim.slots import RowCounters, Slot
 
 # After so many steps, a product of Nadam's ramp has reached its limit or zero.
 _RAMP_STEPS = np.arange(1.0, 2049.0)
@@ -108,6 +112,46 @@ class AdamW(Adam):
 
     def get_config(self) -> Config:
         return {"weight_decay": 0.0, **super().get_config()}  # left out, it would be on again
+
+
+@register
+class LazyAdam(Adam):
+    """`Adam` whose step costs as much as the rows of an embedding that it uses, and not all of it.
+
+    Where a matrix is only looked up, a row changes only in the steps that use it. It then makes up
+    for those that it missed: its mean square and its weights decay as they would have, and the new
+    gradient takes the share that its mean has lost. So it goes about as far at once as `Adam` would
+    take it over the next steps. For other variables, rows in steady use, and with averaging or
+    accumulation, this is `Adam`.
+
+    >>> LazyAdam(0.002, weight_decay=0.01).get_slot_names()
+    ['m', 'v']
+    """
+
+    def direction(self, hyper: Values, gradient: Tensor, slots: Values) -> Tensor:
+        if hyper.missed_steps is not None:
+            slots.m = average(slots.m, gradient, hyper.beta_1**hyper.missed_steps)
+            slots.v = slots.v * hyper.beta_2**hyper.missed_steps
+        return super().direction(hyper, gradient, slots)
+
+    def _sparse(self, gradient: Gradient) -> Gradient:
+        if (gradient := gradient.sparse()).rows is None:
+            return gradient
+        rows = shape_of(gradient.variable)[gradient.transposed]
+        return gradient._replace(last_used=self._last_used.of(gradient.path, rows))
+
+    @cached_property
+    def _last_used(self) -> RowCounters:
+        return RowCounters(f"{OWN_OPTIMIZER}/last_used")
+
+    def _write(self, section: h5py.Group) -> None:
+        super()._write(section)
+        self._last_used.get_state(section)
+
+    def _read(self, state: h5py.Group, prefix: str) -> None:
+        counts = self._last_used.read(state[prefix or "."])
+        super()._read(state, prefix)
+        self._last_used.assign(counts)
 
 
 @register

@@ -20,6 +20,7 @@ class Gradient(NamedTuple):
     rows: Tensor | None = None
     transposed: bool = False
     is_trained: Tensor | bool = True  # false while the variable is frozen
+    last_used: Shared | None = None  # for each row, the variable's latest update that had it
 
     def oriented(self, array: Tensor) -> Tensor:
         """Turn an array of the variable's shape the way that `values` is, or back."""
@@ -27,8 +28,23 @@ class Gradient(NamedTuple):
 
     def sum_of_squares(self, rule: Rule | None = None, arrays: Sequence[Tensor] = ()) -> Tensor:
         """Of the gradient or of `rule(gradient, *arrays)`, and zero while it is frozen."""
-        rows = self.rows if arrays else None
-        return at.switch(self.is_trained, ops.sum_of_squares(self.values, rule, arrays, rows), 0)
+        rows, columns = (self.rows, self.missed_steps()) if arrays else (None, [])
+        total = ops.sum_of_squares(self.values, rule, arrays, rows, columns)
+        return at.switch(self.is_trained, total, 0)
+
+    def missed_steps(self) -> list[Tensor]:
+        """If they are counted, a column of the updates that each of `rows` has been left out of."""
+        if self.last_used is None:
+            return []
+        missed = self.last_used.max() - self.last_used[self.rows]
+        return [missed.astype(self.values.dtype)[:, None]]
+
+    def marked_as_used(self, enabled: Tensor) -> list[tuple[Shared, Tensor]]:
+        if self.last_used is None:
+            return []
+        before = self.last_used[self.rows]
+        now = at.switch(enabled, self.last_used.max() + 1, before)
+        return [(self.last_used, at.set_subtensor(before, now))]
 
     def sparse(self) -> "Gradient":
         """Only the rows that lookups have used, if the gradient comes from nothing else."""

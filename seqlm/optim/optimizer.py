@@ -86,7 +86,7 @@ class Optimizer:
     at that time. A subclass declares its `slots`, and defines `direction`, `move`, or both.
 
     An embedding is updated row by row where that is exact: under plain SGD and Adagrad, without
-    tying, weight decay or averaging.
+    tying, weight decay or averaging. `LazyAdam` does so too.
 
     Args:
         learning_rate: the size of a step. `lr` is its older name, as an attribute too.
@@ -470,6 +470,11 @@ class Optimizer:
         self._store.paths = {v: path for path, v in variables.items()} | self._store.paths
         return without_frozen(variables, self.frozen)
 
+    def _sparse(self, gradient: Gradient) -> Gradient:
+        """Only its used rows, if the rule can do without the others."""
+        can_skip = self.ignores_zero_gradients() and not self.hyperparameters.is_on("weight_decay")
+        return gradient.sparse() if can_skip else gradient
+
     def _updates(
         self,
         params: Trainable,
@@ -507,14 +512,13 @@ class Optimizer:
         hyper.step = self.iterations.astype("float64")
         if hyper.decay is not None:
             hyper.learning_rate = hyper.learning_rate / (1 + hyper.decay * hyper.step)
-        sparse = self.ignores_zero_gradients() and hyper.weight_decay is None
-        sparse = sparse and "average" not in self.all_slots() and not steps
+        may_be_sparse = "average" not in self.all_slots() and not steps
         gradients = []
         for path, variable in self.build(params).items():
             if found[variable] is not None:
                 values = as_tensor(f"the gradient of {path}", found[variable], variable.dtype)
                 gradient = Gradient(path, variable, values, is_trained=switches.is_trained(path))
-                gradients.append(gradient.sparse() if sparse else gradient)
+                gradients.append(self._sparse(gradient) if may_be_sparse else gradient)
         if not gradients:
             raise ArgumentError("the cost depends on none of the variables to train")
         check_patterns("exclude_from_weight_decay", self._undecayed_patterns(), paths)

@@ -4,11 +4,13 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
+import aesara
 import h5py
 import numpy as np
 
-from seqlm.core.errors import ArgumentError
+from seqlm.core.errors import ArgumentError, IncompatibleStateError
 from seqlm.core.state import write_array
+from seqlm.core.store import Store
 from seqlm.engine.devices import place_beside
 from seqlm.engine.variables import Shared, layout_of, read_variables, save_variables, shape_of
 from seqlm.model import groups, shards
@@ -148,3 +150,35 @@ class StoredSlots:
         for name in names:
             del self.arrays[name]
         return value
+
+
+class RowCounters:
+    """An integer for each row of some matrices, which is saved under `group` and their paths."""
+
+    def __init__(self, group: str) -> None:
+        self._group = group
+        self._counters: dict[str, Shared] = {}
+
+    def of(self, path: str, rows: int) -> Shared:
+        """Zeros, unless a file has given them."""
+        name = f"{self._group}/{path.lstrip('/')}"
+        counter = self._counters.setdefault(name, aesara.shared(np.zeros(rows, "int64"), name))
+        if (stored := len(counter.get_value(borrow=True))) != rows:
+            raise IncompatibleStateError(f"{name} was saved for {stored} rows, not for {rows}")
+        return counter
+
+    def get_state(self, state: h5py.Group) -> None:
+        save_variables(state, self._counters)
+
+    def read(self, state: h5py.Group) -> dict[str, np.ndarray]:
+        """The values for `assign`. Those that `state` lacks are zeros."""
+        store = Store.of(state)
+        counts = {name: np.zeros_like(c.get_value()) for name, c in self._counters.items()}
+        for name in (name for name in store.arrays if groups.is_within(name, self._group)):
+            rows = counts.get(name, store.arrays[name]).size
+            counts[name] = store.read(name, (rows,), "int64")
+        return counts
+
+    def assign(self, counts: Mapping[str, np.ndarray]) -> None:
+        for name, values in counts.items():
+            self._counters.setdefault(name, aesara.shared(values, name)).set_value(values)

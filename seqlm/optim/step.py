@@ -47,23 +47,27 @@ class Step:
             rule = partial(self._new_values, gradient.path)
             arrays = [*map(gradient.oriented, old)]
             enabled = self.is_finite & gradient.is_trained
-            new = ops.update(gradient.values, rule, arrays, gradient.rows, enabled)
+            missed = gradient.missed_steps()
+            new = ops.update(gradient.values, rule, arrays, gradient.rows, enabled, missed)
             updates += zip(old, map(gradient.oriented, new), strict=True)
+            updates += gradient.marked_as_used(enabled)
         return updates
 
     def _slots(self, gradient: Gradient) -> list[Shared]:
         return [self._rule.get_slot(gradient.variable, name) for name in self._slot_names]
 
-    def _direction(
-        self, path: str, values: Tensor, *slot_values: Tensor
-    ) -> tuple[Tensor, SimpleNamespace]:
-        slots = SimpleNamespace(**dict(zip(self._slot_names, slot_values, strict=True)))
+    def _arguments(
+        self, path: str, arrays: Sequence[Tensor]
+    ) -> tuple[SimpleNamespace, SimpleNamespace]:
+        """A rule's `hyper` and `slots`. `arrays` are the slots, and then any missed steps."""
         hyper = self._rule.hyperparameters_at(path, self._hyper)
-        return self._rule.direction(hyper, self._clipping(path, values), slots), slots
+        hyper.missed_steps = next(iter(arrays[len(self._slot_names) :]), None)
+        return hyper, SimpleNamespace(**dict(zip(self._slot_names, arrays, strict=False)))
 
     def _direction_norm(self) -> Tensor:
-        def direction(path: str, *arrays: Tensor) -> list[Tensor]:
-            return [self._direction(path, *arrays)[0]]
+        def direction(path: str, values: Tensor, *arrays: Tensor) -> list[Tensor]:
+            hyper, slots = self._arguments(path, arrays)
+            return [self._rule.direction(hyper, self._clipping(path, values), slots)]
 
         def squares(g: Gradient) -> Tensor:
             slots = [*map(g.oriented, self._slots(g))]
@@ -74,12 +78,15 @@ class Step:
     def _new_values(
         self, path: str, values: Tensor, weights: Tensor, *slot_values: Tensor
     ) -> list[Tensor]:
-        hyper, old = self._rule.hyperparameters_at(path, self._hyper), weights
-        direction, slots = self._direction(path, values, *slot_values)
+        (hyper, slots), old = self._arguments(path, slot_values), weights
+        direction = self._rule.direction(hyper, self._clipping(path, values), slots)
         if self._shrinkage is not None:
             direction = direction * self._shrinkage
         if hyper.weight_decay is not None:
-            weights = weights - weights * (hyper.weight_decay * hyper.learning_rate)
+            decay = hyper.weight_decay * hyper.learning_rate
+            if hyper.missed_steps is not None:
+                decay = -at.expm1(at.log1p(-decay) * (hyper.missed_steps + 1))
+            weights = weights - weights * decay
         weights = weights + self._rule.move(hyper, direction, slots)
         if self._is_due is not None:
             weights = at.switch(self._is_due, weights, old)

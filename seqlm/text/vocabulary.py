@@ -78,14 +78,26 @@ class Vocabulary:
         oos_words: Iterable[str] | None = None,
         *,
         encoding: str | None = None,
+        min_count: int | None = None,
+        size: int | None = None,
         normalize_unicode: bool | None = None,
     ) -> "Vocabulary":
         """Read the shortlist from a text file. `oos_words` get the ids after it.
 
-        A line is `WORD` in the format "words", `WORD CLASS` or Brown clustering's
-        `BITS WORD COUNT` in "classes", and `CLASS PROBABILITY WORD` in "srilm-classes".
+        A line is `WORD` in the format "words", `WORD COUNT` in "counts", `WORD CLASS` or Brown
+        clustering's `BITS WORD COUNT` in "classes", and `CLASS PROBABILITY WORD` in
+        "srilm-classes". `min_count` and `size` keep only the most frequent words, by those counts.
         """
-        vocabulary = cls._with_special_words(*read_word_list(input_file, input_format, encoding))
+        words, classes, weights, counts = read_word_list(input_file, input_format, encoding)
+        if (min_count, size) != (None, None):
+            if not counts:
+                raise ArgumentError(
+                    "--min-count and --vocabulary-size need counts, and the vocabulary file has "
+                    "none. Give a file of WORD COUNT lines, or leave it out to count the text"
+                )
+            words = _most_frequent(counts, min_count, size)
+            classes, weights = classes[: len(words)], weights[: len(words)]
+        vocabulary = cls._with_special_words(words, classes, weights)
         if normalize_unicode is not None:
             vocabulary.normalize_unicode = normalize_unicode
         vocabulary.add_oos_words(() if oos_words is None else oos_words)
@@ -97,10 +109,13 @@ class Vocabulary:
         word_counts: Mapping[str, int],
         num_classes: int | None = None,
         *,
+        min_count: int | None = None,
+        size: int | None = None,
         normalize_unicode: bool | None = None,
     ) -> "Vocabulary":
         """All the words, rarest first, dealt in turn to `num_classes` classes if that is given.
 
+        The shortlist has those that come `min_count` times, and at most the `size` most frequent.
         A word that comes both composed and decomposed is one, in the form that comes first.
         """
         if normalize_unicode is None:
@@ -109,11 +124,12 @@ class Vocabulary:
         merged: Counter[str] = Counter()
         for word, times in word_counts.items():
             merged[first[word]] += times
-        words = sorted((w for w in merged if w not in SPECIAL_WORDS), key=merged.__getitem__)
+        words = sorted(_most_frequent(merged, min_count, size), key=merged.__getitem__)
         count = len(words) if num_classes is None else check_integer("num_classes", num_classes)
         classes = [index % count for index in range(len(words))]
         vocabulary = cls._with_special_words(words, classes, [1.0] * len(words))
         vocabulary.normalize_unicode = normalize_unicode
+        vocabulary.add_oos_words(merged)
         vocabulary.compute_probs(word_counts)
         return vocabulary
 
@@ -333,6 +349,16 @@ class Vocabulary:
         if self.unigram_probs is None:
             raise ArgumentError("the vocabulary has no unigram probabilities; call compute_probs")
         return self.unigram_probs
+
+
+def _most_frequent(counts: Mapping[str, int], min_count: int | None, size: int | None) -> list[str]:
+    """Without the tags. Of words with one count, the earlier comes first."""
+    words = sorted((w for w in counts if w not in SPECIAL_WORDS), key=lambda w: -counts[w])
+    if min_count is not None:
+        if words and (most := counts[words[0]]) < check_integer("min_count", min_count):
+            raise ArgumentError(f"no word comes {min_count} times; the commonest comes {most}")
+        words = [word for word in words if counts[word] >= min_count]
+    return words if size is None else words[: check_integer("size", size)]
 
 
 def _first_forms(words: Iterable[str], normalize_unicode: bool) -> dict[str, str]:

@@ -2,29 +2,39 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
 
 from seqlm.core.checks import choose
+from seqlm.core.errors import InputError
 from seqlm.text.files import Source, TextFile, open_text
-from seqlm.text.sentences import split_words
+from seqlm.text.sentences import SPECIAL_WORDS, split_words
 from seqlm.text.vectors import vector_format
 
 FORMATS = {
     "words": ("word",),
+    "counts": ("word", "count"),
     "classes": ("word", "class"),
     "srilm-classes": ("class", "probability", "word"),
 }
 _BROWN = re.compile(r"[01]+ \S+ \d+")  # the path to the word's cluster, the word, and its count
+_COUNT = re.compile(r"[0-9]{1,18}")
 _NUMBER = re.compile(r"[-+]?([\d.,]+(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 
 
-def read_word_list(
-    source: Source, input_format: str, encoding: str | None
-) -> tuple[list[str], list[int], list[float]]:
-    """The words, their classes as numbered by first appearance, and their weights in those."""
+class WordList(NamedTuple):
+    words: list[str]
+    classes: list[int]  # numbered by first appearance
+    weights: list[float]  # within the class
+    counts: dict[str, int]  # empty unless the file has them
+
+
+def read_word_list(source: Source, input_format: str, encoding: str | None) -> WordList:
+    """The format "words" also takes a file that plainly has counts, and not classes."""
     columns = choose("the vocabulary format", input_format, FORMATS)
     lines: dict[str, int] = {}
     class_ids: dict[str, int] = {}
-    classes, weights = [], []
+    classes, weights, counts = [], [], {}
     with open_text(source, encoding) as file:
         if file.source and (kind := vector_format(file.source.head)):
             raise file.error(
@@ -36,6 +46,8 @@ def read_word_list(
                 fields = fields[1::-1]
             elif input_format == "srilm-classes":
                 fields = _srilm_expansion(file, fields)
+            elif input_format == "words" and not lines and _has_count(fields):
+                columns = FORMATS["counts"]
             if len(fields) != len(columns):
                 raise file.error(_wrong_columns(columns, fields))
             entry = dict(zip(columns, fields, strict=True))
@@ -44,9 +56,34 @@ def read_word_list(
                 raise file.error(f"{word!r} is already on line {lines[word]}")
             classes.append(class_ids.setdefault(entry.get("class", word), len(class_ids)))
             weights.append(_probability(file, entry.get("probability", "1")))
+            if "count" in entry:
+                counts[word] = _count(file, entry["count"])
         if not lines:
             raise file.error("the vocabulary has no words")
-    return list(lines), classes, weights
+        if input_format == "words" and counts and not _are_counts(counts):
+            raise InputError(
+                f"{file.name}: each word has a number, which may be its class or its count; give "
+                "--vocabulary-format classes or --vocabulary-format counts"
+            )
+    return WordList(list(lines), classes, weights, counts)
+
+
+def _has_count(fields: Sequence[str]) -> bool:
+    return len(fields) == 2 and _COUNT.fullmatch(fields[1]) is not None
+
+
+def _are_counts(numbers: dict[str, int]) -> bool:
+    """Counts are listed from the largest down, and skip some numbers. Classes do not do both."""
+    listed = [number for word, number in numbers.items() if word not in SPECIAL_WORDS]
+    falls = all(a >= b for a, b in pairwise(listed))
+    are_bits = all(set(str(number)) <= set("01") for number in listed)  # a cluster's path
+    return falls and not are_bits and listed[0] - listed[-1] >= len(set(listed))
+
+
+def _count(file: TextFile, text: str) -> int:
+    if not _COUNT.fullmatch(text):
+        raise file.error(f"expected a count, found {text!r:.40}")
+    return int(text)
 
 
 def _is_brown(fields: Sequence[str]) -> bool:
@@ -78,6 +115,6 @@ def _probability(file: TextFile, text: str) -> float:
 
 def _wrong_columns(columns: Sequence[str], fields: Sequence[str]) -> str:
     fitting = [name for name, other in FORMATS.items() if len(other) == len(fields)]
-    fitting = ["classes"] if _is_brown(fields) else fitting
+    fitting = ["classes"] if _is_brown(fields) else [name for name in fitting if name != "counts"]
     advice = f"; is --vocabulary-format {fitting[0]} meant?" if fitting else ""
     return f"expected {' '.join(columns).upper()}, found {' '.join(fields)!r:.60}{advice}"

@@ -3,7 +3,7 @@
 import copy
 import logging
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import h5py
 import numpy as np
@@ -23,7 +23,7 @@ from seqlm.text import Corpus, Vocabulary
 from seqlm.text.tokenizers import SentencePiece
 from seqlm.training.language_model import class_priors
 from seqlm.training.options import DEFAULT_ARCHITECTURE, Options
-from seqlm.training.recipes import recommended_architecture
+from seqlm.training.recipes import Recipe
 
 log = logging.getLogger(__name__)
 
@@ -52,15 +52,24 @@ class ModelSource:
             self._architecture = _described(options, options.architecture_format)
             if self.has_weights:
                 _adopt_weights(self._architecture, self._stored)
+        self._made: Vocabulary | None = None
         self._listed = None
         if options.vocabulary is not None:
             self._listed = Vocabulary.from_file(
-                options.vocabulary, options.vocabulary_format, encoding=options.encoding
+                options.vocabulary,
+                options.vocabulary_format,
+                encoding=options.encoding,
+                min_count=options.min_count,
+                size=options.vocabulary_size,
             )
             if stored is not None and not options.grow_vocabulary:
                 self._listed.check_state(stored)
 
-    def build(self, corpus: Corpus, seed: int) -> Network:
+    @property
+    def leaves_architecture_open(self) -> bool:
+        return self._architecture is None and not self.has_weights
+
+    def build(self, corpus: Corpus, seed: int, recipe: Recipe | None) -> Network:
         placing: dict[str, Any] = {
             "default_device": self._options.default_device,
             "dtype": self._dtype,
@@ -71,34 +80,46 @@ class ModelSource:
             network = Network.from_state(self._stored, **placing)
             self._complete(network.vocabulary, corpus)
         else:
-            vocabulary = self._vocabulary(corpus)
+            vocabulary = self._made = self._made or self._vocabulary(corpus, recipe)
             priors = class_priors(vocabulary, corpus)
-            architecture = self._architecture or recommended_architecture(corpus, vocabulary)
+            architecture = self._architecture or cast(Recipe, recipe).architecture(vocabulary)
             network = Network(architecture, vocabulary, priors, seed=seed, **placing)
             if self.has_weights:
                 network.params.set_state(upgraded(self._stored))
             elif self._options.cost == "nce":
                 _start_normalized(network, priors)
         network.reseed(seed)
-        vocabulary = network.vocabulary
-        log.info(
-            f"The model has {network.params.total_size:,} parameters and "
-            f"{vocabulary.num_words():,} words: {vocabulary.num_shortlist_words():,} in the "
-            f"shortlist, in {vocabulary.num_classes():,} classes."
-        )
         return network
 
     def _grow(self, corpus: Corpus) -> None:
         old = Model.read(self._stored)
         old.vocabulary.normalize_unicode = self._options.normalize_unicode
-        words = corpus.words if self._listed is None else self._listed.words()
+        words: Iterable[str] = corpus.words if self._listed is None else self._listed.words()
+        if self._limits_counts:
+            words = _shortlist(self._counted(corpus.word_counts))
         new = grown(old, words, corpus.word_counts)
         new.write(stored := Store(file_name(self._stored)))
         self._stored, self.stored_vocabulary = stored, new.vocabulary
         added = new.vocabulary.num_shortlist_words() - old.vocabulary.num_shortlist_words()
         log.info(f"{added:,} words join the shortlist.")
 
-    def _vocabulary(self, corpus: Corpus) -> Vocabulary:
+    @property
+    def _limits_counts(self) -> bool:
+        """Whether the caller has asked for only the text's most frequent words."""
+        options = self._options
+        return self._listed is None and bool(options.min_count or options.vocabulary_size)
+
+    def _counted(self, counts: Mapping[str, int], size: int | None = None) -> Vocabulary:
+        options = self._options
+        return Vocabulary.from_word_counts(
+            counts,
+            options.num_classes,
+            min_count=options.min_count,
+            size=options.vocabulary_size or size,
+            normalize_unicode=options.normalize_unicode,
+        )
+
+    def _vocabulary(self, corpus: Corpus, recipe: Recipe | None) -> Vocabulary:
         if self.stored_vocabulary is not None:
             return self._complete(self.stored_vocabulary, corpus)
         unseen_count = self._options.unseen_count
@@ -108,9 +129,8 @@ class ModelSource:
             counts = corpus.word_counts | {
                 piece: corpus.word_counts.get(piece, 0) for piece in pieces
             }
-            vocabulary = Vocabulary.from_word_counts(
-                counts, self._options.num_classes, normalize_unicode=self._options.normalize_unicode
-            )
+            size = recipe.shortlist_size() if recipe and not self._limits_counts else None
+            vocabulary = self._counted(counts, size)
             vocabulary.compute_probs(counts, unseen_count=unseen_count)
             vocabulary.tokenizer = tokenizer
             return vocabulary
@@ -132,10 +152,25 @@ class ModelSource:
                     f"{file_name(self._stored)} has another vocabulary: {found} classes of words, "
                     f"not {wanted}"
                 )
+        if self._limits_counts and not self._options.grow_vocabulary:
+            ours, theirs = (
+                set(_shortlist(v)) for v in (self._counted(corpus.word_counts), vocabulary)
+            )
+            if ours != theirs:
+                raise IncompatibleStateError(
+                    f"{file_name(self._stored)} has another vocabulary than --min-count and "
+                    f"--vocabulary-size choose: it has {len(theirs):,} words, and "
+                    f"{len(ours & theirs):,} of their {len(ours):,}. Leave those flags out, or "
+                    "give --initial-model with --grow-vocabulary"
+                )
         if not vocabulary.has_unigram_probs():
             vocabulary.add_oos_words(corpus.words)
             vocabulary.compute_probs(corpus.word_counts, update_class_probs=False)
         return vocabulary
+
+
+def _shortlist(vocabulary: Vocabulary) -> np.ndarray:
+    return vocabulary.id_to_word[: vocabulary.num_shortlist_words()]
 
 
 def _described(options: Options, format: Format) -> Architecture:
@@ -205,7 +240,7 @@ def grown(model: Model, words: Iterable[str], word_counts: Mapping[str, int]) ->
     for layer in model.layers.values():
         if layer.kind in ("hsoftmax", "splitsoftmax", "onehot"):
             raise ArgumentError(f"--grow-vocabulary cannot widen the {layer.kind} {layer.name}")
-    shortlist = Vocabulary(old.id_to_word[: old.num_shortlist_words()])
+    shortlist = Vocabulary(_shortlist(old))
     shortlist.normalize_unicode = old.normalize_unicode
     shortlist.add_oos_words(words)
     new = list(shortlist.id_to_word[old.num_shortlist_words() :])
@@ -237,7 +272,7 @@ def grown(model: Model, words: Iterable[str], word_counts: Mapping[str, int]) ->
 
 def _with_words(old: Vocabulary, new: list[str], word_counts: Mapping[str, int]) -> Vocabulary:
     vocabulary = Vocabulary(
-        [*old.id_to_word[: old.num_shortlist_words()], *new],
+        [*_shortlist(old), *new],
         np.append(old.word_id_to_class_id, old.num_classes() + np.arange(len(new))),
         np.append(old.membership_probs, np.ones(len(new))),
         tokenizer=old.tokenizer,

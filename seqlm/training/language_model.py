@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -13,6 +13,7 @@ from aesara.compile.profiling import ProfileStats
 
 from seqlm.core.errors import ArgumentError, NumberError
 from seqlm.engine import ranks
+from seqlm.kernels.build import working_time
 from seqlm.model.legacy import upgraded
 from seqlm.network import Network
 from seqlm.network.noise import Noise
@@ -20,6 +21,7 @@ from seqlm.optim import Optimizer
 from seqlm.scoring import TextScorer
 from seqlm.scoring.totals import Totals
 from seqlm.text import (
+    Batch,
     Corpus,
     LinearBatchIterator,
     ShufflingBatchIterator,
@@ -138,7 +140,18 @@ def _validation(options: Options, network: Network, corpus: Corpus, text: Corpus
         options.validation_frequency,
         options.validation_samples,
         name="perplexity" if network.causal else "pseudo-perplexity",
+        estimate_seconds=partial(_scoring_seconds, scorer, held_out),
     )
+
+
+def _scoring_seconds(scorer: TextScorer, batches: BatchIterator) -> float:
+    """Judging by the first batch, once the scorer is warm."""
+    first = _Share([next(batches)], batches.carries_state)
+    batches.rewind()
+    scorer.compute_totals(first)
+    started = working_time()
+    scorer.compute_totals(first)
+    return (working_time() - started) * len(batches)
 
 
 def _num_units(text: Corpus) -> int:
@@ -217,7 +230,7 @@ def shared_perplexity(
 ) -> float:
     """The perplexity of all the `batches`, on every rank. It is NaN if the model has diverged."""
     try:
-        own = scorer.compute_totals(_Share(batches))
+        own = scorer.compute_totals(_Share(batches, batches.carries_state))
     except NumberError:
         own = Totals(math.nan, 1)
     logprob, predicted = ranks.total([own.logprob, own.predicted])
@@ -227,8 +240,8 @@ def shared_perplexity(
 class _Share:
     """This rank's columns of each batch."""
 
-    def __init__(self, batches: BatchIterator) -> None:
-        self._batches, self.carries_state = batches, batches.carries_state
+    def __init__(self, batches: Iterable[Batch], carries_state: bool) -> None:
+        self._batches, self.carries_state = batches, carries_state
 
     def __iter__(self) -> Iterator[Any]:
         for batch in self._batches:

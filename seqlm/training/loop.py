@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from typing import Any, Protocol
 
 import h5py
@@ -17,8 +18,8 @@ from seqlm.optim import Optimizer
 from seqlm.optim.schedules import LearningRateSchedule
 from seqlm.training.checkpoints import Checkpoints, evaluation_weights
 from seqlm.training.history import History, Outcome, Position, Record
-from seqlm.training.optimizers import scaled
-from seqlm.training.progress import Progress
+from seqlm.training.optimizers import Rate, scaled
+from seqlm.training.progress import Left, Pace, Progress
 from seqlm.training.stopping import DivergenceWatch, Stopping, Validation
 
 _ALWAYS = (signal.SIGINT, signal.SIGTERM)
@@ -41,8 +42,8 @@ class TrainingLoop:
 
     Whatever decides its course is in the checkpoints, so a resumed run repeats an unbroken one.
     Any `start_training` is called before a call's first update, `start_epoch` before each epoch's,
-    and any `end_epoch` with its number after the last. With `parallel`, all the ranks of an MPI
-    job run this loop in step, and only the first saves.
+    any `after_update` after each, and any `end_epoch` with its number after the last. With
+    `parallel`, all the ranks of an MPI job run this loop in step, and only the first saves.
 
     Only a better one replaces a validated model. Set `validates_start` if the starting weights
     have been trained, but not measured by this `validation`.
@@ -64,12 +65,13 @@ class TrainingLoop:
     ) -> None:
         self.position, self.record, self.history = Position(), Record(), History()
         self.batches, self.stopping, self.validation = batches, stopping, validation
-        self._update, self._optimizer, self._checkpoints = update, optimizer, checkpoints
-        self._watch, self._progress = watch, progress or Progress(interval=0)
+        self.update, self._optimizer, self._checkpoints = update, optimizer, checkpoints
+        self._watch, self.progress = watch, progress or Progress(interval=0)
         self._start_epoch, self._given_rate = start_epoch, optimizer.learning_rate
         self.end_epoch: Callable[[int], None] | None = None
         self.start_training: Callable[[], None] | None = None
-        self.validates_start = False
+        self.after_update: Callable[[], None] | None = None
+        self.validates_start, self.pace = False, Pace()
         self._gather = ranks.gather if parallel else lambda item: [item]
         self._writes = not parallel or ranks.rank() == 0
         self._length = 0  # of the epoch, and 0 while that is unknown
@@ -94,6 +96,48 @@ class TrainingLoop:
         self.record.rate_scale = scale
         self._optimizer.learning_rate = scaled(self._given_rate, scale)
 
+    def set_rate(self, rate: Rate) -> None:
+        """Replace the rate that the optimizer came with. Any annealing still holds."""
+        self._given_rate = rate
+        self.scale_rate(self.record.rate_scale)
+
+    def end_at(self, update: int | None) -> None:
+        """Validate and finish when the whole run has had so many updates."""
+        self.stopping = replace(self.stopping, last_update=update)
+
+    def updates_left(self) -> float:
+        """Unless validation ends the run sooner, or sends it back."""
+        stopping, position, left = self.stopping, self.position, math.inf
+        if stopping.max_epochs is not None:
+            epochs = stopping.max_epochs - position.coming_epoch + 1
+            left = epochs * self._epoch_length - (0 if position.epoch_ended else position.update)
+        if stopping.last_update is not None:
+            left = min(left, stopping.last_update - self.record.updates)
+        return max(left, 0)
+
+    @property
+    def may_stop_early(self) -> bool:
+        return self.validation is not None and self.stopping.patience >= 0
+
+    def seconds_for(self, updates: float) -> float:
+        """At the present pace, with the validations among them and one at their end."""
+        return updates * self._seconds_an_update + self.pace.validation_seconds
+
+    def updates_in(self, seconds: float) -> int:
+        """The inverse of `seconds_for`."""
+        return max(int((seconds - self.pace.validation_seconds) / self._seconds_an_update), 0)
+
+    @property
+    def _seconds_an_update(self) -> float:
+        validation = self.validation
+        in_an_epoch = validation.frequency * validation.samples if validation else 0
+        share = min(in_an_epoch / self._epoch_length, 1)
+        return self.pace.update_seconds + share * self.pace.validation_seconds
+
+    @property
+    def _epoch_length(self) -> int:
+        return self._length or len(self.batches)
+
     @property
     def learning_rate(self) -> float:
         """That of the next update."""
@@ -113,7 +157,7 @@ class TrainingLoop:
         """
         self._saved_at = self._timed_at = time.monotonic()
         self._length, received = 0, 0
-        with StopRequest() as request, closing(self._progress):
+        with StopRequest() as request, closing(self.progress):
             is_new = self._checkpoints is not None and not self._checkpoints.storage.exists()
             if self.validates_start and (is_new or not self._is_over(max_updates)):
                 self._validate_start()
@@ -149,7 +193,7 @@ class TrainingLoop:
         position = self.position
         if position.epoch_ended:
             position.epoch, position.update, position.epoch_ended = position.epoch + 1, 0, False
-        self._length = self._length or len(self.batches)
+        self._length = self._epoch_length
         self._moved = self._unsaved = True
         if position.update == 0:
             self._start_epoch()
@@ -159,14 +203,19 @@ class TrainingLoop:
             self._end_epoch()
             return
         self._train_on(batch, started)
-        if self.validation is not None and position.update < self._length:
-            to_go = self.validation.updates_to_go(position.update, self._length)
+        if self.after_update:
+            self.after_update()
+        is_last = self.record.updates == self.stopping.last_update
+        if is_last and position.update == self._length:
+            self._advance()  # which ends the epoch
+        elif self.validation is not None and position.update < self._length:
+            to_go = 0 if is_last else self.validation.updates_to_go(position.update, self._length)
             if to_go < self.validation.samples:
                 self._validate(self.validation, is_last_sample=to_go == 0)
 
     def _train_on(self, batch: Any, started: float) -> None:
         with self._optimizer.skip_reporter.muted():  # the watch has better advice
-            outcome = self._update(batch)
+            outcome = self.update(batch)
         seconds = working_time() - started
         self.position.update += 1
         self.record.updates += 1
@@ -175,14 +224,16 @@ class TrainingLoop:
         if math.isfinite(outcome.loss + outcome.gradient_norm):
             span = max(self._length // 50, self.record.updates // 1000, 1)
             self.history.add_update(*self._when(), outcome, rate, seconds, span)
-        self._progress.step(self.position, self._length, outcome, rate, seconds)
+        self.pace.add_update(seconds)
+        left = Left(self.seconds_for(self.updates_left()), self.may_stop_early)
+        self.progress.step(self.position, self._length, outcome, rate, seconds, left)
 
     def _when(self) -> tuple[int, float]:
         return self.record.updates, self.position.epoch - 1 + self.position.update / self._length
 
     def _end_epoch(self) -> None:
         self.position.epoch_ended = True
-        self._progress.close()
+        self.progress.close()
         if self.end_epoch and self._writes:
             with evaluation_weights(self._optimizer):
                 self.end_epoch(self.position.epoch)
@@ -190,7 +241,7 @@ class TrainingLoop:
             self._validate(self.validation, is_last_sample=True)
         else:
             self._save()
-            self._progress.say(f"Epoch {self.position.epoch} is done.")
+            self.progress.say(f"Epoch {self.position.epoch} is done.")
         self._length = 0
 
     def _validate_start(self) -> None:
@@ -217,11 +268,14 @@ class TrainingLoop:
             self.history.add_validation(*self._when(), cost)
             self._length = 0
         self._save(as_model=not is_earlier)
-        self._progress.say(f"The model's validation {validation.name} is {cost:.2f} at the start.")
+        self.progress.say(f"The model's validation {validation.name} is {cost:.2f} at the start.")
 
     def _measure(self, validation: Validation) -> float:
+        started = working_time()
         with evaluation_weights(self._optimizer):
-            return float(validation.measure())
+            cost = float(validation.measure())
+        self.pace.validation_seconds = working_time() - started
+        return cost
 
     def _validate(self, validation: Validation, is_last_sample: bool) -> None:
         record = self.record
@@ -241,10 +295,10 @@ class TrainingLoop:
         if self.stopping.is_gain(cost, record) and present < (record.best_cost or math.inf):
             record.best_cost, record.misses, record.annealings_since_gain = cost, 0, 0
             self._save(as_model=True)
-            self._progress.say(f"{result}, the best so far")
+            self.progress.say(f"{result}, the best so far")
             return
         record.misses += 1
-        self._progress.say(f"{result}; the best is {record.best_cost:.2f}")
+        self.progress.say(f"{result}; the best is {record.best_cost:.2f}")
         if self.stopping.should_anneal(record):
             self._anneal()
 
@@ -257,8 +311,8 @@ class TrainingLoop:
         record.misses, record.annealings = 0, record.annealings + 1
         record.annealings_since_gain += 1
         self.scale_rate(record.rate_scale / 2)
-        self._progress.close()
-        self._progress.say(
+        self.progress.close()
+        self.progress.say(
             f"Going back to epoch {self.position.epoch}, update {self.position.update}, "
             f"and halving the learning rate to {self.learning_rate:.3g}."
         )

@@ -1,4 +1,4 @@
-"""TheanoLM's seven optimization methods as settings of `seqlm.optim`, and the annealed rate."""
+"""The optimization methods as settings of `seqlm.optim`, and the annealed rate."""
 
 from collections.abc import Mapping
 from typing import Any, TypeAlias, get_args
@@ -40,6 +40,7 @@ def build_optimizer(
         "rmsprop-sgd": (optim.RMSprop, rmsprop),
         "rmsprop-nesterov": (optim.RMSprop, rmsprop | nesterov),
         "adam": (optim.Adam, adam),
+        "lazy-adam": (optim.LazyAdam, adam),
     }
     rule, settings = choose("the optimization method", method, methods)
     if method in ("sgd", "nesterov") and max_gradient_norm is not None:
@@ -54,7 +55,7 @@ def unclipped_adam(options: Options, rate: Rate) -> Options:
 
     That suits TheanoLM's large rates, but at Adam's usual ones next to nothing is learned.
     """
-    if options.optimization_method != "adam" or options.clip_adam:
+    if not options.uses_adam or options.clip_adam:
         return options
     steps = [0, *(2**power for power in range(20))]
     peak = np.max(rate(steps)) if isinstance(rate, LearningRateSchedule) else rate

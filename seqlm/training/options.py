@@ -7,6 +7,7 @@ docstring is its title.
 
 import copy
 import os
+import re
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -30,7 +31,7 @@ from seqlm.model.elements import Format
 DEFAULT_ARCHITECTURE, DEFAULT_LEARNING_RATE = "lstm300", 0.1
 USUAL_ADAM_RATE = 0.01
 Method = Literal[
-    "sgd", "nesterov", "adagrad", "adadelta", "rmsprop-sgd", "rmsprop-nesterov", "adam"
+    "sgd", "nesterov", "adagrad", "adadelta", "rmsprop-sgd", "rmsprop-nesterov", "adam", "lazy-adam"
 ]
 Criterion = Literal["epoch-count", "no-improvement", "annealing-count"]
 
@@ -40,11 +41,16 @@ _EXCLUSIVE = (
     ("stream", "sampling"),
     ("sentencepiece", "characters"),
     ("sentencepiece", "vocabulary"),
+    ("sentencepiece", "min_count"),
+    ("sentencepiece", "vocabulary_size"),
     ("characters", "vocabulary"),
     ("grow_vocabulary", "num_classes"),
 )
 # Unlike --patience, these ask for no annealing and no early stop.
 _ONLY_ABOUT_VALIDATING = ("validation_frequency", "validation_samples", "min_epochs")
+_ANNEALING = ("patience", "stopping_criterion", "min_epochs", "max_annealing_count")
+_SECONDS_IN = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_TIME = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([dhms]) ?")
 
 
 class Kind(NamedTuple):
@@ -69,6 +75,15 @@ def _check_size_or_file(name: str, value: object) -> int | str:
     return (_check_file if isinstance(value, str | os.PathLike) else check_integer)(name, value)
 
 
+def _check_duration(name: str, value: object) -> float:
+    """In seconds. A typed number must have its unit."""
+    if isinstance(value, str):
+        if not value or _TIME.sub("", value.lower()):
+            raise ArgumentError(f"{name} must be like 40s, 30m, 2h or 1h30m, not {value!r:.40}")
+        value = sum(float(n) * _SECONDS_IN[unit] for n, unit in _TIME.findall(value.lower()))
+    return float(check_positive(name, value))
+
+
 def _several(kind: Kind) -> Kind:
     def check(name: str, value: object) -> list[object]:
         values = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
@@ -81,6 +96,7 @@ SWITCH = Kind("", check=check_flag)
 NAME = Kind("NAME")
 FILE = Kind("FILE", check=_check_file)
 SIZE_OR_FILE = Kind("SIZE-OR-FILE", check=_check_size_or_file)
+DURATION = Kind("TIME", check=_check_duration)
 INTEGER = Kind("N", int, partial(check_integer, minimum=-(2**63)))
 COUNT = Kind("N", int, partial(check_integer, minimum=0))
 SIZE = Kind("N", int, check_integer)
@@ -144,22 +160,30 @@ class _Model:
     """model"""
 
     recipe: Annotated[
-        Literal["recommended"] | None,
-        "a network and settings that suit the size of the text, for all that no option chooses",
+        Literal["recommended", "none"] | None,
+        "the first chooses a network and settings that suit the text, and is the default for a new "
+        "model with no --architecture and no flag of optimization, clipping, cost or annealing",
     ] = None
     architecture: Annotated[
         StrPath | Architecture | None,
         Kind("FILE"),
-        f"a description, lstm300 or lstm1500 (default: the model's, or {DEFAULT_ARCHITECTURE})",
+        "a description, lstm300 or lstm1500 (default: the model's, the recipe's, or "
+        f"{DEFAULT_ARCHITECTURE})",
     ] = None
     architecture_format: Annotated[
         Format, "the second lets fields without effect pass, and takes any reverse_time for true"
     ] = "seqlm"
     vocabulary: Annotated[
-        StrPath | None, FILE, "the words to predict (default: all those of the training set)"
+        StrPath | None, FILE, "the words to predict (default: from the training set)"
+    ] = None
+    min_count: Annotated[
+        int | None, SIZE, "predict only the words that come so often, in that file or in the text"
+    ] = None
+    vocabulary_size: Annotated[
+        int | None, SIZE, "predict at most so many of the most frequent words, besides the tags"
     ] = None
     vocabulary_format: Annotated[
-        Literal["words", "classes", "srilm-classes"], "how that file is laid out"
+        Literal["words", "counts", "classes", "srilm-classes"], "how that file is laid out"
     ] = "words"
     num_classes: Annotated[
         int | None, SIZE, "without a vocabulary file, deal the words into so many classes"
@@ -281,6 +305,11 @@ class _Stopping:
     min_epochs: Annotated[int, COUNT, "ignore that criterion for so many epochs"] = 1
     max_epochs: Annotated[int, COUNT, "stop after so many epochs in any case"] = 100
     max_annealing_count: Annotated[int, COUNT, "the halvings that annealing-count allows"] = 0
+    time_limit: Annotated[
+        float | str | None,
+        DURATION,
+        "fit the recipe's width, updates and schedule to a time such as 40s, 30m or 2h",
+    ] = None
     max_updates: Annotated[
         int | None, COUNT, "save and pause once the model has had so many updates in all"
     ] = None
@@ -339,6 +368,10 @@ class Options(_Running, _Stopping, _Cost, _Restraints, _Optimization, _Batches, 
                 )
         if self.grow_vocabulary and self.initial_model is None:
             raise ArgumentError("--grow-vocabulary needs --initial-model")
+        if self.time_limit and self.recipe == "none":
+            raise ArgumentError(
+                "--time-limit needs --recipe recommended, which it fits to the time"
+            )
 
     def with_defaults(self, **values: object) -> "Options":
         """A copy that has these values, where neither the caller nor a file has chosen one."""
@@ -360,6 +393,17 @@ class Options(_Running, _Stopping, _Cost, _Restraints, _Optimization, _Batches, 
     def _is_on(self, name: str) -> bool:
         value = getattr(self, name)
         return value is not None and value is not False and value != []
+
+    @property
+    def leaves_all_open(self) -> bool:
+        """Whether the caller has said nothing of the network or of how to optimize it."""
+        groups = (_Optimization, _Restraints, _Cost)
+        names = {field.name for group in groups for field in fields(group)} - {"exclude_unk"}
+        return not self.given & {"architecture", *names, *_ANNEALING}
+
+    @property
+    def uses_adam(self) -> bool:
+        return self.optimization_method in ("adam", "lazy-adam")
 
     @property
     def files(self) -> list[str]:
@@ -407,7 +451,7 @@ def _remedy(name: str, cause: str, options: Options) -> str | None:
     """How to get what an unused option asks for, or None if the run lacks nothing."""
     if name == "momentum":
         return "choose the method nesterov or rmsprop-nesterov" if options.momentum else None
-    if name == "num_classes" and options.vocabulary_format == "words":
+    if name == "num_classes" and options.vocabulary_format in ("words", "counts"):
         return "make classes of those words with `seqlm cluster --vocabulary`"
     if name == "vocabulary_format":
         return None if options.stored or options.initial_model else "name the file"
@@ -424,7 +468,7 @@ def _unused(options: Options) -> Iterator[tuple[str, str]]:
         yield "momentum", "optimization_method"
     if method in ("sgd", "nesterov", "adagrad"):
         yield "gradient_decay_rate", "optimization_method"
-    if method != "adam":
+    if not options.uses_adam:
         yield "sqr_gradient_decay_rate", "optimization_method"
     if method in ("sgd", "nesterov") and not is_sampled:
         yield "numerical_stability_term", "optimization_method"

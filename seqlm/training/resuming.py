@@ -7,7 +7,7 @@ import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import h5py
 
@@ -26,13 +26,14 @@ from seqlm.training.loop import TrainingLoop
 from seqlm.training.optimizers import Rate, method_with_slots
 from seqlm.training.options import DEFAULT_LEARNING_RATE, Options
 from seqlm.training.recipes import refitted
+from seqlm.training.timing import PLANNED_UPDATES
 
 log = logging.getLogger(__name__)
 
 # These only say how long and how carefully a run goes on, not what an update does.
 _LIMITS = """
     stopping_criterion min_epochs max_epochs max_annealing_count checkpoint_interval keep_epochs
-    allow_unknown
+    allow_unknown time_limit
 """
 _STORED = f"""
     recipe encoding stream batch_size sequence_length sampling weights optimization_method momentum
@@ -71,14 +72,18 @@ class StoredRun:
         kept = {name: stored[name] for name in _STORED if name in stored}
         if self._read_a_stream:
             kept.setdefault("stream", True)
-        if options.reset_options:
+        # What the recipe chose by the clock cannot be chosen again.
+        resets = options.reset_options and not (options.time_limit and stored.get("time_limit"))
+        if resets:
             kept = {}
         elif options.validation_file is None and "validation_text" in stored:
             kept["validation_file"] = self._find_validation_text()
-        if rate is not None and not (options.reset_options and options.recipe):
+        if rate is not None and not (resets and options.recipe == "recommended"):
             kept["learning_rate_schedule" if isinstance(rate, dict) else "learning_rate"] = rate
         try:
-            options = refitted(options.with_stored(kept), stored)
+            options = options.with_stored(kept)
+            options.recipe = self._recipe(options)
+            options = refitted(options, stored)
         except ArgumentError as error:
             raise IncompatibleStateError(
                 f"{self._path}: {groups.RECORD} is damaged: {error}"
@@ -88,13 +93,21 @@ class StoredRun:
                 f"{self._path} has the model that validation chose, and without --validation-file "
                 "a worse one could take its place"
             )
-        if options.recipe and stored.get("recipe", options.recipe) is None:
-            raise IncompatibleStateError(f"{self._path} was trained without --recipe")
         if isinstance(size := options.sentencepiece, int):
             if (before := stored.get("sentencepiece", size)) != size:
                 raise IncompatibleStateError(f"{self._path} has --sentencepiece {before}")
             self._sources["sentencepiece"] = size
         return options
+
+    def _recipe(self, options: Options) -> Literal["recommended"] | None:
+        is_default = options.time_limit or (self._is_new and options.leaves_all_open)
+        recipe = options.recipe or ("recommended" if is_default else "none")
+        before = self.settings.get("recipe", recipe) or "none"
+        if recipe != before and not (options.reset_options and recipe == "none"):
+            needed = ", which --time-limit needs" if options.time_limit else ""
+            how = f"without --recipe{needed}" if before == "none" else f"with --recipe {before}"
+            raise IncompatibleStateError(f"{self._path} was trained {how}")
+        return None if recipe == "none" else "recommended"
 
     def check_validation_text(self, text: Corpus) -> None:
         """Perplexities on two texts cannot be compared, so a model keeps to its first."""
@@ -135,7 +148,10 @@ class StoredRun:
         if options.learning_rate_schedule is not None:
             rate = _read_schedule(options.learning_rate_schedule, options.encoding)
         own = {name: getattr(options, name) for name in _STORED}
-        return self.settings | self._sources | own | {"learning_rate": rate}
+        earlier = {
+            n: v for n, v in self.settings.items() if options.time_limit or n != PLANNED_UPDATES
+        }
+        return earlier | self._sources | own | {"learning_rate": rate}
 
     @property
     def may_have_kept_epochs(self) -> bool:

@@ -8,6 +8,7 @@ import secrets
 import shutil
 import signal
 import sys
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -23,6 +24,7 @@ from seqlm.core.errors import ArgumentError, IncompatibleStateError
 from seqlm.core.state import open_state
 from seqlm.engine import ranks
 from seqlm.engine.devices import check_present
+from seqlm.kernels.build import working_time
 from seqlm.kernels.threads import describe_threads
 from seqlm.model.architecture import Architecture
 from seqlm.model.elements import Format
@@ -43,9 +45,10 @@ from seqlm.training.options import (
     described,
     report_unused,
 )
-from seqlm.training.recipes import recommended_options
+from seqlm.training.recipes import Recipe, has_new_length, start_of_fall
 from seqlm.training.resuming import StoredRun, learning_rate
 from seqlm.training.texts import check_texts, read_texts
+from seqlm.training.timing import PLANNED_UPDATES, TimeLimit
 
 log = logging.getLogger(__name__)
 
@@ -67,11 +70,13 @@ def train(
     characters: bool | None = None,
     normalize_unicode: bool | None = None,
     allow_unknown: bool | None = None,
-    recipe: Literal["recommended"] | None = None,
+    recipe: Literal["recommended", "none"] | None = None,
     architecture: StrPath | Architecture | None = None,
     architecture_format: Format | None = None,
     vocabulary: StrPath | None = None,
-    vocabulary_format: Literal["words", "classes", "srilm-classes"] | None = None,
+    min_count: int | None = None,
+    vocabulary_size: int | None = None,
+    vocabulary_format: Literal["words", "counts", "classes", "srilm-classes"] | None = None,
     num_classes: int | None = None,
     unseen_count: float | None = None,
     initial_model: StrPath | None = None,
@@ -115,6 +120,7 @@ def train(
     min_epochs: int | None = None,
     max_epochs: int | None = None,
     max_annealing_count: int | None = None,
+    time_limit: float | str | None = None,
     max_updates: int | None = None,
     reset_options: bool | None = None,
     allow_unused_options: bool | None = None,
@@ -141,7 +147,7 @@ def train(
     True
     """
     given = {name: value for name, value in locals().items() if value is not None}
-    ending = run_training(Options(**given))
+    ending = run_training(Options(**given), working_time())
     if ending.signal:
         signal.raise_signal(ending.signal)
     return load(ending.path, device=default_device)
@@ -150,14 +156,15 @@ def train(
 train.__doc__ = f"{inspect.getdoc(train)}\n\n{described()}"
 
 
-def run_training(options: Options) -> Ending:
+def run_training(options: Options, started: float) -> Ending:
+    """A time limit counts from the `working_time` at which the caller `started`."""
     contexts.set_contexts(options.contexts)
     named = contexts.contexts() if options.contexts else ()
     check_present(*filter(None, [*named, options.default_device]))
     profile = ProfileStats(atexit_print=False, message="updates") if options.profile else None
     storage = SharedStateFile(options.path)
     with storage.locked():
-        loop, network = _prepare(options, storage, profile)
+        loop, network = _prepare(options, storage, profile, started)
         received = loop.run(options.max_updates, save_seconds=options.checkpoint_interval)
         path = ranks.broadcast(storage.path)
     if profile is not None and ranks.rank() == 0:
@@ -167,7 +174,7 @@ def run_training(options: Options) -> Ending:
 
 
 def _prepare(
-    options: Options, storage: SharedStateFile, profile: ProfileStats | None
+    options: Options, storage: SharedStateFile, profile: ProfileStats | None, started: float
 ) -> tuple[TrainingLoop, Network]:
     """Set the loop up. Each check comes as early as it can, and nothing is written yet."""
     with ExitStack() as stack:
@@ -194,10 +201,18 @@ def _prepare(
                 corpus.check_state(stored)
         given = options.random_seed
         seed = ranks.broadcast(secrets.randbits(63) if given is None else given)
-        network = source.build(corpus, seed)
+        limit = TimeLimit(options, started) if options.time_limit else None
+        is_fine_tuning = source.has_weights and (
+            not run.has_begun or "initial_model" in run.settings
+        )
+        recipe = Recipe(corpus, is_fine_tuning) if options.recipe else None
+        if recipe and limit and source.leaves_architecture_open:
+            recipe = limit.fitted(recipe, partial(source.build, corpus, seed), corpus, held_out)
+        network = source.build(corpus, seed, recipe)
+        _log_network(network)
         check_texts(options, network.vocabulary, corpus, held_out)
-        if options.recipe is not None:
-            check_combination(options := recommended_options(options, corpus, network))
+        if recipe:
+            check_combination(options := recipe.options(options, network))
         with _advising_a_new_file():
             rate = learning_rate(run.settings_for(options))
         if not run.is_foreign:
@@ -218,9 +233,42 @@ def _prepare(
         loop.validates_start = run.needs_validation(settings, loop.position)
     if options.keep_epochs:
         loop.end_epoch = partial(_keep_epoch, network, storage)
+    if limit and (PLANNED_UPDATES not in settings or has_new_length(options, run.settings)):
+        limit.plan(loop, options, corpus)
+    else:
+        loop.end_at(settings.get(PLANNED_UPDATES))
     log.info(describe_threads())
-    log.info(f"An epoch has {len(loop.batches):,} updates.")
+    _log_plan(options, loop)
     return loop, network
+
+
+def _log_network(network: Network) -> None:
+    vocabulary = network.vocabulary
+    log.info("The network is:\n%s", textwrap.indent(str(network.architecture).strip(), "  "))
+    log.info(
+        f"The model has {network.params.total_size:,} parameters and "
+        f"{vocabulary.num_words():,} words: {vocabulary.num_shortlist_words():,} in the "
+        f"shortlist, in {vocabulary.num_classes():,} classes."
+    )
+
+
+def _log_plan(options: Options, loop: TrainingLoop) -> None:
+    rate = loop.record.settings["learning_rate"]
+    if start := start_of_fall(rate):
+        rate = f"{start:g}, falling to 0"
+    elif isinstance(rate, Mapping):
+        rate = rate["class_name"]
+    unit = f"streams of {options.sequence_length} steps" if options.stream else "sentences"
+    log.info(
+        f"{'By the recipe, the' if options.recipe else 'The'} optimizer is "
+        f"{options.optimization_method} at learning rate {rate}, with the cost {options.cost} on "
+        f"batches of {options.batch_size} {unit}."
+    )
+    length, total = len(loop.batches), loop.record.updates + loop.updates_left()
+    log.info(
+        f"An epoch has {length:,} updates. The run has {'at most ' * loop.may_stop_early}{total:,} "
+        f"updates, which is {total / length:.3g} epochs."
+    )
 
 
 def _keep_original(path: Path) -> None:

@@ -32,6 +32,7 @@ class Validation:
     samples: int = Options.validation_samples
     combine: Callable[[Sequence[float]], float] = median
     name: str = "perplexity"
+    estimate_seconds: Callable[[], float] = lambda: 0.0  # of `measure`, in far less time
 
     def __post_init__(self) -> None:
         check_integer("the validation frequency", self.frequency)
@@ -52,6 +53,7 @@ class Stopping:
     max_epochs: int | None = Options.max_epochs
     patience: int = Options.patience
     max_annealings: int = Options.max_annealing_count
+    last_update: int | None = None
 
     def __post_init__(self) -> None:
         choose("the stopping criterion", self.criterion, dict.fromkeys(get_args(Criterion)))
@@ -66,6 +68,8 @@ class Stopping:
         """Why training is over, or None if it is not."""
         if self.max_epochs is not None and position.coming_epoch > self.max_epochs:
             return f"the last epoch, number {self.max_epochs}, is done"
+        if self.last_update is not None and record.updates >= self.last_update:
+            return f"the {self.last_update:,} updates that fit the time limit are done"
         if self.patience >= 0 and record.annealings_since_gain >= _MOST_FRUITLESS_ANNEALINGS:
             return f"{record.annealings_since_gain} halvings of the learning rate brought no gain"
         if position.coming_epoch <= self.min_epochs:

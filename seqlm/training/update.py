@@ -1,6 +1,7 @@
 """One compiled update of a language model on one batch."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 import aesara.tensor as at
 import h5py
@@ -84,6 +85,20 @@ class BatchUpdate:
 
     def reset(self) -> None:
         self._carried = []
+
+    @contextmanager
+    def undone(self) -> Iterator[None]:
+        """Take back the updates of the block: the weights, the optimizer and the random draws."""
+        updated = [
+            given.variable for given in self.function.maker.inputs if given.update is not None
+        ]
+        values, carried = [variable.get_value() for variable in updated], self._carried
+        self.reset()
+        with self.optimizer.skip_reporter.muted():
+            yield
+        for variable, value in zip(updated, values, strict=True):
+            variable.set_value(value, borrow=True)
+        self._carried = carried
 
     def get_state(self, state: h5py.Group) -> None:
         for index, value in enumerate(self._carried):

@@ -46,21 +46,29 @@ def sum_of_squares(
     rule: Rule | None = None,
     arrays: Sequence[Tensor] = (),
     rows: Tensor | None = None,
+    columns: Sequence[Tensor] = (),
 ) -> Tensor:
-    """In float64, of `gradient` or of the one result of `rule(gradient, *arrays)`."""
-    (values,) = in_own_dtype(rule, gradient, *_rows_of(arrays, rows)) if rule else [gradient]
+    """In float64, of `gradient` or of the one result of a rule, which is called as in `update`."""
+    operands = *_rows_of(arrays, rows), *columns
+    (values,) = in_own_dtype(rule, gradient, *operands) if rule else [gradient]
     return at.square(values.astype("float64")).sum()
 
 
 def update(
-    gradient: Tensor, rule: Rule, arrays: Sequence[Tensor], rows: Tensor | None, enabled: Tensor
+    gradient: Tensor,
+    rule: Rule,
+    arrays: Sequence[Tensor],
+    rows: Tensor | None,
+    enabled: Tensor,
+    columns: Sequence[Tensor] = (),
 ) -> list[Tensor]:
     """`rule(gradient, *arrays)`, which gives the arrays' new values, or the old if not `enabled`.
 
-    With `rows`, the gradient has only those rows, and only they change.
+    With `rows`, the gradient has only those rows, and only they change. The rule also gets any
+    `columns`, which have a number for each of the gradient's rows.
     """
     old = _rows_of(arrays, rows)
-    weights, *slots = in_own_dtype(rule, gradient, *old)
+    weights, *slots = in_own_dtype(rule, gradient, *old, *columns)
     # A slot that only decays would reach denormal numbers, which take a hundred times longer.
     tiny = np.finfo(gradient.dtype).tiny
     slots = [at.switch(abs(slot) < tiny, 0, slot) for slot in slots]
