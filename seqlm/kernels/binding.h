@@ -5,7 +5,7 @@
 #include <tuple>
 
 #include "python.h"
-#include "runtime.h"
+#include "team.h"
 
 // Defines a kernel, whose body follows and runs without the GIL. Python calls it with the most
 // threads that it may use, and then a value for each parameter:

@@ -2,7 +2,7 @@
 // and holding outputs.
 #pragma once
 
-#include "runtime.h"
+#include "team.h"
 
 using Word = std::uint64_t;
 

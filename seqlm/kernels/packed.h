@@ -7,7 +7,7 @@
 
 #include <array>
 
-#include "runtime.h"
+#include "team.h"
 
 constexpr int kLine = 64, kLineVectors = kLine / kVectorBytes;
 constexpr int kPanel = 4;  // strips that are multiplied at once

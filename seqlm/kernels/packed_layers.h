@@ -80,7 +80,7 @@ void normalize(const Packed<T> w, const Matrix<T> x, const Matrix<T> out) {
   const auto memory = Block<Format>::memory(scratch, w, threads);
   const auto running = scratch.take<Exponentials<Format>>(threads * capacity);
   const auto by_slab = scratch.matrix<T>(slabs, std::min(x.rows, most_rows));
-  in_parallel(threads, [&](Team team) {
+  in_lockstep(threads, [&](Lockstep team) {
     const Block<Format> block(w, x.cols, memory, team);
     Exponentials<Format>* const totals = running + team.rank * capacity;
     const auto total_slab = [&](Range rows, Index slab, Range strips) {
@@ -156,7 +156,7 @@ void recur(const Cell cell, const Packed<T> w, const Steps<T> s) {
   const auto active_rows = scratch.matrix<Index>(threads, batch);
   const auto latest_rows = scratch.take<const T*>(threads * (batch + kLine));
 
-  in_parallel(threads, [&](Team team) {
+  in_lockstep(threads, [&](Lockstep team) {
     const Block<Format> block(w, units, memory, team);
     const Range mine = team.share(groups);
     const Range owned{mine.begin * width, std::min(units, mine.end * width)};

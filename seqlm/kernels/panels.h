@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "runtime.h"
+#include "team.h"
 
 constexpr int kTileRows = 6, kTileVectors = kRegisters / 8;
 template <class T>

@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "runtime.h"
+#include "team.h"
 
 constexpr int kSide = 16, kSquareDepth = 2 * kSide, kSquare = kSide * kSide;
 constexpr int kTileRows = 2 * kSide;

@@ -74,7 +74,7 @@ class TimeLoop : Sequence<T> {
     T* const packed = scratch.take<T>(feeds * Panels<T>::size(units, width));
     const Matrix<T> products = scratch.matrix<T>(batch, kGates * round_up(units, lanes) + threads * lanes);
 
-    in_parallel(threads, [&](Team team) {
+    in_lockstep(threads, [&](Lockstep team) {
       const Range owned = team.share(units, lanes);
       const Index span = round_up(owned.size(), lanes);  // of one gate, in `panels` and `product`
       const Matrix<T> product = products.col_range({kGates * owned.begin + team.rank * lanes, products.cols});
@@ -143,7 +143,7 @@ class TimeLoop : Sequence<T> {
     const Matrix<T> product = scratch.matrix<T>(batch, units);
     const Matrix<T> sums = scratch.matrix<T>(kGates + 3, units);  // for the bias and the peepholes
 
-    in_parallel(threads, [&](Team team) {
+    in_lockstep(threads, [&](Lockstep team) {
       const Range owned = team.share(units, lanes), owned_rows = among_live(owned);
       Panels<T> panels[kGates];
       const auto columns = [=](int f) { return Range{f * depth, (f + 1) * depth}; };

@@ -1,7 +1,6 @@
-// What every kernel shares: matrix views, threads and scratch memory.
+// What every kernel shares: matrix views and scratch memory.
 #pragma once
 
-#include <sched.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -9,10 +8,6 @@
 #include <memory>
 #include <new>
 #include <vector>
-
-#ifdef _OPENMP
-#include <omp.h>
-#endif
 
 #include "simd.h"
 
@@ -45,67 +40,6 @@ struct Matrix {
   }
   Matrix col_range(Range r) const { return transposed().row_range(r).transposed(); }
 };
-
-// Denormal numbers take a hundred times longer, and decaying gradients are full of them.
-class FlushDenormals {
-#if defined(__SSE__)
-  const unsigned saved = _mm_getcsr();
-
- public:
-  FlushDenormals() { _mm_setcsr(saved | 0x8040); }
-  ~FlushDenormals() { _mm_setcsr(saved); }
-#endif
-};
-
-inline thread_local int thread_limit = 1 << 30;
-
-// How many threads to give `work` operations, if each is to have at least `share` of them.
-inline int threads_for(double work, double share) {
-#ifdef _OPENMP
-  return int(std::clamp<double>(work / share, 1, std::min(thread_limit, omp_get_max_threads())));
-#else
-  return 1;
-#endif
-}
-
-struct Team {
-  int rank, size;
-  Range share(Index length, Index grain = 1) const { return part(length, rank, size, grain); }
-  void wait() const {
-    if (size > 1) {
-#pragma omp barrier
-    }
-  }
-};
-
-// Under OMP_PROC_BIND, OpenMP binds the calling thread for good. All the threads of a server, and
-// the processes that they start, would end up on the first core.
-class KeepAffinity {
-#if defined(_OPENMP) && defined(CPU_SETSIZE)
-  cpu_set_t saved;
-  const bool bound = omp_get_proc_bind() && !sched_getaffinity(0, sizeof saved, &saved);
-
- public:
-  ~KeepAffinity() {
-    if (bound) sched_setaffinity(0, sizeof saved, &saved);
-  }
-#endif
-};
-
-// Runs `body` once on each of at most `threads` threads.
-template <class Body>
-void in_parallel(int threads, Body body) {
-  [[maybe_unused]] KeepAffinity keep;
-#pragma omp parallel num_threads(threads) if (threads > 1)
-  {
-    [[maybe_unused]] const FlushDenormals flush;
-#ifdef _OPENMP
-    body(Team{omp_get_thread_num(), omp_get_num_threads()});
-#else
-    body(Team{0, 1});
-#endif
-  }
-}
 
 // Uninitialised memory for one call. The calling thread keeps it for its next one, as fresh pages
 // are slow to touch.

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "runtime.h"
+#include "team.h"
 
 template <class T>
 struct SampledProblem {

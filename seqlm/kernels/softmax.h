@@ -59,21 +59,21 @@ class Softmax : SoftmaxProblem<T> {
   }
 
   void run() {
-    in_parallel(threads, [this](Team team) {
-      const Range mine = team.share(slabs);
-      for (Index first = 0; first < x.rows; first += block_rows) {
-        const Range rows{first, std::min(x.rows, first + block_rows)};
+    for (Index first = 0; first < x.rows; first += block_rows) {
+      const Range rows{first, std::min(x.rows, first + block_rows)};
+      in_parallel(threads, [&](Team team) {
+        const Range mine = team.share(slabs);
         for (Index slab = mine.begin; slab < mine.end; ++slab) exponentiate(rows, slab, team);
-        team.wait();
-        normalise(rows, team);
-        team.wait();
-        if (!d_x) continue;
+      });
+      in_parallel(threads, [&](Team team) { normalise(rows, team); });
+      if (!d_x) continue;
+      in_parallel(threads, [&](Team team) {
+        const Range mine = team.share(slabs);
         for (Index slab = mine.end - 1; slab >= mine.begin; --slab)  // the newest is still cached
           differentiate(rows, slab, team, slab == mine.end - 1);
-        team.wait();
-        gather_d_x(rows, team);
-      }
-    });
+      });
+      in_parallel(threads, [&](Team team) { gather_d_x(rows, team); });
+    }
   }
 
  private:

@@ -235,8 +235,8 @@ def _prepare(
         loop.end_epoch = partial(_keep_epoch, network, storage)
     if limit and (PLANNED_UPDATES not in settings or has_new_length(options, run.settings)):
         limit.plan(loop, options, corpus)
-    else:
-        loop.end_at(settings.get(PLANNED_UPDATES))
+    elif limit:
+        limit.follow(loop, settings[PLANNED_UPDATES])
     log.info(describe_threads())
     _log_plan(options, loop)
     return loop, network

@@ -97,7 +97,10 @@ class TimeLimit:
     def _end_after(self, loop: TrainingLoop, updates: int) -> None:
         """So many more, or the rest of the epochs."""
         loop.end_at(None)
-        last = loop.record.updates + int(min(updates, loop.updates_left()))
+        self.follow(loop, loop.record.updates + int(min(updates, loop.updates_left())))
+
+    def follow(self, loop: TrainingLoop, last: int) -> None:
+        """End with that update, and let the recipe's rate fall to it."""
         loop.end_at(last)
         settings = loop.record.settings
         settings[PLANNED_UPDATES] = last

@@ -133,6 +133,29 @@ def test_a_runtime_that_another_library_brought_does_not_hide_the_cores(tmp_path
     assert done.stdout.split() == ["2"]
 
 
+GRADIENTS = """
+import hashlib
+import numpy as np, seqlm
+import aesara, aesara.tensor as at
+from seqlm import nn
+
+params, words = seqlm.Parameters(seed=1), at.lmatrix()
+cells = [nn.LSTMCell(params, "a", 70, 90), nn.GRUCell(params, "b", 90, 90, reset_after=False)]
+outputs, _ = nn.unroll(nn.StackedCell(cells), nn.Embedding(params, "e", 900, 70)(words[:-1]))
+cost = nn.Softmax(params, "o", 90, 900).loss(outputs, words[1:])
+compute = seqlm.function([words], aesara.grad(cost, [*params.values()]))
+for gradient in compute(np.random.default_rng(0).integers(900, size=(30, 24))):
+    print(hashlib.sha256(gradient.tobytes()).hexdigest())
+"""
+
+
+@two_cores
+def test_one_thread_that_does_the_work_of_two_gives_their_results():
+    """That happens whenever other processes have the cores."""
+    two, one = (run_python(GRADIENTS, **TWO_THREADS, OMP_THREAD_LIMIT=n).stdout for n in (2, 1))
+    assert two == one and len(two.split()) > 8
+
+
 PARALLEL_WORK = {
     "seqlm": "multiply()",
     "OpenMP": "ctypes.CDLL('libgomp.so.1').GOMP_parallel(ctypes.CDLL(None).getpid, None, 2, 0)",

@@ -69,7 +69,13 @@ def test_counts_deal_words_into_classes_and_the_end_mark_keeps_its_count():
     ("data", "input_format", "message"),
     [
         (b"a\nb\na\n", "words", "line 3: 'a' is already on line 1"),
-        (b"a 1\n", "words", "line 1: .* --vocabulary-format classes"),
+        (b"a 1\n", "words", "--vocabulary-format classes or --vocabulary-format counts"),
+        (b"a 3\nb 2\nc 2\nd 1\n", "words", "its class or its count"),
+        (b"a 1\nb 70\nc 3\n", "words", "its class or its count"),
+        (b"a 110\nb 10\n", "words", "its class or its count"),
+        (b"a NOUN\n", "words", "line 1: .* --vocabulary-format classes"),
+        (b"a 9\nb -1\n", "counts", "line 2: expected a count"),
+        (b"a 9\nb\n", "words", "line 2: expected WORD COUNT"),
         (b"X nan a\n", "srilm-classes", "line 1: expected a probability"),
         (b"X 0,5 a\n", "srilm-classes", "line 1: expected a probability"),
         (b"X 1 a\nCITY 0.5 new york\n", "srilm-classes", "line 2: .* several words, 'new york'"),
@@ -88,6 +94,17 @@ def test_a_bad_file_is_explained(data, input_format, message):
         Vocabulary.from_file(io.BytesIO(data), input_format)
 
 
+@pytest.mark.parametrize(
+    ("lines", "input_format"),
+    [(["</s> 2", "the\t90", "7 12", "cat 3"], "words"), (["cat 3", "7 12", "the 90"], "counts")],
+)
+def test_a_file_of_counts_gives_words_without_classes(lines, input_format):
+    vocabulary = Vocabulary.from_file(lines, input_format)
+    assert vocabulary.num_classes() == vocabulary.num_words() == 6
+    frequent = Vocabulary.from_file(lines, input_format, min_count=4)
+    assert [*frequent.words()] == ["the", "7", "<s>", "</s>", "<unk>"]
+
+
 def test_words_that_are_numbers_are_not_taken_for_vectors():
     assert "1999" in Vocabulary.from_file(io.BytesIO(b"1999 3\nyear 3\n2000 4\n"), "classes")
 
@@ -97,7 +114,7 @@ PIECES = [b"a", b"<s>", b"1", b"-1", b"1e999", b" ", b" ", b"\n", b"\xff", b"9" 
 
 @given(
     st.lists(st.sampled_from(PIECES)).map(b"".join) | st.binary(),
-    st.sampled_from(["words", "classes", "srilm-classes"]),
+    st.sampled_from(["words", "counts", "classes", "srilm-classes"]),
 )
 def test_any_file_gives_a_vocabulary_or_an_input_error(data, input_format):
     try:

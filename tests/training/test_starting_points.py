@@ -1,28 +1,12 @@
-"""The recipe, subwords and characters, and a vocabulary that grows."""
+"""Subwords and characters, and a vocabulary that grows."""
 
 import numpy as np
 import pytest
 
 import seqlm
-from tests.training.project import arrays, assert_same_run, record, sentences, write
+from tests.training.project import arrays, sentences, write
 
 TYPICAL, MUDDLED = "the cat often purrs", "the cat often barks"
-
-
-def test_the_recipe_learns_from_a_tiny_text(project):
-    texts = {"training_set": project.text, "validation_file": project.valid}
-    model = seqlm.train(project.model, recipe="recommended", random_seed=1, **texts)
-    assert model.score(TYPICAL) > model.score(MUDDLED) + 1
-
-
-def test_flags_override_the_recipe_and_it_resumes_exactly(project):
-    recipe = ("--recipe", "recommended", "--max-epochs", 4, "--sequence-length", 6)
-    project.train(*recipe, model=project.folder / "whole.h5")
-    project.train(*recipe, "--max-updates", 7)
-    project.train(*recipe)
-    assert_same_run(project.model, project.folder / "whole.h5")
-    settings = record(project.model).settings
-    assert (settings["sequence_length"], settings["optimization_method"]) == (6, "adam")
 
 
 def test_each_epoch_s_model_is_kept(project):

@@ -17,10 +17,11 @@ from tools.benchmark.contenders import SHAPES, Shape
 from tools.benchmark.growth import growth_rows
 from tools.benchmark.libraries import GRAPHS, graph_rows, old_script_rows, start_rows
 from tools.benchmark.own_cells import own_cell_rows
-from tools.benchmark.scoring import scoring_rows
+from tools.benchmark.scoring import crowded_rows, output_layer_row, scoring_rows
 from tools.benchmark.sequence_models import sequence_model_rows
 from tools.benchmark.steps import COMPARISONS, step_rows
 from tools.benchmark.table import HEADER, Row
+from tools.benchmark.vocabulary import large_vocabulary_row
 from tools.benchmark.workloads import write_workloads
 
 _ON_A_CORPUS = ("scoring", "commands")
@@ -45,6 +46,7 @@ def parse_arguments() -> argparse.Namespace:
             "own-cells",
             "models",
             "growth",
+            "vocabulary",
             "graphs",
             "starts",
             "theano",
@@ -106,6 +108,8 @@ def measure(arguments: argparse.Namespace) -> Iterator[Row]:
         yield from start_rows(arguments.graphs, arguments.baseline_python, arguments.baseline)
     if "growth" in arguments.only:
         yield from growth_rows(arguments.rounds)
+    if "vocabulary" in arguments.only:
+        yield large_vocabulary_row(arguments.rounds)
     if "theano" in arguments.only:
         yield from old_script_rows(arguments.theano, arguments.rounds)
     if set(arguments.only) & set(_ON_A_CORPUS):
@@ -128,6 +132,8 @@ def measure_on_a_corpus(arguments: argparse.Namespace, folder: Path) -> Iterator
         train_model(folder)
     if "scoring" in arguments.only:
         yield from scoring_rows(folder, arguments.rounds)
+        yield output_layer_row(arguments.rounds)
+        yield from crowded_rows(folder, arguments.rounds)
         yield start_up_row(folder, arguments.baseline_python, arguments.baseline, arguments.rounds)
     if "commands" in arguments.only:
         yield from theanolm_rows(folder, arguments.theanolm, arguments.runs)

@@ -8,8 +8,11 @@ import multiprocessing
 import os
 import resource
 import statistics
+import subprocess
+import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import pairwise
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
@@ -55,6 +58,32 @@ def race(contenders: Contenders, rounds: int) -> dict[str, Result]:
     for connection in connections.values():
         connection.send(False)
     return {name: Result(times[name], peaks[name], answers[name]) for name in contenders}
+
+
+def race_alone(contenders: Contenders, rounds: int) -> dict[str, Result]:
+    """Like `race`, but each turn is that of a fresh process, with no other contender alive."""
+    times = {name: list[float]() for name in contenders}
+    for _ in range(rounds):
+        for name, prepare in contenders.items():
+            times[name] += race({name: prepare}, 1)[name].rounds
+    return {name: Result(rounds) for name, rounds in times.items()}
+
+
+@contextmanager
+def busy_processes(count: int) -> Iterator[None]:
+    processes = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(count)]
+    try:
+        yield
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def repeated(prepare: Callable[[], Work], times: int) -> Work:
+    """A median of single calls would hide the few that stall."""
+    work = prepare()
+    return lambda: [work() for _ in range(times)][-1]
 
 
 def with_one_thread(prepare: Callable[[], Work]) -> Work:

@@ -13,36 +13,109 @@ from typing import Any
 import numpy as np
 
 from tools.benchmark.commands import SEQLM, run
-from tools.benchmark.racing import Result, Work, race
+from tools.benchmark.contenders import SHAPES, seqlm_step
+from tools.benchmark.racing import (
+    Result,
+    Work,
+    busy_processes,
+    race,
+    race_alone,
+    repeated,
+    with_one_thread,
+)
 from tools.benchmark.table import Row, duration
 
 WORDS, ONNX_BATCH = 20, 16
 _PRECISIONS = ("float32", "int8")
+_LARGE_SIDE = 1536
+
+
+def _texts(folder: Path) -> tuple[str, list[str]]:
+    lines = (folder / "test.txt").read_text().strip().splitlines()
+    return " ".join(" ".join(lines).split()[:WORDS]), lines
 
 
 def scoring_rows(folder: Path, rounds: int) -> Iterator[Row]:
     """`folder` holds the workloads and `model.h5`."""
-    lines = (folder / "test.txt").read_text().strip().splitlines()
-    sentence = " ".join(" ".join(lines).split()[:WORDS])
+    sentence, lines = _texts(folder)
     programs: dict[str, Callable[[Path, str, list[str]], Work]] = {"seqlm": _in_seqlm}
     if find_spec("onnx") and find_spec("onnxruntime"):
         _export(folder)
         programs["peer"] = _in_onnxruntime
-    for work, text in ((f"one sentence of {WORDS} words", [sentence]), ("the test set", lines)):
+    for work, text, timing in (
+        (f"one sentence of {WORDS} words", [sentence], race),
+        ("it in a fresh process", [sentence], race_alone),
+        ("the test set", lines, race),
+    ):
         contenders = {
             f"{name} {precision}": partial(prepare, folder, precision, text)
             for precision in _PRECISIONS
             for name, prepare in programs.items()
         }
-        results = race(contenders, rounds)
+        results = timing(contenders, rounds)
         for precision in _PRECISIONS:
             ours, theirs = (results.get(f"{name} {precision}") for name in ("seqlm", "peer"))
             assert ours is not None
-            if theirs and precision == "float32":
+            if theirs and precision == "float32" and timing is race:
                 _require_same(ours, theirs)
             detail = " and ".join(_detail(result, text) for result in (ours, theirs) if result)
             ratio = ours.speed_over(theirs) if theirs else None
             yield Row(f"Scoring {work}, {precision}", f"ONNX Runtime, {precision}", ratio, detail)
+
+
+def crowded_rows(folder: Path, rounds: int) -> Iterator[Row]:
+    """Beside a busy process for each core, all the threads should do about as well as one."""
+    sentence, cores = _texts(folder)[0], len(os.sched_getaffinity(0))
+    for work, prepare, times in (
+        ("One sentence", partial(_in_seqlm, folder, "float32", [sentence]), 50),
+        ("One sentence in int8", partial(_in_seqlm, folder, "int8", [sentence]), 100),
+        ("A step of lstm256", partial(seqlm_step, SHAPES["lstm256"]), 1),
+        ("A step of char", partial(seqlm_step, SHAPES["char"]), 1),
+    ):
+        many = partial(repeated, prepare, times)
+        with busy_processes(cores):
+            ours, one = race({"all": many, "one": partial(with_one_thread, many)}, rounds).values()
+        detail = " and ".join(duration(result.seconds / times) for result in (ours, one))
+        name = f"{work}, beside {cores} busy processes"
+        yield Row(name, "seqlm on one thread", ours.speed_over(one), detail)
+
+
+def output_layer_row(rounds: int) -> Row:
+    """Its time is at least that of reading its weights, and at least that of its arithmetic."""
+    layer, reading, large = race(
+        {
+            "layer": partial(_output_layer, WORDS + 1),
+            "reading": partial(_output_layer, 1),
+            "arithmetic": partial(_square_product, _LARGE_SIDE),
+        },
+        rounds,
+    ).values()
+    shape = SHAPES["lstm256"]
+    weights = shape.units * shape.vocabulary
+    arithmetic = Result([t * (WORDS + 1) * weights / _LARGE_SIDE**3 for t in large.rounds])
+    limit = Result([*map(max, reading.rounds, arithmetic.rounds)])
+    detail = (
+        f"{duration(layer.seconds)}; reading the weights takes {duration(reading.seconds)} "
+        f"({4e-9 * weights / reading.seconds:.0f} GB/s), and the arithmetic "
+        f"{duration(arithmetic.seconds)} ({2e-9 * _LARGE_SIDE**3 / large.seconds:.0f} GFLOP/s)"
+    )
+    work = f"The output layer for {WORDS + 1} rows, float32"
+    return Row(work, "Its limit", layer.speed_over(limit), detail)
+
+
+def _output_layer(rows: int) -> Work:
+    from seqlm.kernels.packed import PackedAffine
+
+    shape, random = SHAPES["lstm256"], np.random.default_rng(0)
+    layer = PackedAffine(random.random((shape.units, shape.vocabulary), "float32"), logits=True)
+    return partial(layer.normalizers, random.random((rows, shape.units), "float32") / shape.units)
+
+
+def _square_product(side: int) -> Work:
+    """By NumPy's BLAS, at a size where that is at its fastest."""
+    factor, out = np.ones((2, side, side), "float32")
+    other = factor.copy()
+    return lambda: float(np.matmul(factor, other, out=out)[0, 0])
 
 
 def _require_same(ours: Result, theirs: Result) -> None:

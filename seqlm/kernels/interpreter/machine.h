@@ -1,9 +1,9 @@
 // Instructions, and the state of the call that runs them.
 #pragma once
 
-#include <chrono>
 #include <map>
 
+#include "../team.h"
 #include "array.h"
 
 struct Machine;
@@ -86,33 +86,9 @@ enum class Phase {
   kCommitting,
 };
 
-using Clock = std::chrono::steady_clock;
-
-// A thread that has lost its core to another process keeps the others waiting for milliseconds.
-// After such a wait one thread takes all the ranks for a while, which gives the same results.
 inline void run_ranks(int ranks, void* context, void (*body)(void*, Team)) {
-  using std::chrono::milliseconds;
-  static thread_local Clock::time_point alone_until;
   const WithoutGil unlocked;
-  const auto start = Clock::now();
-  if (ranks == 1 || start < alone_until) {
-    for (int rank = 0; rank < ranks; ++rank) body(context, {rank, ranks});
-    return;
-  }
-#ifdef _OPENMP
-  [[maybe_unused]] KeepAffinity keep;
-  Clock::duration own{};
-#pragma omp parallel num_threads(ranks)
-  {
-    const auto begun = Clock::now();
-    for (int rank = omp_get_thread_num(); rank < ranks; rank += omp_get_num_threads())
-      body(context, {rank, ranks});
-    if (!omp_get_thread_num()) own = Clock::now() - begun;
-  }
-  const auto end = Clock::now();
-  if (const auto lost = end - start - ranks * own; lost > milliseconds(1))
-    alone_until = end + std::min<Clock::duration>(10 * lost, milliseconds(200));
-#endif
+  for_each_rank(ranks, [=](Team team) { body(context, team); });
 }
 
 struct Machine {
