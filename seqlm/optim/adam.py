@@ -119,20 +119,22 @@ class LazyAdam(Adam):
     """`Adam` whose step costs as much as the rows of an embedding that it uses, and not all of it.
 
     Where a matrix is only looked up, a row changes only in the steps that use it. It then makes up
-    for those that it missed: its mean square and its weights decay as they would have, and the new
-    gradient takes the share that its mean has lost. So it goes about as far at once as `Adam` would
-    take it over the next steps. For other variables, rows in steady use, and with averaging or
-    accumulation, this is `Adam`.
+    for those that it missed: its mean square and its weights decay as they would have, and it coasts
+    on its momentum for as many steps at once. So each gradient moves it about as far as under
+    `Adam`. For other variables, for rows in steady use, and with averaging or accumulation, this is
+    `Adam`.
 
     >>> LazyAdam(0.002, weight_decay=0.01).get_slot_names()
     ['m', 'v']
     """
 
     def direction(self, hyper: Values, gradient: Tensor, slots: Values) -> Tensor:
-        if hyper.missed_steps is not None:
-            slots.m = average(slots.m, gradient, hyper.beta_1**hyper.missed_steps)
-            slots.v = slots.v * hyper.beta_2**hyper.missed_steps
-        return super().direction(hyper, gradient, slots)
+        if hyper.missed_steps is None:
+            return super().direction(hyper, gradient, slots)
+        slots.v = slots.v * hyper.beta_2**hyper.missed_steps
+        direction, kept = super().direction(hyper, gradient, slots), hyper.beta_1**hyper.missed_steps
+        slots.m = slots.m * kept
+        return direction * ((1 - kept * hyper.beta_1) / (1 - hyper.beta_1))
 
     def _sparse(self, gradient: Gradient) -> Gradient:
         if (gradient := gradient.sparse()).rows is None:

@@ -187,8 +187,11 @@ def _prepare(
             start = initial if stored is None else stored
         with _advising_a_new_file():
             options = run.complete(options)
-            if options.recipe is None:  # which would choose some, once the text is read
+            # Which of the caller's options have an effect may depend on the recipe's choices.
+            is_checked = options.recipe is None or options.leaves_all_open
+            if is_checked:
                 check_combination(options)
+            if options.recipe is None:
                 run.settings_for(options)
         if options.keep_epochs and not run.may_have_kept_epochs:
             _check_no_epochs(storage.path)
@@ -212,7 +215,9 @@ def _prepare(
         _log_network(network)
         check_texts(options, network.vocabulary, corpus, held_out)
         if recipe:
-            check_combination(options := recipe.options(options, network))
+            options = recipe.options(options, network)
+        if not is_checked:
+            check_combination(options)
         with _advising_a_new_file():
             rate = learning_rate(run.settings_for(options))
         if not run.is_foreign:

@@ -36,9 +36,11 @@ def in_numpy(weights, limit=np.inf):
     for step, words in enumerate(BATCHES, 1):
         rows, times = np.unique(words, return_counts=True)
         gradient, elapsed = np.cos(weights[rows]) * times[:, None], step - last[rows]
-        m[rows] = BETA_1**elapsed * m[rows] + (1 - BETA_1**elapsed) * gradient
+        m[rows] = BETA_1 * m[rows] + (1 - BETA_1) * gradient
         v[rows] = BETA_2**elapsed * v[rows] + (1 - BETA_2) * gradient**2
         direction = m[rows] / (np.sqrt(v[rows]) + EPSILON)
+        direction *= [[sum(BETA_1**n for n in range(int(steps)))] for (steps,) in elapsed]
+        m[rows] *= BETA_1 ** (elapsed - 1)
         direction *= min(1, limit / np.linalg.norm(direction))
         unbiasing = np.sqrt(1 - BETA_2**step) / (1 - BETA_1**step)
         weights[rows] = weights[rows] * (1 - RATE * DECAY) ** elapsed - RATE * unbiasing * direction

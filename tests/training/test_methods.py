@@ -20,7 +20,7 @@ def reference(method, weights, gradients):
         if method == "adagrad":
             square = square + gradient**2
             direction = gradient / np.sqrt(square + EPSILON)
-        elif method == "adam":
+        elif method.endswith("adam"):
             mean = DECAY * mean + (1 - DECAY) * gradient
             square = SQUARE_DECAY * square + (1 - SQUARE_DECAY) * gradient**2
             direction = mean / (np.sqrt(square) + EPSILON)

@@ -124,7 +124,7 @@ def test_every_option_is_stored_or_known_not_to_be(project):
     project.train("--max-updates", 1)
     of_the_model = """
         architecture architecture_format vocabulary vocabulary_format num_classes unseen_count dtype
-        sentencepiece characters initial_model grow_vocabulary random_seed
+        sentencepiece characters initial_model grow_vocabulary random_seed min_count vocabulary_size
     """
     of_one_call = """
         path training_set max_updates reset_options allow_unused_options log_interval print_graph

@@ -46,11 +46,9 @@ def test_it_learns_what_needs_a_memory(project, options):
     )
 
 
-def test_the_defaults_are_theanolm_s(project, command):
-    assert (
-        command("train", project.model, "--training-set", project.text, "--max-updates", 1).status
-        == 0
-    )
+def test_without_the_recipe_the_defaults_are_theanolm_s(project, command):
+    options = "--training-set", project.text, "--recipe", "none", "--max-updates", 1
+    assert command("train", project.model, *options).status == 0
     optimizer, network = stored_config(project.model), seqlm.Network.from_file(project.model)
     assert optimizer["class_name"] == "Adagrad"
     expected = {"learning_rate": 0.1, "epsilon": 1e-6, "update_clipnorm": 5}
@@ -232,7 +230,7 @@ def test_reports(project):
     assert "CrossEntropy" in result.out
     assert "Function profiling" in result.err
     lines = [line for line in result.err.splitlines() if "tokens/s" in line]
-    assert [line.split()[3] for line in lines] == ["1", "2", "4"]
+    assert [line.split()[3] for line in lines] == ["2", "4"]
     assert all("perplexity" in line and "left" in line for line in lines)
     assert len(record(project.model).samples) == 2
 

@@ -274,7 +274,10 @@ class _Writer(Walker[str]):
         return self._op("LogSoftmax", x)
 
     def _matmul(self, node: Node, a: Value, b: Value) -> str:
-        return self._op("MatMul", a, b)
+        if a.dtype != "float64":
+            return self._op("MatMul", a, b)
+        # ONNX Runtime 1.23 would fuse a MatMul into an operator that it has only in float32.
+        return self._op("Einsum", a, b, equation="...ij,...jk->...ik")
 
     def _correlate(self, node: Node, images: Value, filters: Value) -> str:
         options = {

@@ -22,4 +22,6 @@ def computed(build, *arrays, mode=ALL_REWRITES):
 def assert_as_numpy(build, *arrays):
     """`build` takes `aesara.tensor` or `numpy`, and then the arrays."""
     found = computed(lambda *inputs: build(at, *inputs), *arrays)
-    np.testing.assert_allclose(found, build(np, *arrays), 1e-12, strict=True)
+    expected = np.asarray(build(np, *arrays))
+    assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+    np.testing.assert_allclose(found, expected, 1e-12)
