@@ -119,8 +119,9 @@ class Recipe:
         options, rate = options.with_defaults(max_epochs=self._length(options, updates)), None
         if options.uses_adam:
             rate = self._rate(network)
+            decay = round(0.04 * min(_TUNED_UPDATES / updates, 10) ** 0.5, 3)
             options = options.with_defaults(
-                weight_decay=round(0.04 * min(_TUNED_UPDATES / updates, 10) ** 0.5, 3),
+                weight_decay=None if self._fine_tunes else decay,  # it would wear old words away
                 numerical_stability_term=1e-7,
                 global_clipnorm=1.0,
                 gradient_normalization=0.0,
