@@ -45,8 +45,10 @@ class KernelPredictor(Predictor):
     def _through_layers(
         self, states: np.ndarray, word_ids: np.ndarray, mask: np.ndarray
     ) -> np.ndarray:
-        ids = {"word": word_ids, "class": self.vocabulary.word_id_to_class_id[word_ids]}
-        outputs = {layer.name: ids[layer.kind] for layer in self._inputs}
+        classes = self.vocabulary.word_id_to_class_id
+        outputs = {
+            x.name: classes[word_ids] if x.kind == "class" else word_ids for x in self._inputs
+        }
         for layer, forward, place in self._hidden:
             inputs = [outputs[source.name] for source in layer.inputs]
             outputs[layer.name] = forward.run(inputs, mask, states[:, place])

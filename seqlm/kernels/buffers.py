@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-_SMALLEST, _LARGEST = 1 << 16, 1 << 28
+_SMALLEST, _LARGEST = 1 << 17, 1 << 28
 _MOST_BLOCKS = 96
 _ALIGNMENT = 64
 

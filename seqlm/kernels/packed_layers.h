@@ -13,7 +13,7 @@ int threads_for_product(const Packed<T>& w, Index rows, double share) {
   return threads_for(double(rows + 8) * w.strips.rows * w.strips.cols, share);
 }
 
-// Shares out x * w among a team, as blocks of rows by slabs of `slab_strips` strips. A thread that
+// Shares out x * w among a team, as blocks of rows by slabs of up to `slab_strips`. A thread that
 // gets few rows gets the same slabs at each call, and so may find them in its cache.
 template <class Format, class T, class Work>
 void for_each_slab(const Block<Format>& block, const Packed<T>& w, Matrix<T> x, Index slab_strips,
@@ -26,13 +26,13 @@ void for_each_slab(const Block<Format>& block, const Packed<T>& w, Matrix<T> x, 
     const Index slab = task % slabs;
     if (task == mine.begin || slab == 0)
       for (Index i = 0; i < rows.size(); ++i) block.put(i, x[rows.begin + i]);
-    work(rows, slab, Range{slab * slab_strips, std::min(w.strips.rows, (slab + 1) * slab_strips)});
+    work(rows, slab, part(w.strips.rows, slab, slabs, kPanel));
   }
 }
 
 template <class Format, class T>
 void affine(const Packed<T> w, const Matrix<T> x, Function function, const Matrix<T> out) {
-  const int threads = threads_for_product(w, x.rows, 1 << 21);
+  const int threads = threads_for_product(w, x.rows, 1 << 20);
   Scratch scratch;
   const auto memory = Block<Format>::memory(scratch, w, threads);
   in_parallel(threads, [&](Team team) {
@@ -179,9 +179,12 @@ void recur(const Cell cell, const Packed<T> w, const Steps<T> s) {
         for (Index first = 0; first < count; first += block.capacity(w)) {
           const Index rows = std::min(count - first, block.capacity(w));
           for (Index i = 0; i < rows; ++i) block.put(i, source(active[first + i]));
-          for (Index group = mine.begin; group < mine.end; ++group) {
+          // Weights that overflow the cache are partly still there if they are read to and fro.
+          const Index onward = step % 2 ? -1 : 1, start = step % 2 ? mine.end - 1 : mine.begin;
+          for (Index done = 0; done < mine.size(); ++done) {
+            const Index group = start + onward * done;
             const Range strips{group * gates + some.begin, group * gates + some.end};
-            const Index upcoming = strips.begin + (rows > 1 && group + 1 < mine.end) * gates;
+            const Index upcoming = strips.begin + (rows > 1 && done + 1 < mine.size()) * onward * gates;
             block.multiply(rows, strips, upcoming, [&](Index i, const T* products) {
               const Index row = active[first + i];
               for (Index j = 0, unit = group * width; j < width && unit < units;
@@ -190,7 +193,7 @@ void recur(const Cell cell, const Packed<T> w, const Steps<T> s) {
                 Units<T, gates> u{};
                 Vec<T> recurrent[gates] = {};
                 for (int g = 0; g < gates; ++g) {
-                  __builtin_prefetch(given + (gates + g) * width);
+                  __builtin_prefetch(given + (onward * gates + g) * width);
                   u.gates[g] = load(given + g * width);
                   if (some.begin <= g && g < some.end)
                     recurrent[g] = load(products + (g - some.begin) * width + j);

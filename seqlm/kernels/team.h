@@ -21,7 +21,8 @@ inline thread_local int thread_limit = 1 << 30;
 // How many threads to give `work` operations, if each is to have at least `share` of them.
 inline int threads_for(double work, double share) {
 #ifdef _OPENMP
-  return int(std::clamp<double>(work / share, 1, std::min(thread_limit, omp_get_max_threads())));
+  const int wanted = int(std::min<double>(work / share, std::min(thread_limit, omp_get_max_threads())));
+  return wanted > 1 ? std::min(wanted, omp_get_num_procs()) : 1;  // the affinity may have changed
 #else
   return 1;
 #endif

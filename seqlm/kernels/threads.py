@@ -67,8 +67,8 @@ os.register_at_fork(after_in_child=_note_fork)
 
 
 def allowed_threads() -> int:
-    """seqlm's own cap. OpenMP's setting, which another library may change, can lower it."""
-    return min(_limit.get(), _tightest_limit().threads, len(openmp.usable_cores()))
+    """seqlm's own cap. A kernel also keeps to the cores, and to OpenMP's setting."""
+    return min(_limit.get(), _tightest_limit().threads)
 
 
 def describe_threads() -> str:

@@ -132,7 +132,10 @@ class LazyAdam(Adam):
         if hyper.missed_steps is None:
             return super().direction(hyper, gradient, slots)
         slots.v = slots.v * hyper.beta_2**hyper.missed_steps
-        direction, kept = super().direction(hyper, gradient, slots), hyper.beta_1**hyper.missed_steps
+        direction, kept = (
+            super().direction(hyper, gradient, slots),
+            hyper.beta_1**hyper.missed_steps,
+        )
         slots.m = slots.m * kept
         return direction * ((1 - kept * hyper.beta_1) / (1 - hyper.beta_1))
 

@@ -23,7 +23,7 @@ def machine(monkeypatch):
         monkeypatch.setattr(threads, "cpu_quotas", lambda: quota)
         threads._tightest_limit.cache_clear()
         line = threads.describe_threads()
-        assert line.startswith(f"Threads: {threads.allowed_threads()} (")
+        assert line.startswith(f"Threads: {min(threads.allowed_threads(), cores)} (")
         monkeypatch.undo()
         return line
 
