@@ -39,7 +39,7 @@ pip install --quiet --disable-pip-version-check "${packages[@]}"
 
 case "$1" in
     demo) seqlm demo "${@:2}" ;;
-    test) pytest --numprocesses auto --maxprocesses 4 "${@:2}" ;;
+    test) pytest --numprocesses auto --maxprocesses 4 --dist worksteal "${@:2}" ;;
     lint) ruff check . && ruff format --check . && mypy && lint-imports ;;
     wheel) build_wheel "${@:2}" ;;
 esac

@@ -154,6 +154,10 @@ class StoredRun:
         return earlier | self._sources | own | {"learning_rate": rate}
 
     @property
+    def began_from_scratch(self) -> bool:
+        return self.has_begun and "initial_model" not in self.settings
+
+    @property
     def may_have_kept_epochs(self) -> bool:
         """Release 0.1 stored other options, but not this one."""
         return self.settings.get("keep_epochs", "batch_size" in self.settings)

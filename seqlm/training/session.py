@@ -205,10 +205,8 @@ def _prepare(
         given = options.random_seed
         seed = ranks.broadcast(secrets.randbits(63) if given is None else given)
         limit = TimeLimit(options, started) if options.time_limit else None
-        is_fine_tuning = source.has_weights and (
-            not run.has_begun or "initial_model" in run.settings
-        )
-        recipe = Recipe(corpus, is_fine_tuning) if options.recipe else None
+        fine_tunes = source.has_weights and not run.began_from_scratch
+        recipe = Recipe(corpus, fine_tunes) if options.recipe else None
         if recipe and limit and source.leaves_architecture_open:
             recipe = limit.fitted(recipe, partial(source.build, corpus, seed), corpus, held_out)
         network = source.build(corpus, seed, recipe)

@@ -235,7 +235,7 @@ def test_a_script_with_test_values_trains_as_one_without():
         step = seqlm.function([words], norm := optimizer.gradient_norm * 2, updates=updates)
         return norm, [step(batch) for _ in range(2)]
 
-    with aesara.config.change_flags(compute_test_value="raise"):
+    with aesara.config.change_flags(compute_test_value="raise", cxx=""):  # or each Op is compiled
         norm, found = trained()
     np.testing.assert_allclose(found, trained()[1], rtol=1e-6)
     assert norm.tag.test_value == pytest.approx(found[0])
