@@ -119,10 +119,10 @@ class LazyAdam(Adam):
     """`Adam` whose step costs as much as the rows of an embedding that it uses, and not all of it.
 
     Where a matrix is only looked up, a row changes only in the steps that use it. It then makes up
-    for those that it missed: its mean square and its weights decay as they would have, and it coasts
-    on its momentum for as many steps at once. So each gradient moves it about as far as under
-    `Adam`. For other variables, for rows in steady use, and with averaging or accumulation, this is
-    `Adam`.
+    for those that it missed, at the present rate: its mean square and its weights decay for so many
+    steps, and it coasts on its momentum for as many. So each gradient moves it about as far as
+    under `Adam`. For other variables, for rows in steady use, and with averaging or accumulation,
+    this is `Adam`.
 
     >>> LazyAdam(0.002, weight_decay=0.01).get_slot_names()
     ['m', 'v']

@@ -85,7 +85,7 @@ class Step:
         if hyper.weight_decay is not None:
             decay = hyper.weight_decay * hyper.learning_rate
             if hyper.missed_steps is not None:
-                decay = -at.expm1(at.log1p(-decay) * (hyper.missed_steps + 1))
+                decay = -at.expm1(at.log1p(-at.minimum(decay, 1)) * (hyper.missed_steps + 1))
             weights = weights - weights * decay
         weights = weights + self._rule.move(hyper, direction, slots)
         if self._is_due is not None:

@@ -427,7 +427,7 @@ def check_combination(options: Options) -> None:
 
     Where the caller has chosen the part that leaves it unused, nothing is in doubt, and it warns.
     """
-    if options.sequence_length < 2 and not options.stream:
+    if options.sequence_length < 2 and not (options.stream or options.recipe):
         raise ArgumentError("--sequence-length counts <s> too, so it must be at least 2")
     changed = {n for n in options.given if getattr(options, n) != getattr(Options, n, None)}
     if "momentum" in options.given and options.optimization_method == "sgd":

@@ -26,6 +26,8 @@ _LARGE_VOCABULARY = 20_000  # below it, the unused rows are a small part of an u
 _TOKENS_FOR_A_WEIGHT = 20  # of the LSTM's; with fewer, a narrower one learns more in the time
 _FINE_TUNING_RATE, _FINE_TUNING_EPOCHS = 0.25, 0.25  # as shares of a new model's
 
+OWN_SCHEDULE = "own_schedule"  # a run's setting: the schedule is the caller's, and is left alone
+
 _ARCHITECTURE = """\
 input type={input} name=words
 layer type=projection name=embedding input=words size={units} init=uniform:0.1 drop_words={words}
@@ -178,6 +180,7 @@ def refitted(options: Options, stored: Mapping[str, Any]) -> Options:
     if (
         options.recipe
         and "learning_rate_schedule" in options.stored
+        and not stored.get(OWN_SCHEDULE)
         and has_new_length(options, stored)
         and (rate := start_of_fall(stored["learning_rate"]))
     ):

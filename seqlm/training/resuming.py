@@ -25,8 +25,8 @@ from seqlm.training.history import Position, Record
 from seqlm.training.loop import TrainingLoop
 from seqlm.training.optimizers import Rate, method_with_slots
 from seqlm.training.options import DEFAULT_LEARNING_RATE, Options
-from seqlm.training.recipes import refitted
-from seqlm.training.timing import PLANNED_UPDATES
+from seqlm.training.recipes import OWN_SCHEDULE, refitted
+from seqlm.training.timing import PLAN
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +45,7 @@ _STORED = f"""
 """.split()
 # With another of these, the stored place or the best perplexity would mean something else.
 _FIXED = ("stream", "exclude_unk")
+_CHOSEN_BY_THE_CLOCK = ("batch_size", "activation_penalty", "change_penalty")
 
 Settings = dict[str, Any]
 """Options as JSON values. `learning_rate` is a number or a serialized schedule."""
@@ -72,13 +73,13 @@ class StoredRun:
         kept = {name: stored[name] for name in _STORED if name in stored}
         if self._read_a_stream:
             kept.setdefault("stream", True)
-        # What the recipe chose by the clock cannot be chosen again.
-        resets = options.reset_options and not (options.time_limit and stored.get("time_limit"))
-        if resets:
-            kept = {}
+        is_timed = options.time_limit and PLAN in stored
+        if options.reset_options:
+            kept = {name: kept[name] for name in _CHOSEN_BY_THE_CLOCK if is_timed}
         elif options.validation_file is None and "validation_text" in stored:
             kept["validation_file"] = self._find_validation_text()
-        if rate is not None and not (resets and options.recipe == "recommended"):
+        chooses_rate = options.reset_options and options.recipe == "recommended" and not is_timed
+        if rate is not None and not chooses_rate:
             kept["learning_rate_schedule" if isinstance(rate, dict) else "learning_rate"] = rate
         try:
             options = options.with_stored(kept)
@@ -149,8 +150,10 @@ class StoredRun:
             rate = _read_schedule(options.learning_rate_schedule, options.encoding)
         own = {name: getattr(options, name) for name in _STORED}
         earlier = {
-            n: v for n, v in self.settings.items() if options.time_limit or n != PLANNED_UPDATES
+            name: v for name, v in self.settings.items() if options.time_limit or name != PLAN
         }
+        if options.recipe and options.given & {"learning_rate", "learning_rate_schedule"}:
+            own[OWN_SCHEDULE] = "learning_rate_schedule" in options.given
         return earlier | self._sources | own | {"learning_rate": rate}
 
     @property

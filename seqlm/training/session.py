@@ -48,7 +48,7 @@ from seqlm.training.options import (
 from seqlm.training.recipes import Recipe, has_new_length, start_of_fall
 from seqlm.training.resuming import StoredRun, learning_rate
 from seqlm.training.texts import check_texts, read_texts
-from seqlm.training.timing import PLANNED_UPDATES, TimeLimit
+from seqlm.training.timing import PLAN, TimeLimit, follow_plan
 
 log = logging.getLogger(__name__)
 
@@ -222,24 +222,26 @@ def _prepare(
             options = unclipped_adam(options, rate)
         loop = described_loop(options, network, corpus, held_out, rate, seed, storage, profile)
         settings = run.settings_for(options)
-        if stored is not None and source.has_weights:
+        if is_resumed := stored is not None and source.has_weights:
             with _advising_a_new_file():
                 loop.resume(stored)
             if run.settings and given not in (None, seed := network.params.random.seed):
                 message = f"--random-seed has no effect on {options.path}, which has seed {seed}"
                 report_unused(options, message, "leave it out to resume, name a new file")
-            run.apply_changes(options, settings, loop)
             if held_out is None and not run.has_begun:
                 loop.start_training = partial(_keep_original, storage.path)
     loop.record.settings = settings
+    keeps_plan = PLAN in settings and not has_new_length(options, run.settings)
+    if keeps_plan:
+        follow_plan(loop)
     if held_out is not None and source.has_weights:
         loop.validates_start = run.needs_validation(settings, loop.position)
+    if limit and not keeps_plan:
+        limit.plan(loop, options, corpus)
+    if is_resumed:
+        run.apply_changes(options, settings, loop)
     if options.keep_epochs:
         loop.end_epoch = partial(_keep_epoch, network, storage)
-    if limit and (PLANNED_UPDATES not in settings or has_new_length(options, run.settings)):
-        limit.plan(loop, options, corpus)
-    elif limit:
-        limit.follow(loop, settings[PLANNED_UPDATES])
     log.info(describe_threads())
     _log_plan(options, loop)
     return loop, network
@@ -258,7 +260,7 @@ def _log_network(network: Network) -> None:
 def _log_plan(options: Options, loop: TrainingLoop) -> None:
     rate = loop.record.settings["learning_rate"]
     if start := start_of_fall(rate):
-        rate = f"{start:g}, falling to 0"
+        rate = f"{start:g}, falling to 0 in {rate['config']['decay_steps']:,.0f} updates"
     elif isinstance(rate, Mapping):
         rate = rate["class_name"]
     unit = f"streams of {options.sequence_length} steps" if options.stream else "sentences"
@@ -270,7 +272,7 @@ def _log_plan(options: Options, loop: TrainingLoop) -> None:
     length, total = len(loop.batches), loop.record.updates + loop.updates_left()
     log.info(
         f"An epoch has {length:,} updates. The run has {'at most ' * loop.may_stop_early}{total:,} "
-        f"updates, which is {total / length:.3g} epochs."
+        f"updates, which is {total / length:.3g} epoch{'s' * (total != length)}."
     )
 
 

@@ -6,8 +6,6 @@ from functools import partial
 from itertools import chain, pairwise, repeat
 from statistics import median
 
-from tqdm import tqdm
-
 from seqlm.core.errors import ArgumentError
 from seqlm.engine import ranks
 from seqlm.kernels.build import working_time
@@ -18,12 +16,12 @@ from seqlm.training.checkpoints import StateFile
 from seqlm.training.language_model import batches, described_loop
 from seqlm.training.loop import TrainingLoop
 from seqlm.training.options import Options
-from seqlm.training.recipes import Recipe, falling, start_of_fall, work_for_a_token
+from seqlm.training.recipes import OWN_SCHEDULE, Recipe, falling, start_of_fall, work_for_a_token
 from seqlm.training.update import BatchUpdate
 
 log = logging.getLogger(__name__)
 
-PLANNED_UPDATES = "planned_updates"  # among a run's settings
+PLAN = "plan"  # among a run's settings
 
 # As shares of the limit:
 _AIM = 0.98  # the last save and the exit need the rest
@@ -84,10 +82,11 @@ class TimeLimit:
             spent, validating = working_time() - self._started, loop.pace.validation_seconds
             raise ArgumentError(
                 f"--time-limit leaves no time for an update: of its {self._limit:.0f} s, "
-                f"{spent:.0f} s have passed, and the last validation takes {validating:.0f} s"
+                f"{spent:.0f} s have passed, and the last validation takes {validating:.0f} s. "
+                "Give a longer one; it counts all of a resumed run"
             )
         self._end_after(loop, updates)
-        if loop.updates_left() < updates:
+        if loop.updates_left() < updates and not loop.may_stop_early:
             log.info("The epochs will be done before the time is up; --max-epochs allows more.")
         loop.after_update = lambda: self._review(loop)
 
@@ -95,33 +94,24 @@ class TimeLimit:
         return self._started + _AIM * self._limit - working_time()
 
     def _end_after(self, loop: TrainingLoop, updates: int) -> None:
-        """So many more, or the rest of the epochs."""
-        loop.end_at(None)
-        self.follow(loop, loop.record.updates + int(min(updates, loop.updates_left())))
-
-    def follow(self, loop: TrainingLoop, last: int) -> None:
-        """End with that update, and let the recipe's rate fall to it."""
-        loop.end_at(last)
-        settings = loop.record.settings
-        settings[PLANNED_UPDATES] = last
-        is_own = "learning_rate_schedule" not in self._options.given
-        if is_own and (rate := start_of_fall(settings["learning_rate"])):
-            loop.set_rate(fall := falling(rate, last))
-            settings["learning_rate"] = schedules.serialize(fall)
+        """So many more, unless the epochs are done sooner."""
+        loop.end_at(last := loop.record.updates + updates)
+        fall = loop.record.updates + int(loop.updates_left())
+        loop.record.settings[PLAN] = {"last_update": last, "updates_of_fall": fall}
+        follow_plan(loop)
 
     def _review(self, loop: TrainingLoop) -> None:
         if loop.record.updates % _REVIEW_INTERVAL or not (planned := loop.updates_left()):
             return
         left = self._seconds_left()
-        is_off = abs(loop.seconds_for(planned) - left) > _TOLERANCE * self._limit
+        spare = (left - loop.seconds_for(planned)) / self._limit
+        could_go_on = loop.record.updates + planned == loop.stopping.last_update
+        is_off = spare < -_TOLERANCE or (spare > _TOLERANCE and could_go_on)
         is_off &= left < (1 - _SETTLING) * self._limit
         if updates := ranks.broadcast(is_off and max(loop.updates_in(left), 1)):
             self._end_after(loop, updates)
-            if loop.updates_left() != planned:
-                loop.progress.say(
-                    f"The speed has changed, so the run now has {loop.stopping.last_update:,} "
-                    f"updates, to end in {tqdm.format_interval(max(left, 0))}."
-                )
+            total = loop.record.updates + loop.updates_left()
+            loop.progress.say(f"The speed has changed, so the run now has {total:,} updates.")
 
     def _rehearse(self, loop: TrainingLoop, options: Options, corpus: Corpus) -> None:
         """Give the loop its pace, from updates that are then taken back."""
@@ -139,6 +129,15 @@ class TimeLimit:
         # The first ones touch new memory.
         loop.pace.add_update(median(b - a for a, b in pairwise(marks[1:])))
         loop.pace.validation_seconds = _validation_seconds(loop)
+
+
+def follow_plan(loop: TrainingLoop) -> None:
+    """End with the last update of the plan in the loop's settings, and let the rate fall to it."""
+    settings = loop.record.settings
+    loop.end_at(settings[PLAN]["last_update"])
+    if not settings.get(OWN_SCHEDULE) and (rate := start_of_fall(settings["learning_rate"])):
+        loop.set_rate(fall := falling(rate, settings[PLAN]["updates_of_fall"]))
+        settings["learning_rate"] = schedules.serialize(fall)
 
 
 def _validation_seconds(loop: TrainingLoop) -> float:

@@ -1,11 +1,13 @@
 """`--time-limit`, on a clock that only updates and validations advance."""
 
+import json
 import shutil
 
 import pytest
 
 import seqlm
 from seqlm.commands import train as train_command
+from seqlm.optim import schedules
 from seqlm.text import Corpus
 from seqlm.training import language_model, loop, timing
 from seqlm.training.options import Options
@@ -81,6 +83,28 @@ def test_a_longer_limit_stretches_a_finished_run(project, clock):
     run = record(project.model)
     assert run.updates > 1.5 * before
     assert run.settings["learning_rate"]["config"]["decay_steps"] == run.updates
+
+
+def test_the_caller_s_own_schedule_is_left_alone(project, clock):
+    schedule = json.dumps(schedules.serialize(schedules.PolynomialDecay(0.01, 5000, 0.0)))
+    project.train(*LIMITED, "--learning-rate-schedule", schedule, "--max-updates", 5)
+    project.train("--max-updates", 6)
+    project.train("--time-limit", "50s", "--max-updates", 7)
+    assert record(project.model).settings["learning_rate"] == json.loads(schedule)
+
+
+def test_resetting_the_options_keeps_the_plan(project, clock):
+    project.train(*LIMITED, "--clipnorm", 0.1, "--max-updates", 3)
+    before = record(project.model).settings
+    project.train(*LIMITED, "--reset-options", "--max-updates", 4)
+    assert record(project.model).settings == before | {"clipnorm": None}
+
+
+def test_updates_that_annealing_takes_back_use_time_and_not_epochs(project, clock):
+    annealing = "--patience", 0, "--stopping-criterion", "epoch-count", "--learning-rate", 3
+    project.train("--time-limit", "2h", "--max-epochs", 8, *annealing)
+    run = record(project.model)
+    assert run.annealings and "time limit" not in run.stopped
 
 
 def test_it_ends_with_its_epochs_if_those_take_less(project, clock):
