@@ -86,7 +86,7 @@ class Recipe:
         least = 1 if word_counts.get(UNKNOWN) else max(round(2 * self._size**0.25), 2)
         beyond = counts.sum() - counts.cumsum()
         needed = np.count_nonzero(beyond > _MOST_UNKNOWN_SHARE * counts.sum()) + 1
-        return int(min(max(np.count_nonzero(counts >= least), needed), _MOST_WORDS))
+        return _within(int(needed), int(np.count_nonzero(counts >= least)), _MOST_WORDS)
 
     def architecture(self, vocabulary: Vocabulary) -> Architecture:
         scarcity, share = self._size**-0.3, self._restraint * (0.5 if self._has_characters else 1)

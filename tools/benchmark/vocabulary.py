@@ -2,7 +2,6 @@
 
 import io
 from functools import partial
-from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -43,5 +42,4 @@ def _update(method: Any) -> Work:
     network = ModelSource(options, None, is_resumed=False).build(corpus, 1, recipe)
     options = recipe.options(options, network)
     loop = described_loop(options, network, corpus, None, 0.001, 1, StateFile(""), None)
-    batches = chain.from_iterable(repeat(loop.batches))
-    return lambda: loop.update(next(batches)).count
+    return lambda: loop.update(next(loop.batches)).count
