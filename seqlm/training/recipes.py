@@ -24,7 +24,7 @@ _NOISE_SAMPLES = 500
 _MOST_WORDS, _MOST_UNKNOWN_SHARE = 100_000, 0.05
 _LARGE_VOCABULARY = 20_000  # below it, the unused rows are a small part of an update
 _TOKENS_FOR_A_WEIGHT = 20  # of the LSTM's; with fewer, a narrower one learns more in the time
-_FINE_TUNING_RATE, _FINE_TUNING_EPOCHS = 0.25, 0.25  # as shares of a new model's
+_FINE_TUNING_RATE, _FINE_TUNING_EPOCHS = 0.5, 0.25  # as shares of a new model's
 
 OWN_SCHEDULE = "own_schedule"  # a run's setting: the schedule is the caller's, and is left alone
 

@@ -145,4 +145,4 @@ def test_fine_tuning_is_gentler_than_the_first_run(project):
     train(project, "--initial-model", old, "--max-updates", 0)
     first, second = (record(path).settings for path in (old, project.model))
     rates = [s["learning_rate"]["config"]["initial_learning_rate"] for s in (first, second)]
-    assert rates[1] <= rates[0] / 4 and second["max_epochs"] < first["max_epochs"]
+    assert rates[1] <= rates[0] / 2 and second["max_epochs"] < first["max_epochs"]
