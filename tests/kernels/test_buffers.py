@@ -29,10 +29,10 @@ def test_memory_is_reused_only_once_nothing_leads_to_it(hold):
 
 @pytest.mark.parametrize("name", ["float32", "float64", "int64", "bool"])
 def test_a_large_array_is_an_ordinary_aligned_one(name):
-    array = buffers.zeros((np.int64(300), 300), name)
+    array = buffers.zeros((np.int64(400), 400), name)
     assert array.ctypes.data % 64 == 0 and array.flags.writeable and array.flags.c_contiguous
     copied = pickle.loads(pickle.dumps(array))
-    np.testing.assert_array_equal(copied, np.zeros((300, 300), name), strict=True)
+    np.testing.assert_array_equal(copied, np.zeros((400, 400), name), strict=True)
 
 
 def test_growing_sizes_do_not_pile_up_and_held_arrays_outlive_the_pool():
