@@ -91,6 +91,8 @@ def _share_among_ties(gradient: Original, op: MaxAndArgmax, inputs: Any, incomin
     """Each of several largest elements gets the whole gradient, and in a loop none may get it."""
     (x,), (passed, _) = inputs, incoming
     if isinstance(passed.type, DisconnectedType):
+        if x.dtype in discrete_dtypes:  # Aesara gives integer zeros, and then refuses them
+            return [x.zeros_like(config.floatX)]
         return gradient(op, inputs, incoming)
     winners = is_largest(x, op.axis)
     passed = passed / winners.astype(passed.dtype).sum(op.axis)

@@ -166,3 +166,9 @@ def test_a_checked_value_passes_directions_on():
         return aesara.gradient.Rop(Assert()(x**2, x[0] > 0), x, direction)
 
     assert computed(product, np.array([1.0, 2.0]), np.array([3.0, 1.0])).tolist() == [6, 4]
+
+
+def test_the_place_of_the_first_true_value_has_a_gradient_of_zero():
+    x = at.dvector()
+    gradient = aesara.grad(at.argmax(x > 1) * x.sum(), x)
+    assert gradient.eval({x: [0.0, 1.0, 2.0]}).tolist() == [2, 2, 2]
