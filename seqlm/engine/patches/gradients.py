@@ -9,7 +9,7 @@ import aesara.tensor as at
 from aesara import config
 from aesara import gradient as differentiation
 from aesara.gradient import DisconnectedType, disconnected_grad
-from aesara.graph import Apply, Variable
+from aesara.graph import Apply, Op, Variable
 from aesara.graph.basic import walk
 from aesara.raise_op import CheckAndRaise
 from aesara.tensor import subtensor
@@ -32,11 +32,13 @@ def _switch_between_integers(gradient: Original, *arguments: Any) -> list[Any]:
     return [terms[0] if isinstance(term, float) else term for term in terms]
 
 
-@FAULTS.around(aes.TrueDivide, "grad", test="test_a_quotient_of_integers_has_a_gradient")
-def _quotient_of_integers(gradient: Original, *arguments: Any) -> list[Any]:
-    """For a quotient of integers, Aesara gives integer zeros, and then refuses them."""
-    terms = gradient(*arguments)
-    return [t.astype(config.floatX) if t.dtype in discrete_dtypes else t for t in terms]
+@FAULTS.around((Op, aes.ScalarOp), "L_op", test="test_what_is_made_of_integers_has_a_gradient")
+def _gradient_of_integers(gradient: Original, *arguments: Any) -> list[Any]:
+    """Several Ops give integer zeros for an integer input, and Aesara then refuses them."""
+    return [
+        term.astype(config.floatX) if getattr(term, "dtype", None) in discrete_dtypes else term
+        for term in gradient(*arguments)
+    ]
 
 
 @FAULTS.around(aes.Pow, "L_op", test="test_the_slope_of_a_polynomial_at_zero")
@@ -91,8 +93,6 @@ def _share_among_ties(gradient: Original, op: MaxAndArgmax, inputs: Any, incomin
     """Each of several largest elements gets the whole gradient, and in a loop none may get it."""
     (x,), (passed, _) = inputs, incoming
     if isinstance(passed.type, DisconnectedType):
-        if x.dtype in discrete_dtypes:  # Aesara gives integer zeros, and then refuses them
-            return [x.zeros_like(config.floatX)]
         return gradient(op, inputs, incoming)
     winners = is_largest(x, op.axis)
     passed = passed / winners.astype(passed.dtype).sum(op.axis)

@@ -135,10 +135,21 @@ def test_an_integer_switch_has_a_gradient():
     assert seqlm.function([x, n], gradient)([1, -2], [3, 4]).tolist() == [3, -2]
 
 
-def test_a_quotient_of_integers_has_a_gradient():
-    numbers = np.array([1, 2]), np.array([3, 4])
-    found = computed(lambda a, b: aesara.grad((a / b).sum(), [a, b]), *numbers)
-    assert [slope.dtype.kind for slope in found] == ["f", "f"]
+@pytest.mark.parametrize(
+    ("of_integers", "value"),
+    [
+        (lambda k: (k / k.max()).sum(), 4 / 3),
+        (lambda k: at.argmax(k > 0), 1),
+        (lambda k: at.argsort(-k)[0], 2),
+        (lambda k: at.diag(at.outer(k, k)).sum(), 10),
+        (lambda k: at.permute_row_elements(k, [2, 0, 1])[0], 3),
+    ],
+)
+def test_what_is_made_of_integers_has_a_gradient(of_integers, value):
+    def slope(x):
+        return aesara.grad(of_integers(x.astype("int64")) * x.sum(), x)
+
+    np.testing.assert_allclose(computed(slope, np.array([0.5, 1.5, 3.5])), [value] * 3)
 
 
 def test_a_value_written_to_one_row_has_a_gradient():
@@ -166,9 +177,3 @@ def test_a_checked_value_passes_directions_on():
         return aesara.gradient.Rop(Assert()(x**2, x[0] > 0), x, direction)
 
     assert computed(product, np.array([1.0, 2.0]), np.array([3.0, 1.0])).tolist() == [6, 4]
-
-
-def test_the_place_of_the_first_true_value_has_a_gradient_of_zero():
-    x = at.dvector()
-    gradient = aesara.grad(at.argmax(x > 1) * x.sum(), x)
-    assert gradient.eval({x: [0.0, 1.0, 2.0]}).tolist() == [2, 2, 2]
