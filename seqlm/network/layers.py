@@ -162,7 +162,7 @@ class Projection(GraphLayer):
         """A class gets the mean of its words' vectors. Rows without any stay random."""
         vocabulary, named = context.vocabulary, Path(context.options["vectors"]).expanduser()
         path = context.folder / named if (context.folder / named).exists() else named
-        words = vocabulary.id_to_word[: vocabulary.num_shortlist_words()]
+        words = vocabulary.shortlist_words()
         vectors, found, missing = read_word_vectors(path, words, context.encoding)
         if vectors.shape[1] != self.size:
             raise InputError(f"{path} has vectors of size {vectors.shape[1]}, not {self.size}")

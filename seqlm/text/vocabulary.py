@@ -205,6 +205,10 @@ class Vocabulary:
         """The number of words that the network tells apart, the three tags included."""
         return len(self.word_id_to_class_id)
 
+    def shortlist_words(self) -> np.ndarray:
+        """The words that the network tells apart, in the order of their ids."""
+        return self.id_to_word[: self.num_shortlist_words()]
+
     def num_classes(self) -> int:
         """The number of classes, which is the size of the network's output."""
         return int(self.word_id_to_class_id.max()) + 1

@@ -96,7 +96,7 @@ class ModelSource:
         old.vocabulary.normalize_unicode = self._options.normalize_unicode
         words: Iterable[str] = corpus.words if self._listed is None else self._listed.words()
         if self._limits_counts:
-            words = _shortlist(self._counted(corpus.word_counts))
+            words = self._counted(corpus.word_counts).shortlist_words()
         new = grown(old, words, corpus.word_counts)
         new.write(stored := Store(file_name(self._stored)))
         self._stored, self.stored_vocabulary = stored, new.vocabulary
@@ -153,9 +153,8 @@ class ModelSource:
                     f"not {wanted}"
                 )
         if self._limits_counts and not self._options.grow_vocabulary:
-            ours, theirs = (
-                set(_shortlist(v)) for v in (self._counted(corpus.word_counts), vocabulary)
-            )
+            ours = set(self._counted(corpus.word_counts).shortlist_words())
+            theirs = set(vocabulary.shortlist_words())
             if ours != theirs:
                 raise IncompatibleStateError(
                     f"{file_name(self._stored)} has another vocabulary than --min-count and "
@@ -167,10 +166,6 @@ class ModelSource:
             vocabulary.add_oos_words(corpus.words)
             vocabulary.compute_probs(corpus.word_counts, update_class_probs=False)
         return vocabulary
-
-
-def _shortlist(vocabulary: Vocabulary) -> np.ndarray:
-    return vocabulary.id_to_word[: vocabulary.num_shortlist_words()]
 
 
 def _described(options: Options, format: Format) -> Architecture:
@@ -240,7 +235,7 @@ def grown(model: Model, words: Iterable[str], word_counts: Mapping[str, int]) ->
     for layer in model.layers.values():
         if layer.kind in ("hsoftmax", "splitsoftmax", "onehot"):
             raise ArgumentError(f"--grow-vocabulary cannot widen the {layer.kind} {layer.name}")
-    shortlist = Vocabulary(_shortlist(old))
+    shortlist = Vocabulary(old.shortlist_words())
     shortlist.normalize_unicode = old.normalize_unicode
     shortlist.add_oos_words(words)
     new = list(shortlist.id_to_word[old.num_shortlist_words() :])
@@ -272,7 +267,7 @@ def grown(model: Model, words: Iterable[str], word_counts: Mapping[str, int]) ->
 
 def _with_words(old: Vocabulary, new: list[str], word_counts: Mapping[str, int]) -> Vocabulary:
     vocabulary = Vocabulary(
-        [*_shortlist(old), *new],
+        [*old.shortlist_words(), *new],
         np.append(old.word_id_to_class_id, old.num_classes() + np.arange(len(new))),
         np.append(old.membership_probs, np.ones(len(new))),
         tokenizer=old.tokenizer,

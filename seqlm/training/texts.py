@@ -60,7 +60,7 @@ def check_texts(
 ) -> None:
     """Refuse a text that the model would see as little but `<unk>`, and log the sizes."""
     if not options.allow_unknown:
-        shortlist = Vocabulary(vocabulary.id_to_word[: vocabulary.num_shortlist_words()])
+        shortlist = Vocabulary(vocabulary.shortlist_words())
         shortlist.normalize_unicode = vocabulary.normalize_unicode
         _check_coverage(corpus, shortlist)
         if held_out is not None:
