@@ -101,7 +101,7 @@ class TrainingLoop:
         self._given_rate = rate
         self.scale_rate(self.record.rate_scale)
 
-    def end_at(self, update: int | None) -> None:
+    def end_at(self, update: int) -> None:
         """Validate and finish when the whole run has had so many updates."""
         self.stopping = replace(self.stopping, last_update=update)
 

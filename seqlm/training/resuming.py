@@ -20,13 +20,14 @@ from seqlm.model.file import Model
 from seqlm.model.legacy import upgraded
 from seqlm.model.training_state import slot_suffixes, trained_on_stream
 from seqlm.optim import schedules
-from seqlm.text import Corpus, open_text
+from seqlm.text import Corpus, Vocabulary, open_text
 from seqlm.training.history import Position, Record
 from seqlm.training.loop import TrainingLoop
 from seqlm.training.optimizers import Rate, method_with_slots
 from seqlm.training.options import DEFAULT_LEARNING_RATE, Options
 from seqlm.training.recipes import OWN_SCHEDULE, refitted
 from seqlm.training.timing import PLAN
+from seqlm.training.unused import report_unused
 
 log = logging.getLogger(__name__)
 
@@ -137,6 +138,24 @@ class StoredRun:
                 "Leave out --initial-model to train it further, or name a new file"
             )
         self._sources["initial_model"] = present
+
+    def check_unseen_count(self, options: Options, stored: Vocabulary | None) -> None:
+        """It shapes the classes of a new vocabulary, and a `stored` one stays as it is."""
+        if stored is None:
+            self._sources["unseen_count"] = options.unseen_count
+        elif (
+            "unseen_count" in options.given
+            and options.unseen_count != self.settings.get("unseen_count", 0)  # TheanoLM's
+            and stored.num_classes() < stored.num_shortlist_words()
+        ):
+            message = "--unseen-count has no effect on the classes of a stored model"
+            report_unused(options, message, "leave it out, train a new model")
+
+    def check_seed(self, options: Options, seed: int) -> None:
+        """A resumed run draws on from the `seed` that it has."""
+        if self.settings and options.random_seed not in (None, seed):
+            message = f"--random-seed has no effect on {self._path}, which has seed {seed}"
+            report_unused(options, message, "leave it out to resume, name a new file")
 
     def settings_for(self, options: Options) -> Settings:
         """What to store of a run that goes on with these options."""

@@ -16,6 +16,7 @@ from itertools import count
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+import h5py
 from aesara.compile.profiling import ProfileStats
 
 from seqlm.core import contexts
@@ -36,19 +37,12 @@ from seqlm.training.initialization import ModelSource
 from seqlm.training.language_model import described_loop
 from seqlm.training.loop import TrainingLoop
 from seqlm.training.optimizers import unclipped_adam
-from seqlm.training.options import (
-    Criterion,
-    Method,
-    Options,
-    Schedule,
-    check_combination,
-    described,
-    report_unused,
-)
+from seqlm.training.options import Criterion, Method, Options, Schedule, described
 from seqlm.training.recipes import Recipe, has_new_length, start_of_fall
 from seqlm.training.resuming import StoredRun, learning_rate
 from seqlm.training.texts import check_texts, read_texts
 from seqlm.training.timing import PLAN, TimeLimit, follow_plan
+from seqlm.training.unused import check_combination
 
 log = logging.getLogger(__name__)
 
@@ -177,25 +171,10 @@ def _prepare(
     options: Options, storage: SharedStateFile, profile: ProfileStats | None, started: float
 ) -> tuple[TrainingLoop, Network]:
     """Set the loop up. Each check comes as early as it can, and nothing is written yet."""
-    with ExitStack() as stack:
-        stored = stack.enter_context(storage.reading()) if storage.exists() else None
-        start = stored = stored if stored is not None and len(stored) else None
-        run = StoredRun(str(options.path), stored)
-        if options.initial_model is not None:
-            initial = stack.enter_context(open_state(options.initial_model))
-            run.check_initial_model(initial)
-            start = initial if stored is None else stored
-        with _advising_a_new_file():
-            options = run.complete(options)
-            # Which of the caller's options have an effect may depend on the recipe's choices.
-            is_checked = options.recipe is None or options.leaves_all_open
-            if is_checked:
-                check_combination(options)
-            if options.recipe is None:
-                run.settings_for(options)
-        if options.keep_epochs and not run.may_have_kept_epochs:
-            _check_no_epochs(storage.path)
+    with _opened(options, storage) as (run, stored, start):
+        options = _completed(options, run, storage.path)
         source = ModelSource(options, start, is_resumed=stored is not None)
+        run.check_unseen_count(options, source.stored_vocabulary)
         with _advising_a_new_file():
             corpus, held_out = read_texts(
                 options, source.stored_vocabulary, run.check_validation_text
@@ -214,23 +193,20 @@ def _prepare(
         check_texts(options, network.vocabulary, corpus, held_out)
         if recipe:
             options = recipe.options(options, network)
-        if not is_checked:
+        if _awaits_the_recipe(options):
             check_combination(options)
         with _advising_a_new_file():
             rate = learning_rate(run.settings_for(options))
         if not run.is_foreign:
             options = unclipped_adam(options, rate)
         loop = described_loop(options, network, corpus, held_out, rate, seed, storage, profile)
-        settings = run.settings_for(options)
         if is_resumed := stored is not None and source.has_weights:
             with _advising_a_new_file():
                 loop.resume(stored)
-            if run.settings and given not in (None, seed := network.params.random.seed):
-                message = f"--random-seed has no effect on {options.path}, which has seed {seed}"
-                report_unused(options, message, "leave it out to resume, name a new file")
+            run.check_seed(options, network.params.random.seed)
             if held_out is None and not run.has_begun:
                 loop.start_training = partial(_keep_original, storage.path)
-    loop.record.settings = settings
+    settings = loop.record.settings = run.settings_for(options)
     keeps_plan = PLAN in settings and not has_new_length(options, run.settings)
     if keeps_plan:
         follow_plan(loop)
@@ -245,6 +221,40 @@ def _prepare(
     log.info(describe_threads())
     _log_plan(options, loop)
     return loop, network
+
+
+@contextmanager
+def _opened(
+    options: Options, storage: SharedStateFile
+) -> Iterator[tuple[StoredRun, h5py.File | None, h5py.File | None]]:
+    """The run so far, the model's file if that holds anything, and the file to start from."""
+    with ExitStack() as stack:
+        stored = stack.enter_context(storage.reading()) if storage.exists() else None
+        start = stored = stored if stored is not None and len(stored) else None
+        run = StoredRun(str(options.path), stored)
+        if options.initial_model is not None:
+            initial = stack.enter_context(open_state(options.initial_model))
+            run.check_initial_model(initial)
+            start = initial if stored is None else stored
+        yield run, stored, start
+
+
+def _completed(options: Options, run: StoredRun, path: Path) -> Options:
+    """With the stored ones added, and checked as far as they can be without the text."""
+    with _advising_a_new_file():
+        options = run.complete(options)
+        if not _awaits_the_recipe(options):
+            check_combination(options)
+        if options.recipe is None:
+            run.settings_for(options)
+    if options.keep_epochs and not run.may_have_kept_epochs:
+        _check_no_epochs(path)
+    return options
+
+
+def _awaits_the_recipe(options: Options) -> bool:
+    """Whether it depends on the recipe's choices which of the caller's options have an effect."""
+    return options.recipe is not None and not options.leaves_all_open
 
 
 def _log_network(network: Network) -> None:

@@ -11,7 +11,8 @@ import pytest
 
 import seqlm
 from seqlm import optim
-from seqlm.training.options import Options, check_combination
+from seqlm.training.options import Options
+from seqlm.training.unused import check_combination
 from seqlm.training.update import BatchUpdate
 from tests.training.project import assert_same_run, record
 

@@ -123,7 +123,7 @@ def test_a_resumed_run_keeps_its_stored_options(project, options):
 def test_every_option_is_stored_or_known_not_to_be(project):
     project.train("--max-updates", 1)
     of_the_model = """
-        architecture architecture_format vocabulary vocabulary_format num_classes unseen_count dtype
+        architecture architecture_format vocabulary vocabulary_format num_classes dtype
         sentencepiece characters initial_model grow_vocabulary random_seed min_count vocabulary_size
     """
     of_one_call = """
@@ -133,6 +133,17 @@ def test_every_option_is_stored_or_known_not_to_be(project):
     renamed = "validation_file learning_rate_schedule"
     unstored = {o.name for o in options_of(Options)} - record(project.model).settings.keys()
     assert unstored == {*of_the_model.split(), *of_one_call.split(), *renamed.split()}
+
+
+def test_the_classes_of_a_stored_model_take_no_other_unseen_count(project):
+    def resume(count):
+        seqlm.train(project.model, training_set=project.text, unseen_count=count, max_updates=2)
+
+    project.train("--num-classes", 2, "--unseen-count", 0.25, "--max-updates", 1)
+    with pytest.raises(seqlm.ArgumentError, match="--unseen-count has no effect"):
+        resume(0.5)
+    resume(0.25)
+    assert record(project.model).updates == 2
 
 
 def test_a_flag_changes_a_stored_option_even_to_its_default(project, command):
