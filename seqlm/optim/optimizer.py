@@ -317,6 +317,11 @@ class Optimizer:
             gradients[variable] = sum(terms[1:], terms[0]) if terms else None
         return self._updates(list(gradients), gradients, None, tokens)
 
+    def add_slot(self, variable: Shared, name: str, initial: float = 0.0) -> Shared:
+        """State of the shape of `variable`, which is saved beside it. It is made only once."""
+        suffix = self.all_slots().get(name, Slot(f"_{name}")).suffix
+        return self._store.add(variable, name, Slot(suffix, initial))
+
     def get_slot(self, variable: Shared, name: str) -> Shared:
         """The state of that name that is kept for `variable`."""
         if (variable, name) not in self._store.by_owner:

@@ -38,6 +38,17 @@ def test_looked_up_columns_and_their_slots_are_updated_in_place():
     assert all(map(np.shares_memory, before, (a.get_value(borrow=True) for a in arrays)))
 
 
+def test_an_added_slot_is_made_once_and_stored():
+    weights = seqlm.Parameters().add("W", [1.0, 2.0])
+    state, first, second = h5py.File(io.BytesIO(), "w"), optim.SGD(1.0), optim.SGD(1.0)
+    slot = first.add_slot(weights, "trace", 0.5)
+    assert first.add_slot(weights, "trace") is first.get_slot(weights, "trace") is slot
+    first.get_state(state)
+    resumed = second.add_slot(weights, "trace")
+    second.set_state(state)
+    assert resumed.get_value().tolist() == [0.5, 0.5]
+
+
 @pytest.mark.parametrize("built_before", [0, 1, 2])
 def test_two_functions_on_one_optimizer_both_resume(built_before):
     params = seqlm.Parameters(dtype="float64")
