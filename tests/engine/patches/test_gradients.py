@@ -135,6 +135,12 @@ def test_an_integer_switch_has_a_gradient():
     assert seqlm.function([x, n], gradient)([1, -2], [3, 4]).tolist() == [3, -2]
 
 
+def test_a_quotient_of_integers_has_a_gradient():
+    numbers = np.array([1, 2]), np.array([3, 4])
+    found = computed(lambda a, b: aesara.grad((a / b).sum(), [a, b]), *numbers)
+    assert [slope.dtype.kind for slope in found] == ["f", "f"]
+
+
 @pytest.mark.parametrize(
     ("of_integers", "value"),
     [
